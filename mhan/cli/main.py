@@ -1,0 +1,87 @@
+"""Find the command, run it, and turn a user's mistake into a message and exit status 2."""
+
+import argparse
+import importlib
+import io
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from mhan import __version__
+from mhan.errors import MhanError
+
+# Each is a module of this package with a docstring, EXAMPLE, add_arguments(parser) and run(args).
+COMMANDS = (
+    "demo", "train", "predict", "evaluate", "explain", "transfer", "extend", "vectors", "check", "info", "serve",
+)  # fmt: skip
+
+
+def build_parser(commands: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mhan",
+        description="Classify documents in many languages with one model.",
+        epilog="Start with `mhan demo`. `mhan COMMAND --help` gives a command's options and an example.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"mhan {__version__}")
+    parser.add_argument("--completion", choices=["bash", "zsh", "tcsh"], help="print a shell completion script")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name in commands:
+        module = importlib.import_module(f"mhan.cli.{name}")
+        description = module.__doc__ or ""
+        command = subparsers.add_parser(
+            name,
+            help=description.partition("\n")[0],
+            description=description,
+            epilog="example:\n  " + module.EXAMPLE.replace("\n", "\n  "),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = build_parser(argv[:1] if argv and argv[0] in COMMANDS else COMMANDS)
+    args = parser.parse_args(argv)
+    if args.completion:
+        import shtab
+
+        print(shtab.complete(parser, args.completion))
+        return 0
+    if "run" not in args:
+        parser.print_help()
+        return 0
+    _set_up_output()
+    try:
+        args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes standard output again at exit, and would complain then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (MhanError, OSError) as error:
+        print(f"mhan: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("mhan: interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+class _StandardError(logging.Handler):
+    """Looks the stream up for each message, because a progress bar replaces it while it draws."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr)
+
+
+def _set_up_output() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    logger = logging.getLogger("mhan")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [_StandardError()]

@@ -1,0 +1,1 @@
+"""The run's YAML, validated, and the presets."""

@@ -1,0 +1,1 @@
+"""Words to token ids to vectors: the sources, and alignment."""

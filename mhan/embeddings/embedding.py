@@ -1,0 +1,94 @@
+"""What every source of vectors becomes: a way from words to token ids, and a table of 8-bit rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mhan.ragged import Floats, Ints, segment_sum
+
+
+def unit_rows(vectors: Floats) -> Floats:
+    """Scale each row of (rows, width) to length 1; zero rows stay zero."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), np.float32(1e-12))
+
+
+@dataclass(frozen=True)
+class Table:
+    """A matrix as `codes` (rows, width) int8 times `scales` (rows,) float32."""
+
+    codes: NDArray[np.int8]
+    scales: Floats
+
+    @classmethod
+    def quantise(cls, vectors: Floats) -> Self:
+        scales = (np.abs(vectors).max(axis=1, initial=0) / 127).astype(np.float32)
+        return cls(np.rint(vectors / np.maximum(scales, 1e-30)[:, None]).astype(np.int8), scales)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def width(self) -> int:
+        return self.codes.shape[1]
+
+    def __getitem__(self, rows: Ints | slice) -> Floats:
+        vectors = self.codes[rows].astype(np.float32)
+        vectors *= self.scales[rows][:, None]
+        return vectors
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The tokens of some words: `ids` (tokens,), and how many each word has, `counts` (words,).
+
+    A word may have none. An id past the table's end is a row of `composed` (unknown words, width): a vector
+    built from subwords for this call alone.
+    """
+
+    ids: Ints
+    counts: Ints
+    composed: Floats | None = None
+
+
+class Embedding(ABC):
+    """Turns words into tokens, and tokens into vectors of about length 1. Safe to share between threads.
+
+    A word is a run of text without spaces, as written: with its case and its punctuation.
+    """
+
+    kind: ClassVar[str]
+    table: Table
+
+    @abstractmethod
+    def encode(self, words: list[str]) -> Tokens: ...
+
+    @abstractmethod
+    def known(self, tokens: Tokens) -> float:
+        """The share of the words behind `tokens` that the vocabulary covers."""
+
+    @abstractmethod
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """All that `from_arrays` needs; text is stored as UTF-8 bytes."""
+
+    @classmethod
+    @abstractmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self: ...
+
+    def vectors(self, ids: Ints, composed: Floats | None = None) -> Floats:
+        """ids (tokens,) -> (tokens, width)."""
+        if composed is None:
+            return self.table[ids]
+        inside = ids < len(self.table)
+        vectors = np.empty((len(ids), self.table.width), np.float32)
+        vectors[inside] = self.table[ids[inside]]
+        vectors[~inside] = composed[ids[~inside] - len(self.table)]
+        return vectors
+
+    def word_vectors(self, words: list[str]) -> Floats:
+        """The direction of each word's tokens taken together, (words, width); zero if it has none."""
+        tokens = self.encode(words)
+        return unit_rows(segment_sum(self.vectors(tokens.ids, tokens.composed), tokens.counts))

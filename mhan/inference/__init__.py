@@ -1,0 +1,1 @@
+"""A model to predictions and explanations."""

@@ -1,0 +1,1 @@
+"""The network in plain torch: ragged batches, encoders, attention, sharing and classifiers."""

@@ -1,0 +1,68 @@
+"""NumPy operations on flat arrays that are cut into consecutive segments of given lengths."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+
+# SciPy is several times faster, but importing it takes longer than NumPy needs for this many numbers.
+_SCIPY_FROM = 400_000
+
+
+def bounds(lengths: Ints) -> Ints:
+    """lengths (segments,) -> where each segment starts, then where the last one ends, (segments + 1,)."""
+    edges = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=edges[1:])
+    return edges
+
+
+def owners(lengths: Ints) -> Ints:
+    """lengths (segments,) -> the segment of each item, (items,)."""
+    return np.repeat(np.arange(len(lengths)), lengths)
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """The concatenation of `range(start, start + length)` for each pair."""
+    edges = bounds(lengths)
+    return np.arange(edges[-1]) + np.repeat(starts - edges[:-1], lengths)
+
+
+def segment_count(values: Ints | Flags, lengths: Ints) -> Ints:
+    """Whole numbers (items,) -> their sum in each segment, (segments,)."""
+    return np.diff(bounds(values)[bounds(lengths)])  # type: ignore[arg-type]
+
+
+def segment_max(values: Floats, lengths: Ints) -> Floats:
+    """values (items, ...) -> (segments, ...); zero for an empty segment."""
+    return _reduce(np.maximum, values, lengths)
+
+
+def segment_sum(rows: Floats, lengths: Ints, picks: Ints | None = None, weights: Floats | None = None) -> Floats:
+    """Sum `weights[i] * rows[picks[i]]` over each segment: rows (rows, width) -> (segments, width)."""
+    items = len(rows) if picks is None else len(picks)
+    if items * rows.shape[1] < _SCIPY_FROM and not _scipy_is_loaded():
+        picked = rows if picks is None else rows[picks]
+        return _reduce(np.add, picked if weights is None else picked * weights[:, None], lengths)
+    from scipy.sparse import csr_array
+
+    weights = np.ones(items, np.float32) if weights is None else weights
+    picks = np.arange(items) if picks is None else picks
+    return csr_array((weights, picks, bounds(lengths)), shape=(len(lengths), len(rows))) @ rows
+
+
+def _scipy_is_loaded() -> bool:
+    import sys
+
+    return "scipy.sparse" in sys.modules
+
+
+def _reduce(operation: np.ufunc, values: Floats, lengths: Ints) -> Floats:
+    reduced = np.zeros((len(lengths), *values.shape[1:]), values.dtype)
+    if len(values):
+        filled = lengths > 0
+        reduced[filled] = operation.reduceat(values, bounds(lengths)[:-1][filled], axis=0)
+    return reduced

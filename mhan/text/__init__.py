@@ -1,0 +1,1 @@
+"""A string to sentences and words, with offsets; language codes and detection."""
