@@ -1,9 +1,10 @@
 """NumPy operations on flat arrays that are cut into consecutive segments of given lengths."""
 
+import sys
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.integer[Any]]
@@ -13,7 +14,25 @@ Flags = NDArray[np.bool_]
 _SCIPY_FROM = 400_000
 
 
-def bounds(lengths: Ints) -> Ints:
+class GrowingRows:
+    """An array that rows are appended to, at a constant cost a row."""
+
+    def __init__(self, dtype: DTypeLike, *width: int) -> None:
+        self._buffer = self.rows = np.empty((0, *width), dtype)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def extend(self, rows: NDArray[Any]) -> None:
+        start, end = len(self), len(self) + len(rows)
+        if end > len(self._buffer):
+            self._buffer = np.empty((2 * end, *self.rows.shape[1:]), self.rows.dtype)
+            self._buffer[:start] = self.rows
+        self._buffer[start:end] = rows
+        self.rows = self._buffer[:end]
+
+
+def bounds(lengths: Ints | Flags) -> Ints:
     """lengths (segments,) -> where each segment starts, then where the last one ends, (segments + 1,)."""
     edges = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=edges[1:])
@@ -33,7 +52,7 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
 
 def segment_count(values: Ints | Flags, lengths: Ints) -> Ints:
     """Whole numbers (items,) -> their sum in each segment, (segments,)."""
-    return np.diff(bounds(values)[bounds(lengths)])  # type: ignore[arg-type]
+    return np.diff(bounds(values)[bounds(lengths)])
 
 
 def segment_max(values: Floats, lengths: Ints) -> Floats:
@@ -41,10 +60,12 @@ def segment_max(values: Floats, lengths: Ints) -> Floats:
     return _reduce(np.maximum, values, lengths)
 
 
-def segment_sum(rows: Floats, lengths: Ints, picks: Ints | None = None, weights: Floats | None = None) -> Floats:
+def segment_sum(
+    rows: Floats, lengths: Ints, picks: Ints | None = None, weights: Floats | None = None
+) -> Floats:
     """Sum `weights[i] * rows[picks[i]]` over each segment: rows (rows, width) -> (segments, width)."""
     items = len(rows) if picks is None else len(picks)
-    if items * rows.shape[1] < _SCIPY_FROM and not _scipy_is_loaded():
+    if items * rows.shape[1] < _SCIPY_FROM and "scipy.sparse" not in sys.modules:
         picked = rows if picks is None else rows[picks]
         return _reduce(np.add, picked if weights is None else picked * weights[:, None], lengths)
     from scipy.sparse import csr_array
@@ -52,12 +73,6 @@ def segment_sum(rows: Floats, lengths: Ints, picks: Ints | None = None, weights:
     weights = np.ones(items, np.float32) if weights is None else weights
     picks = np.arange(items) if picks is None else picks
     return csr_array((weights, picks, bounds(lengths)), shape=(len(lengths), len(rows))) @ rows
-
-
-def _scipy_is_loaded() -> bool:
-    import sys
-
-    return "scipy.sparse" in sys.modules
 
 
 def _reduce(operation: np.ufunc, values: Floats, lengths: Ints) -> Floats:

@@ -71,12 +71,20 @@ class Embedding(ABC):
         """The share of the words behind `tokens` that the vocabulary covers."""
 
     @abstractmethod
+    def vocabulary(self) -> list[str]:
+        """The whole words that it knows, commonest first."""
+
+    @abstractmethod
     def arrays(self) -> dict[str, NDArray[Any]]:
         """All that `from_arrays` needs; text is stored as UTF-8 bytes."""
 
     @classmethod
     @abstractmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self: ...
+
+    def spans(self, word: str) -> list[tuple[int, int]]:
+        """Where in `word` each of its tokens stands."""
+        return [(0, len(word))] * len(self.encode([word]).ids)
 
     def vectors(self, ids: Ints, composed: Floats | None = None) -> Floats:
         """ids (tokens,) -> (tokens, width)."""

@@ -1,0 +1,83 @@
+"""Hash the character n-grams of many words at once. The hashes are part of the model format."""
+
+import unicodedata
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mhan.ragged import Flags, Ints, bounds, segment_count
+from mhan.text.words import CLOSERS, UNSPACED_RANGES
+
+# N-grams take the lower half of the buckets, and whole words the upper.
+BUCKETS = 1 << 24
+WORD_BUCKETS = BUCKETS // 2
+WORD_SIZES = (3, 4, 5)
+RUN_SIZES = (1, 2, 3)
+
+_MULTIPLIER = np.uint32(0x9E3779B1)
+_PUNCTUATION = CLOSERS + ".,;:!?([„‘‹¿¡…،؛؟।۔።፣-–—"
+Codes = NDArray[np.uint32]
+
+
+def word_buckets(words: list[str]) -> tuple[Codes, Ints]:
+    """The buckets of each word's n-grams and of the word itself: buckets (features,), counts (words,).
+
+    Case and edge punctuation are ignored, and unspaced scripts are left to `run_buckets`.
+    """
+    folded = [unicodedata.normalize("NFKC", word).lower() for word in words]
+    folded = [word.strip(_PUNCTUATION) or word for word in folded]
+    # Each word stands between spaces, and no n-gram crosses the NUL after it.
+    codes = _code_points(" " + " \0 ".join(folded) + " \0" if words else "")
+    lengths = np.fromiter(map(len, folded), np.intp, len(words)) + 3
+    unspaced = _is_unspaced(codes)
+    buckets, valid = _ngrams(codes, (codes != 0) & ~unspaced, WORD_SIZES)
+
+    # The slot of a word's NUL is free to hold the word's own bucket.
+    ends = bounds(lengths)[1:] - 1
+    whole = np.fromiter(map(zlib.crc32, map(str.encode, folded)), np.uint32, len(words))
+    buckets[ends, 0] = whole >> 9 | WORD_BUCKETS
+    valid[ends, 0] = segment_count(unspaced, lengths) == 0
+    flat = valid.ravel()
+    return buckets.ravel()[flat], segment_count(flat, lengths * len(WORD_SIZES))
+
+
+def run_buckets(texts: Sequence[str]) -> tuple[Codes, Ints, Ints]:
+    """The n-grams of unspaced scripts: for each (n-grams,) its bucket, its text, and its start in that text."""
+    codes = _code_points("\0".join(texts) + "\0")
+    buckets, valid = _ngrams(codes, _is_unspaced(codes), RUN_SIZES)
+    found = np.flatnonzero(valid.ravel())
+    lengths = np.fromiter(map(len, texts), np.intp, len(texts)) + 1
+    edges = bounds(lengths)
+    counts = np.diff(np.searchsorted(found, edges * len(RUN_SIZES)))
+    starts = found // len(RUN_SIZES) - np.repeat(edges[:-1], counts)
+    return buckets.ravel()[found], np.repeat(np.arange(len(texts)), counts), starts
+
+
+def _code_points(text: str) -> Codes:
+    return np.frombuffer(text.encode("utf-32-le"), np.uint32)
+
+
+def _is_unspaced(codes: Codes) -> Flags:
+    unspaced = np.zeros(len(codes), bool)
+    highest = codes.max(initial=0)
+    for low, high in UNSPACED_RANGES:
+        if highest >= low:
+            unspaced |= codes - np.uint32(low) <= high - low
+    return unspaced
+
+
+def _ngrams(codes: Codes, usable: Flags, sizes: tuple[int, ...]) -> tuple[Codes, Flags]:
+    """The bucket of the n-gram of each size from each position, and whether all its characters are usable."""
+    buckets = np.zeros((len(codes), len(sizes)), np.uint32)
+    valid = np.zeros(buckets.shape, bool)
+    hashes, whole = codes * _MULTIPLIER, usable
+    for size in range(1, max(sizes) + 1):
+        if size > 1:
+            hashes = ((hashes[:-1] ^ hashes[:-1] >> 15) + codes[size - 1 :]) * _MULTIPLIER
+            whole = whole[:-1] & usable[size - 1 :]
+        if size in sizes:
+            buckets[: len(hashes), sizes.index(size)] = hashes >> 9
+            valid[: len(whole), sizes.index(size)] = whole
+    return buckets, valid

@@ -1,0 +1,75 @@
+"""Find sentence ends from what each word looks like, so that a word is examined once however often it occurs."""
+
+import numpy as np
+
+from mhan.ragged import Flags, Ints, bounds
+from mhan.text.words import CLOSERS, LINE_END, TITLE_END
+
+# A sentence without an end is cut after about this many characters.
+MAX_SENTENCE = 600
+
+ENDS = 1  # ends a sentence
+MAY_END = 2  # ends one unless the next word is in lower case
+LOWER = 4  # starts in lower case
+LINE = 8
+TITLE = 16
+
+_STOPS = frozenset("!?…‼⁇。！？｡।॥۔؟።፧։။។")
+_LAST_CHARACTERS = _STOPS | frozenset(CLOSERS + ".፡\0")
+_ABBREVIATIONS = frozenset(
+    "mr mrs ms dr prof st jr sr sen gov gen rep rev lt col sgt capt mt vs nr hr fr bzw ca vgl mio mrd "  # noqa: SIM905
+    "sra dra srta av mme mlle sig dott ing mag ул им тыс млн млрд руб проф вул".split()
+)
+# These write "3. Oktober" for "3rd October".
+_DOTTED_ORDINALS = frozenset("de da no nb nn fi et is cs sk pl hu hr sl sr bs lv tr".split())  # noqa: SIM905
+_WRAPPED_LINE = range(45, 101)
+
+
+def word_shape(word: str, lang: str) -> int:
+    """The flags above for one word."""
+    shape = LOWER if word[0].islower() else 0
+    if word[-1] not in _LAST_CHARACTERS:
+        return shape
+    if word in (LINE_END, TITLE_END):
+        return LINE if word == LINE_END else TITLE
+    bare = word.rstrip(CLOSERS)
+    certain = ENDS if bare == word else MAY_END
+    if bare[-1:] in _STOPS or bare.endswith("፡፡"):
+        return shape | certain
+    if not bare.endswith("."):
+        return shape
+    stem = bare[:-1].lstrip(CLOSERS + "(„")
+    is_initial = len(stem) == 1 and stem.lower() != stem.upper()
+    is_ordinal = len(stem) <= 2 and stem.isdigit() and lang in _DOTTED_ORDINALS
+    is_dotted = len(stem) <= 7 and stem[-2:-1] == "." and stem[-1].isalpha()
+    if is_initial or is_ordinal or is_dotted or stem.lower() in _ABBREVIATIONS:
+        return shape
+    # A short word may be an abbreviation that the list lacks.
+    return shape | (MAY_END if 0 < len(stem) <= 4 or stem.endswith(".") else certain)
+
+
+def sentence_starts(shapes: Ints, sizes: Ints, document_starts: Ints) -> Flags:
+    """Which of the words, marks included, open a sentence.
+
+    shapes and sizes in characters (words,), the first word of each document (documents,) -> (words,).
+    """
+    previous, following = shapes[:-1], shapes[1:]
+    starts = np.zeros(len(shapes) + 1, bool)
+    starts[1:-1] = (previous & (ENDS | TITLE) != 0) | ((previous & MAY_END != 0) & (following & LOWER == 0))
+    starts[document_starts] = True
+    offsets = bounds(sizes + 1)
+
+    breaks = np.flatnonzero(previous & LINE)
+    line_starts = np.union1d(np.flatnonzero(previous & (LINE | TITLE)) + 1, document_starts)
+    line_sizes = offsets[breaks] - offsets[line_starts[np.searchsorted(line_starts, breaks, "right") - 1]]
+    after = shapes[breaks + 1]
+    wrapped = (after & LOWER != 0) | ((line_sizes >= _WRAPPED_LINE.start) & (line_sizes < _WRAPPED_LINE.stop))
+    starts[breaks + 1] |= ~wrapped | (line_sizes == 0)
+
+    starts[-1] = True
+    edges = np.flatnonzero(starts)
+    for long in np.flatnonzero(np.diff(offsets[edges]) > MAX_SENTENCE):
+        first, last = edges[long : long + 2]
+        chunks = (offsets[first:last] - offsets[first]) // MAX_SENTENCE
+        starts[first + 1 : last] = chunks[1:] != chunks[:-1]
+    return starts[:-1]

@@ -1,0 +1,63 @@
+"""Cut text into words: runs without spaces, as written. A script without spaces is cut into clauses."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cache
+
+MAX_WORD = 128
+# Marks among the words. Clean text holds no NUL, so no word can be mistaken for one.
+LINE_END = "\0"
+TITLE_END = "\0\0"
+
+# Thai and Lao, Tibetan and Myanmar, Khmer, kana, and Han.
+UNSPACED_RANGES = (
+    (0x0E00, 0x109F), (0x1780, 0x17FF), (0x3040, 0x30FF), (0x3400, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x323AF),
+)  # fmt: skip
+CLOSERS = "\"'”’“»«›)]」』）》】"
+_CLAUSE_MARKS = "。，、；：！？｡።፡"
+_LINE_BREAKS = {"\r\n": "\n", "\r": "\n", "\u2029": "\n\n"}
+
+
+def has_content(text: str) -> bool:
+    """Is there a letter, digit or symbol outside markup?"""
+    if text[:1].isalnum():
+        return True
+    bare = re.sub(r"<[/!?a-zA-Z][^<>]*>|&#?\w+;", "", text)
+    return any(unicodedata.category(character)[0] in "LNS" for character in bare)
+
+
+def marked_words(text: str, *, bounded: bool = True) -> list[str]:
+    """The words of `text`, with LINE_END for each line break. If `bounded`, none is over MAX_WORD long."""
+    if "\r" in text or "\u2029" in text:
+        for line_break, plain in _LINE_BREAKS.items():
+            text = text.replace(line_break, plain)
+    if not text.isascii() and any(mark in text for mark in _CLAUSE_MARKS):
+        text = " ".join(re.findall(f"[^{_CLAUSE_MARKS}]*(?:[{_CLAUSE_MARKS}]+[”’」』）》】]*)?", text))
+    words = text.replace("\n", f" {LINE_END} ").split()
+    if bounded and max(map(len, words), default=0) > MAX_WORD:
+        return [word[start : start + MAX_WORD] for word in words for start in range(0, len(word), MAX_WORD)]
+    return words
+
+
+def split_words(text: str) -> list[str]:
+    return [word for word in marked_words(text) if word != LINE_END]
+
+
+def word_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where each of `split_words(text)` stands in `text`."""
+    end = 0
+    for word in split_words(text):
+        start = text.index(word, end)
+        end = start + len(word)
+        yield start, end
+
+
+def is_unspaced(word: str) -> bool:
+    """Does it hold a character of a script that is written without spaces?"""
+    return not word.isascii() and _unspaced().search(word) is not None
+
+
+@cache
+def _unspaced() -> re.Pattern[str]:
+    return re.compile("[" + "".join(f"{chr(low)}-{chr(high)}" for low, high in UNSPACED_RANGES) + "]")

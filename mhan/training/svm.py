@@ -1,0 +1,75 @@
+"""One linear SVM per label, fitted together.
+
+The features of a document are a sum over its words, so the design matrix is a product of two small sparse
+ones. A solver that needs only kernel products never forms it, and serves all labels with each product.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mhan.ragged import Floats
+
+Kernel = Callable[[Floats], Floats]
+
+_MAX_STEPS = 60
+_TOLERANCE = 1e-4
+# Features in at least this share of the documents are quicker to multiply as dense columns.
+_DENSE_FROM = 0.04
+_BLOCK = 1024
+_MAX_GRAM = 10_000
+
+
+def linear_kernel(terms: csr_array, features: csr_array, labels: int) -> Kernel:
+    """Products with `X Xᵀ + 1` for `X = terms @ features`: (documents, labels) -> (documents, labels)."""
+    documents = terms.shape[0]
+    if labels < 24 or documents > _MAX_GRAM:
+        return lambda duals: terms @ (features @ (features.T @ (terms.T @ duals))) + duals.sum(axis=0)
+    design = (terms @ features).tocsc()
+    common = np.diff(design.indptr) >= _DENSE_FROM * documents
+    rare = design[:, ~common]
+    by_row = rare.tocsr()
+    gram = np.ones((documents, documents), np.float32)
+    for start in range(0, documents, _BLOCK):
+        gram[start : start + _BLOCK] += (by_row[start : start + _BLOCK] @ rare.T).toarray()
+    columns = np.flatnonzero(common)
+    for start in range(0, len(columns), 4 * _BLOCK):
+        dense = design[:, columns[start : start + 4 * _BLOCK]].toarray()
+        gram += dense @ dense.T
+    return lambda duals: gram @ duals
+
+
+def fit_duals(kernel: Kernel, signs: Floats, offsets: Floats, cost: float) -> Floats:
+    """Minimise `½ βᵀKβ + cost Σ max(0, 1 - sign (offset + Kβ))²` for each label; all are (documents, labels).
+
+    Conjugate gradients in the kernel's own metric, with Newton steps along each line (Chapelle 2007).
+    """
+    duals, outputs = np.zeros_like(signs), np.zeros_like(signs)
+    direction, change, last_gradient = np.zeros_like(signs), np.zeros_like(signs), np.zeros_like(signs)
+    last_size = np.ones(signs.shape[1], np.float32)
+    for _ in range(_MAX_STEPS):
+        slack = 1 - signs * (offsets + outputs)
+        gradient = duals - 2 * cost * signs * np.maximum(slack, 0)
+        smoothed = kernel(gradient)
+        size = _dot(gradient, smoothed)
+        if np.all(size <= _TOLERANCE * _dot(duals, outputs)):
+            break
+        momentum = np.maximum((size - _dot(last_gradient, smoothed)) / (last_size + 1e-20), 0)
+        direction, change = momentum * direction - gradient, momentum * change - smoothed
+        last_gradient, last_size = gradient, size
+
+        slope, curvature, gain = _dot(direction, outputs), _dot(direction, change), signs * change
+        step = np.zeros_like(size)
+        for _ in range(3):
+            remaining = slack - step * gain
+            active = gain * (remaining > 0)
+            first = slope + step * curvature - 2 * cost * _dot(active, remaining)
+            step -= first / (np.abs(curvature) + 2 * cost * _dot(active, gain) + 1e-20)
+        duals += step * direction
+        outputs += step * change
+    return duals
+
+
+def _dot(left: Floats, right: Floats) -> Floats:
+    return np.einsum("dl,dl->l", left, right)
