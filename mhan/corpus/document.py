@@ -46,7 +46,8 @@ class ReadOptions:
     """How to read documents. Whatever is None is detected.
 
     `columns` must be in the file. `remembered` are the columns a model was trained from, used where they
-    fit. `lang` is for documents that declare none. Without `need_labels`, labels are not looked for.
+    fit. `lang` is for documents that declare none. Without `need_labels`, labels are not looked for;
+    with `labels_optional` too, a file may lack them.
     """
 
     columns: Columns = field(default_factory=Columns)
@@ -57,3 +58,17 @@ class ReadOptions:
     delimiter: str | None = None
     label_separator: str | None = None
     sheet: str | None = None
+    labels_optional: bool = False
+
+
+@dataclass
+class Layout:
+    """How one file was read. It is filled in as the file is, and complete after its last document."""
+
+    path: str
+    format: str = ""
+    encoding: str | None = None
+    delimiter: str | None = None
+    sheet: str | None = None
+    columns: Columns = field(default_factory=Columns)
+    label_separator: str | None = None

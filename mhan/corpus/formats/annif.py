@@ -1,0 +1,23 @@
+"""Annif's short-text corpus: a text, a tab, and subject URIs in angle brackets."""
+
+from collections.abc import Iterator
+
+from mhan.corpus.document import Document, Layout, ReadOptions
+from mhan.corpus.labels import tidy_labels
+from mhan.corpus.lines import Lines
+from mhan.corpus.rows import simple_document
+from mhan.errors import MhanError
+from mhan.text.clean import clean
+
+
+def read(lines: Lines, options: ReadOptions, layout: Layout) -> Iterator[Document]:
+    layout.delimiter = "\t"
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        place = f"{layout.path}:{number}"
+        text, _, subjects = line.rstrip("\r\n").partition("\t")
+        uris = clean(subjects).replace("><", "> <").split()
+        if not all(":" in uri for uri in uris):
+            raise MhanError(f"{place}: expected a text, one tab, and then subjects such as <http://…>")
+        yield simple_document(text, place, options, labels=tidy_labels(uri.strip("<>") for uri in uris))

@@ -1,0 +1,19 @@
+"""How large an input may be. Each limit keeps a damaged or hostile file within a small machine's memory."""
+
+from mhan.errors import MhanError
+
+DOCUMENT_CHARACTERS = 5_000_000
+LINE_BYTES = 32_000_000
+JSON_DEPTH = 100
+TABLE_COLUMNS = 16_384
+WORKBOOK_BYTES = 500_000_000
+WORKBOOK_CELLS = 20_000_000
+PARQUET_GROUP_BYTES = 1_000_000_000
+HTML_CHARACTERS = 10_000_000
+
+
+def document_too_long(place: str) -> MhanError:
+    return MhanError(
+        f"{place}: the document is longer than the limit of {DOCUMENT_CHARACTERS:,} characters; "
+        "split it or remove it"
+    )
