@@ -1,0 +1,70 @@
+"""Read a bilingual word list."""
+
+import codecs
+import csv
+import gzip
+import io
+import logging
+import zlib
+from pathlib import Path
+from unicodedata import normalize
+
+from mhan.errors import MhanError
+
+logger = logging.getLogger(__name__)
+
+# The first that fits the most lines wins. A tab stands for spaces too, since published lists mix the two.
+_DELIMITERS = {";": "a semicolon", "|": "a bar", ",": "a comma", "\t": "a tab or a space"}
+
+
+def read_dictionary(path: str | Path) -> list[tuple[str, str]]:
+    """The pairs of a file that has a word and its translation on each line, in the file's order.
+
+    They are separated by a tab, a space, a comma, a semicolon or a bar: whichever fits the most lines.
+    """
+    path = Path(path)
+    lines = list(io.StringIO(normalize("NFC", _read_text(path)), newline=None))
+    readings = {delimiter: [_fields(line, delimiter) for line in lines] for delimiter in _DELIMITERS}
+    delimiter = max(readings, key=lambda delimiter: sum(len(row) == 2 for row in readings[delimiter]))
+    rows = readings[delimiter]
+    pairs = [(row[0], row[1]) for row in rows if len(row) == 2]
+    odd = [number for number, row in enumerate(rows, 1) if len(row) not in (0, 2)]
+    if len(odd) >= len(pairs):
+        place = f"{path}:{odd[0]}: this is not a pair of words" if odd else f"{path} is empty"
+        raise MhanError(f"{place}; put a word, a tab and its translation on each line, and nothing else")
+    if odd:
+        logger.warning(
+            f"{path}: left out {len(odd):,} line(s) that are not two words with {_DELIMITERS[delimiter]} "
+            f"between them, the first at line {odd[0]}"
+        )
+    return pairs
+
+
+def _read_text(path: Path) -> str:
+    if not path.is_file():
+        raise MhanError(f"{path} is not a file; give the path of a list of word pairs")
+    data = path.read_bytes()
+    try:
+        if data.startswith(b"\x1f\x8b"):
+            data = gzip.decompress(data)
+        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise MhanError(f"{path} is cut short or damaged; copy or download it again") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise MhanError(f"{path}:{line}: this is not UTF-8; save the list as text in UTF-8") from None
+    if "\0" in text:
+        raise MhanError(f"{path} is not UTF-8 text; save the list as text in UTF-8")
+    return text
+
+
+def _fields(line: str, delimiter: str) -> list[str]:
+    """The filled cells of one line. Each line is read alone, so a stray quote swallows no other."""
+    if delimiter == "\t" and delimiter not in line:
+        delimiter = " "
+    try:
+        cells = next(csv.reader([line.strip()], delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        cells = line.split(delimiter)
+    return [cell.strip() for cell in cells if cell.strip()]

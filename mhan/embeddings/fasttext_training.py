@@ -1,0 +1,99 @@
+"""Train fastText's skip-gram vectors on a corpus."""
+
+import random
+import tempfile
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from mhan.embeddings.fasttext_binary import MAX_BUCKETS, from_input_matrix
+from mhan.embeddings.ngrams import NgramHasher
+from mhan.embeddings.words import WordEmbedding, split_run
+from mhan.errors import MhanError
+
+_MAX_WORDS = 200_000
+_SHORTEST, _LONGEST = 3, 6
+# A small corpus is read more often, up to this many words in all.
+_WORDS_TO_SEE = 2_000_000
+_FEWEST_EPOCHS, _MOST_EPOCHS = 5, 25
+
+
+def train_vectors(
+    texts: Iterable[str], *, width: int = 100, seed: int = 0, threads: int = 1, epochs: int | None = None
+) -> WordEmbedding:
+    """Vectors for the lower-cased words of `texts`. With one thread, the same seed gives the same vectors.
+
+    The rarest word kept, the number of buckets and, unless given, the epochs follow the corpus's size.
+    """
+    import fasttext
+
+    with tempfile.TemporaryDirectory(prefix="mhan-") as folder:
+        corpus = Path(folder) / "corpus.txt"
+        counts = _write_corpus(texts, corpus, seed)
+        # fastText looks for ever for a negative example when it has only one word.
+        if len(counts) < 2:
+            raise MhanError(
+                f"the documents hold {len(counts)} different word(s), too few to train vectors on"
+            )
+        total = counts.total()
+        second_commonest = counts.most_common(2)[1][1]
+        min_count = min(1 if total < 100_000 else 2 if total < 5_000_000 else 5, second_commonest)
+        buckets = min(1000 + 20 * len(counts), MAX_BUCKETS)
+        try:
+            model = fasttext.train_unsupervised(
+                str(corpus),
+                model="skipgram",
+                dim=width,
+                epoch=epochs or min(max(_WORDS_TO_SEE // total, _FEWEST_EPOCHS), _MOST_EPOCHS),
+                minCount=min_count,
+                minn=_SHORTEST,
+                maxn=_LONGEST,
+                bucket=buckets,
+                # At the usual 1e-4, every word of a small corpus is frequent enough to be skipped.
+                t=max(1e-4, 10 / total),
+                # No word starts with a space, so none is taken for a label.
+                label=" ",
+                thread=max(threads, 1),
+                verbose=0,
+            )
+        except RuntimeError as error:
+            raise MhanError(
+                f"fastText could not train on these documents ({error}); try another seed"
+            ) from None
+
+    words, matrix = model.get_words(), model.get_input_matrix()
+    rows = {word: row for row, word in enumerate(words[:_MAX_WORDS]) if word != "</s>"}
+    # Skip-gram vectors share one large component, which makes all words look alike. A word's vector is
+    # a mean of rows, so moving every row centres the words that are composed later too.
+    sample = list(rows)[:: 1 + len(rows) // 2000]
+    matrix = matrix - np.mean([matrix[model.get_subwords(word)[1]].mean(axis=0) for word in sample], axis=0)
+    hasher = NgramHasher(_SHORTEST, _LONGEST, buckets, lowercase=True)
+    return from_input_matrix(lambda start, stop: matrix[start:stop], len(words), width, rows, hasher)
+
+
+def _write_corpus(texts: Iterable[str], path: Path, seed: int) -> Counter[str]:
+    """Write each text as a line of lower-cased words, and count them.
+
+    fastText reads the lines in order, and exports are often sorted by topic, so they are shuffled.
+    """
+
+    @lru_cache(maxsize=1 << 18)
+    def words_of(run: str) -> list[str]:
+        return [word.lower() for word in split_run(run)]
+
+    counts: Counter[str] = Counter()
+    starts = []
+    with tempfile.TemporaryFile() as in_order, path.open("wb") as shuffled:
+        for text in texts:
+            if words := [word for run in text.split() for word in words_of(run)]:
+                counts.update(words)
+                starts.append(in_order.tell())
+                in_order.write(" ".join(words).encode() + b"\n")
+        random.Random(seed).shuffle(starts)
+        for start in starts:
+            in_order.seek(start)
+            shuffled.write(in_order.readline())
+    return counts
