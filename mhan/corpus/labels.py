@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mhan.corpus.document import Layout
-from mhan.corpus.values import as_text
+from mhan.corpus.values import ClassName, as_text
 from mhan.errors import MhanError
 
 logger = logging.getLogger(__name__)
@@ -69,6 +69,8 @@ class LabelSplitter:
         return labels
 
     def _names(self, cell: Any, place: str) -> list[str]:
+        if isinstance(cell, ClassName):
+            return [as_text(cell)]
         if hasattr(cell, "tolist"):
             cell = cell.tolist()
         if isinstance(cell, str):

@@ -10,7 +10,7 @@ from mhan.corpus.header import unique_names
 from mhan.corpus.labels import tidy_labels
 from mhan.corpus.limits import DOCUMENT_CHARACTERS, document_too_long
 from mhan.corpus.rows import Row, default_language, documents_from_rows
-from mhan.corpus.values import as_text
+from mhan.corpus.values import as_text, class_names
 from mhan.errors import MhanError
 from mhan.text.clean import clean
 from mhan.text.languages import normalise_language
@@ -65,7 +65,7 @@ def _items(items: Any) -> Iterable[Any]:
 
 
 def _dataset_rows(dataset: Any) -> Iterator[dict[str, Any]]:
-    """A ClassLabel column holds numbers, and its feature their names. -1 means no label."""
+    """A ClassLabel column holds numbers, and its feature their names."""
     classes = {}
     for column, feature in dataset.features.items():
         inner = feature[0] if isinstance(feature, list) else getattr(feature, "feature", feature)
@@ -74,11 +74,7 @@ def _dataset_rows(dataset: Any) -> Iterator[dict[str, Any]]:
     for original in dataset:
         row = dict(original)
         for column, names in classes.items():
-            numbers = row[column].tolist() if hasattr(row[column], "tolist") else row[column]
-            numbers = numbers if isinstance(numbers, list) else [numbers]
-            row[column] = [names[number] for number in numbers if number is not None and number >= 0]
-            if column.lower() in ("lang", "language"):
-                row[column] = "".join(row[column])
+            row[column] = class_names(row[column], names)
         yield row
 
 

@@ -11,7 +11,7 @@ from mhan.corpus.columns import TEXT_ADVICE, list_names, missing_columns, resolv
 from mhan.corpus.document import Columns, Document, Layout, ReadOptions
 from mhan.corpus.labels import LabelSplitter
 from mhan.corpus.limits import DOCUMENT_CHARACTERS, TABLE_COLUMNS, document_too_long
-from mhan.corpus.values import as_text
+from mhan.corpus.values import ClassName, as_text
 from mhan.errors import MhanError
 from mhan.text.clean import clean
 from mhan.text.languages import normalise_language
@@ -56,7 +56,7 @@ def documents_from_rows(
         labels: tuple[str, ...] = ()
         if columns.labels is not None and error is None:
             cell = values[columns.labels]
-            if not splitter.decided and isinstance(cell, str):
+            if not splitter.decided and isinstance(cell, str) and not isinstance(cell, ClassName):
                 sample = _sample(rows)
                 splitter.decide([cell, *(each.get(columns.labels) for _, each, _ in sample)])
                 rows = chain(sample, rows)

@@ -23,3 +23,18 @@ def as_text(value: Any) -> str:
     if isinstance(value, bytes):
         return clean(value.decode(errors="replace"))
     return clean(str(value))
+
+
+def class_names(value: Any, names: list[str]) -> Any:
+    """A Hugging Face class number, or a list of them, as names. -1 stands for no label."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list):
+        return [class_names(number, names) for number in value]
+    if isinstance(value, int) and value < len(names):
+        return ClassName(names[value]) if value >= 0 else None
+    return value
+
+
+class ClassName(str):
+    """The name of one label, which is never split, whatever it holds."""

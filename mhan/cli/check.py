@@ -1,0 +1,171 @@
+"""Show how files are read, and what is wrong with the data, before any training.
+
+A file is taken for the dev or the test split if its name, or its folder's, says so.
+"""
+
+import argparse
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from mhan.cli.options import add_files, add_reading, read_options
+from mhan.corpus.document import Layout
+
+if TYPE_CHECKING:
+    from mhan.corpus.checks import Checker, Group
+
+EXAMPLE = "mhan check train.csv test.csv"
+
+_SPLITS = {
+    "train": "train", "training": "train", "dev": "dev", "val": "dev", "valid": "dev", "validation": "dev",
+    "test": "test", "testing": "test", "unlabelled": "unlabelled", "unlabeled": "unlabelled",
+}  # fmt: skip
+_LOW_COVERAGE = 0.8
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_files(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_reading(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from mhan.corpus.checks import Checker
+    from mhan.corpus.reader import read_files
+    from mhan.text.languages import detect_language
+
+    options = replace(read_options(args, need_labels=True), labels_optional=True)
+    checker = Checker()
+    layouts: list[Layout] = []
+    languages: Counter[str] = Counter()
+    layout, split = None, "train"
+    for document in read_files(args.files, options, layouts):
+        if layout is not layouts[-1]:
+            layout = layouts[-1]
+            split = guess_split(layout)
+        usual = [lang for lang, count in languages.items() if count > 2 and lang != "und"]
+        lang = document.lang or detect_language(document.full_text, usual)
+        languages[lang] += 1
+        checker.add(document, split, lang)
+    print_report(build_report(checker, layouts, shared_labels=args.label_set is not None), as_json=args.json)
+
+
+def guess_split(layout: Layout) -> str:
+    """By the file's name or its folder's. A file that is one document goes by the folder above its label's."""
+    path = PurePath(layout.path)
+    names = [path.parent.parent.name] if layout.format in ("text", "html") else [path.name, path.parent.name]
+    for depth, name in enumerate(names):
+        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+        found = [_SPLITS[word.removesuffix("set")] for word in words if word.removesuffix("set") in _SPLITS]
+        if found and (depth == 0 or len(words) == 1):
+            return found[-1]
+    return "train"
+
+
+def build_report(
+    checker: "Checker", layouts: Iterable[Layout], *, shared_labels: bool = False
+) -> dict[str, Any]:
+    """What --json prints. With `shared_labels`, the languages have one label set already."""
+    from mhan.corpus.findings import Finding
+
+    groups = [_describe(lang, split, group) for (lang, split), group in sorted(checker.groups.items())]
+    findings = [each for each in checker.findings() if not (shared_labels and each.kind == "shared_labels")]
+    coverages = {group["lang"]: group["coverage"] for group in groups if group["coverage"] is not None}
+    for lang, coverage in coverages.items():
+        if coverage < _LOW_COVERAGE:
+            message = (
+                f"{lang}: the multilingual embeddings cover {coverage:.0%} of the words; "
+                "`embeddings: learned` or `fasttext` may do better."
+            )
+            findings.append(Finding("low_coverage", False, message))
+    return {
+        "files": [asdict(layout) for layout in layouts],
+        "languages": groups,
+        "findings": [asdict(finding) for finding in findings],
+    }
+
+
+def _describe(lang: str, split: str, group: "Group") -> dict[str, Any]:
+    from mhan.embeddings.multilingual import cached_multilingual
+    from mhan.text.words import split_words
+
+    lengths = sorted(group.lengths) or [0]
+    words = [word for text, _, _ in group.sample for word in split_words(text)]
+    embedding = cached_multilingual() if words else None
+    return {
+        "lang": lang,
+        "split": split,
+        "documents": group.documents,
+        "empty": group.empty,
+        "unlabelled": group.unlabelled,
+        "characters": {"shortest": lengths[0], "median": lengths[len(lengths) // 2], "longest": lengths[-1]},
+        "coverage": None if embedding is None else round(embedding.known(embedding.encode(words)), 4),
+        "labels": dict(group.labels.most_common()),
+    }
+
+
+def print_report(report: dict[str, Any], *, as_json: bool = False) -> None:
+    if as_json:
+        print(json.dumps(report, ensure_ascii=False))
+        return
+    from mhan.corpus.findings import some
+
+    alike: dict[str, list[str]] = {}
+    for file in report["files"]:
+        alike.setdefault(_how_read(file), []).append(file["path"])
+    lines = [line for how, paths in alike.items() for line in (some(paths, 3), f"  {how}")]
+    lines += ["", *_table(report["languages"]), ""]
+    if all(group["coverage"] is None for group in report["languages"]):
+        lines += ["Coverage is shown once the multilingual embeddings are downloaded, as by `mhan demo`.", ""]
+    for group in report["languages"]:
+        if group["labels"]:
+            counts = [f"{name} ({count:,})" for name, count in group["labels"].items()]
+            lines.append(f"Labels of {group['lang']} {group['split']}: {some(counts, 12)}")
+    lines += [""] if lines[-1] else []
+    lines += [f"{'Serious' if each['serious'] else 'Note'}: {each['message']}" for each in report["findings"]]
+    lines += [] if report["findings"] else ["No problems found."]
+    # Control characters in a label or a column's name must not drive the terminal.
+    print(
+        "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], line) for line in lines)
+    )
+
+
+def _how_read(file: dict[str, Any]) -> str:
+    parts = [file["format"], file["encoding"]]
+    parts += [
+        f"{key.replace('_', ' ')} {file[key]!r}"
+        for key in ("delimiter", "sheet", "label_separator")
+        if file[key]
+    ]
+    columns = {**file["columns"], "text": " + ".join(file["columns"]["text"])}
+    named = ", ".join(f"{field} = {name}" for field, name in columns.items() if name)
+    return ", ".join(filter(None, parts)) + (f"; columns: {named}" if named else "")
+
+
+def _table(groups: list[dict[str, Any]]) -> list[str]:
+    rows = [
+        [
+            "lang",
+            "split",
+            "documents",
+            "empty",
+            "unlabelled",
+            "labels",
+            "characters (min / median / max)",
+            "coverage",
+        ]
+    ]
+    for group in groups:
+        counts = (group["documents"], group["empty"], group["unlabelled"], len(group["labels"]))
+        lengths = " / ".join(f"{length:,}" for length in group["characters"].values())
+        coverage = "-" if group["coverage"] is None else f"{group['coverage']:.0%}"
+        rows.append([group["lang"], group["split"], *(f"{count:,}" for count in counts), lengths, coverage])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(cell.ljust(widths[at]) if at < 2 else cell.rjust(widths[at]) for at, cell in enumerate(row))
+        for row in rows
+    ]

@@ -1,0 +1,1 @@
+"""One module per kind of table that predictions can be written to."""
