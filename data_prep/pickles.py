@@ -5,7 +5,8 @@ of arrays resolve to inert records, and the arrays are then made from plain byte
 """
 
 import pickle
-from typing import IO, Any
+from io import BufferedIOBase
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ class _RestrictedUnpickler(pickle.Unpickler):
         return _STAND_INS[module, name]
 
 
-def load(file: IO[bytes]) -> Any:
+def load(file: BufferedIOBase) -> Any:
     """The pickled value. Tuples come back as lists, and Python 2's byte strings as bytes."""
     return _with_arrays(_RestrictedUnpickler(file, encoding="bytes").load())
 
