@@ -17,6 +17,7 @@ from mhan.corpus.document import Layout
 
 if TYPE_CHECKING:
     from mhan.corpus.checks import Checker, Group
+    from mhan.embeddings.embedding import Embedding
 
 EXAMPLE = "mhan check train.csv test.csv"
 
@@ -55,7 +56,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def guess_split(layout: Layout) -> str:
-    """By the file's name or its folder's. A file that is one document goes by the folder above its label's."""
+    """By the file's name or its folder's. A one-document file goes by the folder above its label's."""
     path = PurePath(layout.path)
     names = [path.parent.parent.name] if layout.format in ("text", "html") else [path.name, path.parent.name]
     for depth, name in enumerate(names):
@@ -71,8 +72,12 @@ def build_report(
 ) -> dict[str, Any]:
     """What --json prints. With `shared_labels`, the languages have one label set already."""
     from mhan.corpus.findings import Finding
+    from mhan.embeddings.multilingual import cached_multilingual
 
-    groups = [_describe(lang, split, group) for (lang, split), group in sorted(checker.groups.items())]
+    embedding = cached_multilingual()
+    groups = [
+        _describe(lang, split, group, embedding) for (lang, split), group in sorted(checker.groups.items())
+    ]
     findings = [each for each in checker.findings() if not (shared_labels and each.kind == "shared_labels")]
     coverages = {group["lang"]: group["coverage"] for group in groups if group["coverage"] is not None}
     for lang, coverage in coverages.items():
@@ -89,13 +94,11 @@ def build_report(
     }
 
 
-def _describe(lang: str, split: str, group: "Group") -> dict[str, Any]:
-    from mhan.embeddings.multilingual import cached_multilingual
+def _describe(lang: str, split: str, group: "Group", embedding: "Embedding | None") -> dict[str, Any]:
     from mhan.text.words import split_words
 
     lengths = sorted(group.lengths) or [0]
     words = [word for text, _, _ in group.sample for word in split_words(text)]
-    embedding = cached_multilingual() if words else None
     return {
         "lang": lang,
         "split": split,
@@ -103,7 +106,7 @@ def _describe(lang: str, split: str, group: "Group") -> dict[str, Any]:
         "empty": group.empty,
         "unlabelled": group.unlabelled,
         "characters": {"shortest": lengths[0], "median": lengths[len(lengths) // 2], "longest": lengths[-1]},
-        "coverage": None if embedding is None else round(embedding.known(embedding.encode(words)), 4),
+        "coverage": round(embedding.known(embedding.encode(words)), 4) if embedding and words else None,
         "labels": dict(group.labels.most_common()),
     }
 

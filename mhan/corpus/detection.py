@@ -70,11 +70,10 @@ def text_format(lines: Lines, options: ReadOptions) -> str:
     if lines.in_pieces or _JSON_ARRAY.match(start):
         return "json"
     if by_name in ("json", "jsonl") or _JSON_OBJECT.match(start):
-        is_spread = start.startswith("{") and not filled[0].rstrip().rstrip(",").endswith("}")
-        if start.startswith("[") or (is_spread and (by_name == "json" or filled[0].strip() == "{")):
+        if by_name == "json" or start.startswith("[") or filled[0].strip() == "{":
             return "json"
         return "jsonl"
-    if re.search(r"(^|\s)__label__\S", filled[0]) or start.count("\n__label__") > 1:
+    if re.search(r"(^|\s)__label__\S", filled[0]) or (by_name != "csv" and start.count("\n__label__") > 1):
         return "fasttext"
     if any(_ANNIF_LINE.fullmatch(line) for line in filled[:1]):
         return "annif"

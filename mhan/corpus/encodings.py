@@ -112,7 +112,7 @@ def _latin_page(texts: dict[str, str], lang: str | None) -> str | None:
             elif not (character.isupper() and before.islower()):
                 users = [code for code in letters if character in letters[code]]
                 total += 0.5 * bool(users) + 0.5 * sum(chances.get(code, 0.0) for code in users)
-        return total / max(len(found), 1) + 0.2 * (lang in letters) - _RARITY.get(page, 0)
+        return total / max(len(found), 1) + 0.4 * (lang in letters) - _RARITY.get(page, 0)
 
     return max(texts, key=merit, default=None)
 

@@ -18,4 +18,4 @@ def some(items: list[str], shown: int = 5) -> str:
 
 
 def documents(count: int) -> str:
-    return f"{count:,} document" + "s" * (count != 1)
+    return f"{count:,} document" + ("" if count == 1 else "s")

@@ -37,7 +37,7 @@ def label_findings(counts: Mapping[tuple[str, str], Counter[str]]) -> Iterator[F
             yield Finding(
                 "rare_labels",
                 len(rare) > len(labels) / 2,
-                f"{lang}: labels with fewer than {RARE} training documents will be learnt badly: {some(rare)}. "
+                f"{lang}: labels with under {RARE} training documents are learnt badly: {some(rare)}. "
                 "Add documents, or drop them with `labels: {min_count: …}` in a config.",
             )
         if len(labels) == 1:
@@ -57,7 +57,7 @@ def label_findings(counts: Mapping[tuple[str, str], Counter[str]]) -> Iterator[F
         yield Finding(
             "shared_labels",
             False,
-            f"{some(group, 20)} use mostly the same labels. One classifier for them (--label-set NAME, or the "
+            f"{some(group, 20)} use mostly the same labels. One classifier (--label-set NAME, or the "
             "same `label_set` in a config) lets each learn from the others.",
         )
 

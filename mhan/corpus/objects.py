@@ -27,7 +27,7 @@ def read_objects(items: Any, options: ReadOptions, found: list[Layout] | None = 
             yield from (_checked(document, place, options) for place, document in run)
         elif kind is Mapping:
             rows = ((place, _with_text_keys(item), None) for place, item in run)
-            yield from documents_from_rows(rows, options, layout, fixed=False)
+            yield from documents_from_rows(rows, options, layout, fixed=hasattr(items, "itertuples"))
         elif kind is str:
             lang = default_language(options)
             for place, item in run:

@@ -125,7 +125,7 @@ class _Shapes:
 
     def _check_unread(self, values: Mapping[str, Any], columns: Columns, place: str) -> Columns:
         """Guard against reading a title or a teaser while the body goes unread."""
-        if len(values) == 1 and self.lack_text() and len(self._names) == 1:
+        if self._fixed and len(values) == 1 and self.lack_text():
             ((name, value),) = values.items()
             if column_kind(name) is None and isinstance(value, str):
                 self._layout.columns = replace(columns, text=(name,))

@@ -53,8 +53,11 @@ def has_header(lines: Lines, options: ReadOptions) -> bool:
     if delimiter == _NO_DELIMITER:
         return score > 0 and not lines.source.in_folder and rows[0][0].strip().lower() == "text"
     widths = [len(row) for row in rows[index:]]
-    if delimiter == "\t" and len(widths) > 2 and len(set(widths)) == 1 and not lines.source.in_folder:
-        return all(row[0] for row in rows[index:])
+    even = widths.count(widths[0])
+    if even <= len(widths) / 2:
+        return False
+    if delimiter == "\t" and not score and even == len(widths) > 2 and not lines.source.in_folder:
+        return all(row[0] for row in rows) and (options.need_labels or not lines.source.live)
     is_spaced_as_prose = delimiter != "\t" and all(cell.startswith(" ") for cell in rows[index][1:])
     return score > 1 or (score == 1 and index == 0 and not is_spaced_as_prose)
 

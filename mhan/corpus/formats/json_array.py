@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mhan.corpus.columns import resolve_columns
 from mhan.corpus.document import Document, Layout, ReadOptions
-from mhan.corpus.formats.json_lines import DECODER, as_row, bad_json
+from mhan.corpus.formats.json_lines import DECODER, as_row, bad_json, unwrapped
 from mhan.corpus.limits import LINE_BYTES
 from mhan.corpus.lines import Lines
 from mhan.corpus.rows import Row, documents_from_rows
@@ -25,7 +24,7 @@ def _rows(scanner: "_Scanner", options: ReadOptions) -> Iterator[Row]:
     while scanner.peek():
         if not scanner.take("["):
             place = scanner.place()
-            yield from _unwrapped(as_row(scanner.value(), place), options)
+            yield from unwrapped(as_row(scanner.value(), place), options)
             scanner.take(",")
             continue
         while not scanner.take("]"):
@@ -33,24 +32,6 @@ def _rows(scanner: "_Scanner", options: ReadOptions) -> Iterator[Row]:
             yield as_row(scanner.value(), place)
             if not scanner.take(",") and scanner.peek() != "]":
                 raise MhanError(f'{scanner.place()}: expected "," or "]"; the JSON is broken or cut off')
-
-
-def _unwrapped(row: Row, options: ReadOptions) -> Iterator[Row]:
-    """The records of an object such as {"articles": [...]}, or else the object itself."""
-    place, values, _ = row
-    columns = resolve_columns(list(values), options, place) if len(values) < 100 else None
-    lists = [
-        (name, value)
-        for name, value in values.items()
-        if isinstance(value, list) and value and all(isinstance(item, dict) for item in value)
-    ]
-    has_text = columns is None or any(isinstance(values[name], str) for name in columns.text)
-    if len(lists) != 1 or has_text:
-        yield row
-        return
-    name, items = lists[0]
-    for number, item in enumerate(items):
-        yield f"{place} {name}[{number}]", item, None
 
 
 class _Scanner:

@@ -1,11 +1,14 @@
 """JSON Lines: one object on each line."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
+from mhan.corpus.column_names import column_kind
+from mhan.corpus.columns import resolve_columns
 from mhan.corpus.document import Document, Layout, ReadOptions
-from mhan.corpus.limits import JSON_DEPTH
+from mhan.corpus.limits import JSON_DEPTH, TABLE_COLUMNS
 from mhan.corpus.lines import Lines
 from mhan.corpus.rows import Row, documents_from_rows
 from mhan.errors import MhanError
@@ -15,10 +18,10 @@ DECODER = json.JSONDecoder(strict=False)
 
 
 def read(lines: Lines, options: ReadOptions, layout: Layout) -> Iterator[Document]:
-    return documents_from_rows(_rows(lines), options, layout, fixed=False, live=lines.source.live)
+    return documents_from_rows(_rows(lines, options), options, layout, fixed=False, live=lines.source.live)
 
 
-def _rows(lines: Lines) -> Iterator[Row]:
+def _rows(lines: Lines, options: ReadOptions) -> Iterator[Row]:
     name = lines.source.name
     for number, line in enumerate(lines, 1):
         line = line.strip()
@@ -31,7 +34,10 @@ def _rows(lines: Lines) -> Iterator[Row]:
                 raise json.JSONDecodeError("Extra data", line, end)
         except (ValueError, RecursionError) as error:
             raise bad_json(place, error) from None
-        yield as_row(value, place)
+        if number == 1:  # it may be a whole JSON file on one line
+            yield from unwrapped(as_row(value, place), options)
+        else:
+            yield as_row(value, place)
 
 
 def as_row(value: Any, place: str) -> Row:
@@ -50,6 +56,38 @@ def as_row(value: Any, place: str) -> Row:
             if type(item) in (list, dict)
         ]
     raise bad_json(place, RecursionError())
+
+
+def unwrapped(row: Row, options: ReadOptions) -> Iterator[Row]:
+    """The records of an object such as {"articles": [...]}, or else the object itself."""
+    place, values, _ = row
+    if (records := _frame_records(values)) is not None:
+        return ((f"{place} [{key}]", record, None) for key, record in records.items())
+    lists = [name for name, value in values.items() if _holds_documents(name, value, options)]
+    bodies = (name for name in values if column_kind(name) == "text" or name in options.columns.text)
+    if len(lists) != 1 or any(isinstance(values[name], str) for name in bodies):
+        return iter([row])
+    return (as_row(item, f"{place} {lists[0]}[{number}]") for number, item in enumerate(values[lists[0]]))
+
+
+def _holds_documents(name: str, value: Any, options: ReadOptions) -> bool:
+    if (
+        not (isinstance(value, list) and value and isinstance(value[0], dict))
+        or column_kind(name) == "labels"
+    ):
+        return False
+    columns = resolve_columns(list(value[0])[:TABLE_COLUMNS], replace(options, need_labels=False), name)
+    return bool(columns.text or columns.title)
+
+
+def _frame_records(values: Mapping[str, Any]) -> dict[str, dict[str, Any]] | None:
+    """What pandas writes by default, {column: {"0": value, ...}}, as a record for each row."""
+    first = next(iter(values.values()), None)
+    if not isinstance(first, dict) or not all(map(str.isdecimal, first)) or not first:
+        return None
+    if not all(isinstance(column, dict) and column.keys() == first.keys() for column in values.values()):
+        return None
+    return {key: {name: column[key] for name, column in values.items()} for key in first}
 
 
 def bad_json(place: str, error: Exception) -> MhanError:

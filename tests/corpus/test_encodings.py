@@ -1,0 +1,73 @@
+import pytest
+
+from mhan.errors import MhanError
+
+LEGACY = [
+    ("cp1252", "España"),
+    ("cp1252", "It costs £5 – “too much”, she said"),
+    ("cp1252", "Die Bürger wählen früh, außer in Köln"),
+    ("mac-roman", "Die Bürger wählen früh, außer in Köln und Düsseldorf"),
+    ("cp1250", "Vláda schválila nový rozpočet na příští rok"),
+    ("cp1250", "Rząd przyjął nowy budżet na przyszły rok"),
+    ("cp1254", "Hükümet gelecek yılın bütçesini değiştirdi"),
+    ("cp1251", "Правительство утвердило бюджет"),
+    ("koi8-r", "Правительство утвердило бюджет"),
+    ("cp1253", "Η κυβέρνηση ενέκρινε τον προϋπολογισμό"),
+    ("cp1255", "הממשלה אישרה את התקציב"),
+    ("cp1256", "وافقت الحكومة على الميزانية الجديدة"),
+    ("gb18030", "政府通过了新的预算，这是我们的国家"),
+    ("cp950", "政府通過了新的預算，這是我們的國家"),
+    ("cp932", "政府は来年の予算を承認しました。"),
+    ("cp949", "정부는 내년 예산을 승인했다"),
+]
+
+
+@pytest.mark.parametrize("signature", ["\ufeff", ""])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("name", ["news.csv", "news.txt"])
+def test_unicode_is_read_as_it_is(read, name, encoding, signature):
+    (document,) = read(f"{signature}text\tlabel\r\nسلام 😀\tné\r\n".encode(encoding), name)
+    assert document.row == {"text": "سلام 😀", "label": "né"}
+    assert read.layout.encoding == encoding
+
+
+def test_a_signature_beats_the_option(pairs):
+    assert pairs("text,label\né,a\n".encode("utf-32"), encoding="cp1252") == [("é", "a")]
+
+
+@pytest.mark.parametrize(("encoding", "text"), LEGACY)
+def test_a_legacy_encoding_is_guessed_and_reported(pairs, caplog, encoding, text):
+    assert pairs(f"text;label\n{text};a\n".encode(encoding)) == [(text, "a")]
+    assert f"news.csv:2: is not UTF-8; guessed {encoding}" in caplog.text
+
+
+def test_the_first_accent_may_come_late(pairs):
+    rows = pairs(("text,label\n" + "plain,a\n" * 50_000 + "España,b").encode("cp1252"))
+    assert (len(rows), rows[-1]) == (50_001, ("España", "b"))
+
+
+def test_the_option_or_the_language_settles_a_guess(pairs, caplog):
+    data = "text,label\nŞehir,a\n".encode("cp1254")
+    assert pairs(data, encoding="Windows-1254") == [("Şehir", "a")]
+    assert "guessed" not in caplog.text
+    assert pairs(data, lang="tr") == [("Şehir", "a")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "line"),
+    [
+        ("née,a\n".encode() + "née,b\n".encode("cp1252"), 3),
+        ("née,a\n".encode("cp1252") + "née,b\n".encode(), 2),
+        ("Привет,a\n".encode("cp1251") + "Привет,b\n".encode(), 2),
+        ("Привет, как дела".encode()[:-1], 2),
+    ],
+)
+def test_mixed_or_damaged_text_stops_at_its_line(read, rows, line):
+    with pytest.raises(MhanError, match=rf"news.csv:{line}: is not utf-8.*--encoding"):
+        read(b"text,label\n" + rows)
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "hex", "utf-8", "utf-16"])
+def test_a_wrong_option_is_refused(read, encoding):
+    with pytest.raises(MhanError, match="encoding"):
+        read(b"text,label\n\xe9,ab", encoding=encoding)

@@ -1,0 +1,88 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+from mhan.text import detector
+from mhan.text.languages import can_detect, detect_language, normalise_language
+
+SENTENCES = {
+    "en": "The council will vote on the new budget next week.",
+    "de": "Der Stadtrat stimmt nächste Woche über den neuen Haushalt ab.",
+    "fr": "Le conseil municipal votera le nouveau budget la semaine prochaine.",
+    "ru": "Городской совет проголосует за новый бюджет на следующей неделе.",
+    "uk": "Міська рада проголосує за новий бюджет наступного тижня.",
+    "ar": "سيصوت مجلس المدينة على الميزانية الجديدة الأسبوع المقبل.",
+    "zh": "市议会将于下周对新的预算进行表决。",
+}
+
+
+@pytest.mark.parametrize(
+    ("written", "code"),
+    [
+        *[(name, "en") for name in ("EN", " en ", "en-GB", "en_US.UTF-8", "eng", "English (US)")],
+        *[(name, "de") for name in ("deu", "ger", "German", "Deutsch", "deu_Latn")],
+        *[("pt_BR", "pt"), ("zh-Hant-TW", "zh"), ("iw", "he"), ("Русский", "ru"), ("Bahasa Melayu", "ms")],
+        *[("no", "no"), ("NA", "na"), ("PCM", "pcm"), ("pcm_NG", "pcm"), ("Klingon", "klingon")],
+        *[(name, None) for name in ("", "  ", "und", "N/A")],
+    ],
+)
+def test_normalises_codes_and_names(written, code):
+    assert normalise_language(written) == code
+    assert normalise_language(code or "") == code
+
+
+@pytest.mark.parametrize("lang", SENTENCES)
+def test_a_clear_language_beats_the_preferred_ones(lang):
+    assert detect_language(SENTENCES[lang]) == lang
+    assert detect_language(SENTENCES[lang].upper(), ["en", "de"]) == lang
+
+
+@pytest.mark.parametrize("text", ["", "  ", "12 345", "😀", "\ud83d"])
+def test_no_letters_means_no_language(text):
+    assert detect_language(text, ["en"]) == "und"
+
+
+def test_a_close_call_goes_to_a_preferred_language():
+    assert detect_language("Merkel in Paris") == "und"
+    assert detect_language("Merkel in Paris", ["de", "ru"]) == "de"
+    assert detect_language("Нова школа", ["uk", "en"]) == "uk"
+    assert detect_language("Regjeringen vil ikke øke skattene neste år, sier hun.", ["nb"]) == "nb"
+
+
+def test_knows_what_it_cannot_detect():
+    assert can_detect("de") and can_detect("nb") and not can_detect("ti")
+
+
+def test_probabilities_are_those_of_py3langid():
+    reference = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    for text in [*SENTENCES.values(), "Merkel in Paris", "Нова школа"]:
+        chances = detector.load_detector().likely_languages(text)
+        for lang, chance in reference.rank(text)[:3]:
+            assert chances.get(lang, 0) == pytest.approx(chance, abs=0.02)
+
+
+def test_threads_share_the_detector():
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(detect_language, [*SENTENCES.values()] * 10)) == [*SENTENCES] * 10
+
+
+def test_the_cache_is_used_healed_and_optional(tmp_path, monkeypatch):
+    record = np.array(detector.cached_record())
+    unpacked = []
+    monkeypatch.setattr(detector, "_unpack", lambda _: unpacked.append(1) or record)
+    monkeypatch.setenv("MHAN_CACHE", str(tmp_path))
+    detector.cached_record()
+    detector.cached_record()
+    assert len(unpacked) == 1
+
+    (path,) = (tmp_path / "languages").iterdir()
+    whole = path.read_bytes()
+    for damaged in (b"", whole[:5000], whole[:-1000] + bytes(1000)):
+        path.write_bytes(damaged)
+        detector.cached_record()
+        assert path.read_bytes() == whole
+
+    monkeypatch.setenv("MHAN_CACHE", str(path))  # a file, so no folder can be made in it
+    assert detector.cached_record() is record
