@@ -26,9 +26,9 @@ _NEIGHBOURS = 10
 _FEWEST_PAIRS = 20
 _MOST_IDENTICAL = 20_000
 _MOST_HELD_OUT = 500
-# The work grows with the square of these: how many of each side's commonest words take part.
-_REFINING_WORDS = 5_000
-_SCORING_WORDS = 20_000
+# Every source word is compared with every target word, so only the commonest take part beside the list's.
+_COMMON_WORDS = 5_000
+_SCORING_CANDIDATES = 20_000
 _ROWS_AT_ONCE = 512
 
 
@@ -72,7 +72,7 @@ def align(
             f"{found}, fewer than a vector has numbers, so the map is rough; a longer list will help"
         )
 
-    task = _Task.of(sources, targets, usable, _REFINING_WORDS)
+    task = _Task.of(sources, targets, usable, _COMMON_WORDS)
     words = np.unique(task.pairs[:, 0])
     held_out_words = np.random.default_rng(0).permutation(words)[: min(len(words) // 5, _MOST_HELD_OUT)]
     is_held_out = np.isin(task.pairs[:, 0], held_out_words)
@@ -101,7 +101,7 @@ def precision_at(source: Embedding, target: Embedding, pairs: Sequence[tuple[str
             f"none of the word list's {len(pairs):,} pairs has vectors on both sides; "
             "give a list for these two languages"
         )
-    task = _Task.of(sources, targets, usable, _SCORING_WORDS)
+    task = _Task.of(sources, targets, usable, _SCORING_CANDIDATES)
     ranks = _ranks(task.source, task.target, task.pairs)
     return {
         "p_at_1": float(np.mean(ranks <= 1)),
@@ -149,9 +149,12 @@ class _Task:
     pairs: Ints
 
     @classmethod
-    def of(cls, sources: _Lexicon, targets: _Lexicon, pairs: list[tuple[str, str]], common: int) -> "_Task":
+    def of(
+        cls, sources: _Lexicon, targets: _Lexicon, pairs: list[tuple[str, str]], candidates: int
+    ) -> "_Task":
         vectors, rows = [], []
-        for lexicon, listed in zip((sources, targets), zip(*pairs, strict=True), strict=True):
+        for column, (lexicon, common) in enumerate([(sources, _COMMON_WORDS), (targets, candidates)]):
+            listed = [pair[column] for pair in pairs]
             words = list(dict.fromkeys([*lexicon.words[:common], *listed]))
             row_of = {word: row for row, word in enumerate(words)}
             vectors.append(lexicon.embedding.word_vectors(words))
@@ -181,8 +184,8 @@ def _refine(task: _Task, seeds: Ints, held_out: Ints, refinements: int) -> Ints:
     """The induced pairs (pairs, 2) that, beside `seeds`, rank the translations in `held_out` best."""
     induced: Ints = np.empty((0, 2), np.int64)
     # Scored among the common words and the held-out ones, so that a long list adds no work.
-    source_rows = np.union1d(np.arange(min(len(task.source), _REFINING_WORDS)), held_out[:, 0])
-    target_rows = np.union1d(np.arange(min(len(task.target), _REFINING_WORDS)), held_out[:, 1])
+    source_rows = np.union1d(np.arange(min(len(task.source), _COMMON_WORDS)), held_out[:, 0])
+    target_rows = np.union1d(np.arange(min(len(task.target), _COMMON_WORDS)), held_out[:, 1])
     source, target = task.source[source_rows], task.target[target_rows]
     held_out = np.c_[
         np.searchsorted(source_rows, held_out[:, 0]), np.searchsorted(target_rows, held_out[:, 1])
@@ -191,7 +194,7 @@ def _refine(task: _Task, seeds: Ints, held_out: Ints, refinements: int) -> Ints:
     mapped = unit_rows(source @ task.fit(seeds))
     ranks, kept = _ranks(mapped, target, held_out), 0
     while kept < refinements:
-        matches = _mutual_matches(mapped[:_REFINING_WORDS], target[:_REFINING_WORDS])
+        matches = _mutual_matches(mapped[:_COMMON_WORDS], target[:_COMMON_WORDS])
         mapped = unit_rows(source @ task.fit(seeds, matches))
         new_ranks = _ranks(mapped, target, held_out)
         if np.mean(1 / new_ranks) <= np.mean(1 / ranks):

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import logging
+import re
 import zlib
 from pathlib import Path
 from unicodedata import normalize
@@ -15,6 +16,7 @@ logger = logging.getLogger(__name__)
 
 # The first that fits the most lines wins. A tab stands for spaces too, since published lists mix the two.
 _DELIMITERS = {";": "a semicolon", "|": "a bar", ",": "a comma", "\t": "a tab or a space"}
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def read_dictionary(path: str | Path) -> list[tuple[str, str]]:
@@ -30,7 +32,7 @@ def read_dictionary(path: str | Path) -> list[tuple[str, str]]:
     pairs = [(row[0], row[1]) for row in rows if len(row) == 2]
     odd = [number for number, row in enumerate(rows, 1) if len(row) not in (0, 2)]
     if len(odd) >= len(pairs):
-        place = f"{path}:{odd[0]}: this is not a pair of words" if odd else f"{path} is empty"
+        place = f"{path}:{odd[0]}: {len(rows[odd[0] - 1])} column(s), not 2" if odd else f"{path} is empty"
         raise MhanError(f"{place}; put a word, a tab and its translation on each line, and nothing else")
     if odd:
         logger.warning(
@@ -67,4 +69,7 @@ def _fields(line: str, delimiter: str) -> list[str]:
         cells = next(csv.reader([line.strip()], delimiter=delimiter, skipinitialspace=True, strict=True))
     except csv.Error:
         cells = line.split(delimiter)
-    return [cell.strip() for cell in cells if cell.strip()]
+    cells = [cell.strip() for cell in cells if cell.strip()]
+    # Lists made by a word aligner put a score or a count after each pair.
+    is_scored = len(cells) > 2 and all(map(_NUMBER.fullmatch, cells[2:])) and not _NUMBER.fullmatch(cells[1])
+    return cells[:2] if is_scored else cells

@@ -109,8 +109,8 @@ def test_any_of_several_translations_counts_and_unknown_words_lower_coverage():
 
 
 def test_rare_words_of_the_list_are_scored_too(monkeypatch):
-    monkeypatch.setattr(alignment, "_SCORING_WORDS", 50)
-    monkeypatch.setattr(alignment, "_REFINING_WORDS", 50)
+    monkeypatch.setattr(alignment, "_SCORING_CANDIDATES", 50)
+    monkeypatch.setattr(alignment, "_COMMON_WORDS", 50)
     scores = precision_at(align(rotated(), TARGET, PAIRS[300:500]), TARGET, PAIRS[-20:])
     assert (scores["p_at_1"], scores["words"], scores["candidates"]) == (1, 20, 70)
 
