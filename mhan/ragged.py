@@ -1,6 +1,7 @@
 """NumPy operations on flat arrays that are cut into consecutive segments of given lengths."""
 
 import sys
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,26 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
     """The concatenation of `range(start, start + length)` for each pair."""
     edges = bounds(lengths)
     return np.arange(edges[-1]) + np.repeat(starts - edges[:-1], lengths)
+
+
+def rows_among(known: Ints, wanted: Ints) -> Ints:
+    """The place of each of `wanted` in the sorted `known`, counted from 1; 0 for one that is not there."""
+    if not len(known):
+        return np.zeros(len(wanted), np.intp)
+    places = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
+    return np.where(known[places] == wanted, places + 1, 0)
+
+
+def budgeted(sizes: Iterable[int], budget: int, most: int) -> Iterator[slice]:
+    """Consecutive runs of at most `most` items whose sizes fit `budget`; a larger item stands alone."""
+    start = end = total = 0
+    for size in sizes:
+        if end > start and (total + size > budget or end - start == most):
+            yield slice(start, end)
+            start, total = end, 0
+        end, total = end + 1, total + size
+    if end > start:
+        yield slice(start, end)
 
 
 def segment_count(values: Ints | Flags, lengths: Ints) -> Ints:

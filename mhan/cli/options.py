@@ -1,8 +1,13 @@
 """Arguments that several commands share."""
 
 import argparse
+import json
+from typing import TYPE_CHECKING
 
 from mhan.corpus.document import Columns, ReadOptions
+
+if TYPE_CHECKING:
+    from mhan.inference.predictor import Predictor
 
 
 def positive(text: str) -> int:
@@ -22,7 +27,9 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 
 
 def add_files(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", metavar="FILE", nargs="+", help="files, folders or globs; - is standard input")
+    parser.add_argument(
+        "files", metavar="FILE", nargs="+", help="files, folders or globs; - is standard input"
+    )
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
@@ -39,8 +46,36 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
 
 
-def read_options(args: argparse.Namespace, *, need_labels: bool = False) -> ReadOptions:
+def add_deciding(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--top-k", type=positive, default=5, metavar="K", help="scores to show (default: 5)")
+    add_threshold(parser)
+
+
+def add_threshold(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--threshold",
+        type=probability,
+        metavar="P",
+        help="give only labels at least this probable, so a document may get none (default: as tuned on dev)",
+    )
+
+
+def open_predictor(name: str) -> "Predictor":
+    from mhan.inference.predictor import Predictor
+    from mhan.storage.folder import read_model
+    from mhan.storage.locating import locate
+
+    return Predictor(read_model(locate(name)))
+
+
+def read_options(
+    args: argparse.Namespace, *predictors: "Predictor", need_labels: bool = False
+) -> ReadOptions:
+    """The columns that `predictors` were trained from are used where they fit."""
     return ReadOptions(
+        remembered=tuple(
+            columns for each in predictors for columns in each.model.manifest.remembered_columns
+        ),
         columns=Columns(text=tuple(args.text_column or ()), labels=args.label_column),
         lang=args.lang,
         need_labels=need_labels,
@@ -49,3 +84,11 @@ def read_options(args: argparse.Namespace, *, need_labels: bool = False) -> Read
         label_separator=args.label_separator,
         sheet=args.sheet,
     )
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object, for scripts")
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, ensure_ascii=False, allow_nan=False))

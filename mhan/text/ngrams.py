@@ -13,7 +13,7 @@ from mhan.text.words import CLOSERS, UNSPACED_RANGES
 # N-grams take the lower half of the buckets, and whole words the upper.
 BUCKETS = 1 << 24
 WORD_BUCKETS = BUCKETS // 2
-WORD_SIZES = (3, 4, 5)
+WORD_SIZES = (3, 4)
 RUN_SIZES = (1, 2, 3)
 
 _MULTIPLIER = np.uint32(0x9E3779B1)

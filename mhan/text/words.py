@@ -15,7 +15,7 @@ UNSPACED_RANGES = (
     (0x0E00, 0x109F), (0x1780, 0x17FF), (0x3040, 0x30FF), (0x3400, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x323AF),
 )  # fmt: skip
 CLOSERS = "\"'”’“»«›)]」』）》】"
-_CLAUSE_MARKS = "。，、；：！？｡።፡"
+CLAUSE_MARKS = "。，、；：！？｡።፡"
 _LINE_BREAKS = {"\r\n": "\n", "\r": "\n", "\u2029": "\n\n"}
 
 
@@ -32,8 +32,8 @@ def marked_words(text: str, *, bounded: bool = True) -> list[str]:
     if "\r" in text or "\u2029" in text:
         for line_break, plain in _LINE_BREAKS.items():
             text = text.replace(line_break, plain)
-    if not text.isascii() and any(mark in text for mark in _CLAUSE_MARKS):
-        text = " ".join(re.findall(f"[^{_CLAUSE_MARKS}]*(?:[{_CLAUSE_MARKS}]+[”’」』）》】]*)?", text))
+    if not text.isascii() and any(mark in text for mark in CLAUSE_MARKS):
+        text = " ".join(re.findall(f"[^{CLAUSE_MARKS}]*(?:[{CLAUSE_MARKS}]+[”’」』）》】]*)?", text))
     words = text.replace("\n", f" {LINE_END} ").split()
     if bounded and max(map(len, words), default=0) > MAX_WORD:
         return [word[start : start + MAX_WORD] for word in words for start in range(0, len(word), MAX_WORD)]

@@ -14,17 +14,19 @@ from mhan.ragged import Floats
 Kernel = Callable[[Floats], Floats]
 
 _MAX_STEPS = 60
-_TOLERANCE = 1e-4
+_TOLERANCE = 1e-3
 # Features in at least this share of the documents are quicker to multiply as dense columns.
 _DENSE_FROM = 0.04
 _BLOCK = 1024
-_MAX_GRAM = 10_000
+# Forming the kernel matrix pays when the labels are many or the documents few.
+_GRAM_DOCUMENTS_PER_LABEL = 400
+MAX_GRAM = 10_000
 
 
 def linear_kernel(terms: csr_array, features: csr_array, labels: int) -> Kernel:
     """Products with `X Xᵀ + 1` for `X = terms @ features`: (documents, labels) -> (documents, labels)."""
     documents = terms.shape[0]
-    if labels < 24 or documents > _MAX_GRAM:
+    if documents > min(_GRAM_DOCUMENTS_PER_LABEL * max(labels, 6), MAX_GRAM):
         return lambda duals: terms @ (features @ (features.T @ (terms.T @ duals))) + duals.sum(axis=0)
     design = (terms @ features).tocsc()
     common = np.diff(design.indptr) >= _DENSE_FROM * documents

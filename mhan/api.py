@@ -1,0 +1,192 @@
+"""The Python API. `mhan` re-exports `Model`, `train` and `load`."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mhan.corpus.document import Document, ReadOptions
+from mhan.corpus.reader import read_files, read_objects
+from mhan.errors import MhanError
+from mhan.inference.predictor import TOP_K, Predictor, batches
+from mhan.inference.results import Prediction
+from mhan.storage.folder import read_model
+from mhan.storage.locating import locate
+from mhan.storage.manifest import StoredModel
+
+if TYPE_CHECKING:
+    from mhan.inference.explaining import Explainer
+    from mhan.report.drawn import Explanation, Explanations
+
+
+class Model:
+    """A trained classifier, from `train` or `load`. It can be pickled, and shared between threads.
+
+    Its methods take documents as strings, dicts, a pandas frame or a Hugging Face dataset, or as the `Path` of
+    a file. `lang` is for documents that declare no language, and `label_set` replaces each language's own.
+    """
+
+    def __init__(self, stored: StoredModel, name: str | None = None) -> None:
+        self._stored = stored
+        self._name = name
+        self._predictor = Predictor(stored)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from mhan.storage.folder import model_files
+
+        # A pickle holds the folder's files, so it opens in later releases as the folder does.
+        return _from_files, (model_files(self._stored), self._name)
+
+    def __repr__(self) -> str:
+        return f"<mhan.Model of {', '.join(self.languages)}>"
+
+    @property
+    def languages(self) -> list[str]:
+        return list(self._stored.manifest.languages)
+
+    @property
+    def label_sets(self) -> dict[str, list[str]]:
+        return {name: list(label_set.labels) for name, label_set in self._stored.manifest.label_sets.items()}
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """What `metrics.json` holds: `results` on dev and test, and the training `history`."""
+        return self._stored.metrics
+
+    def info(self) -> dict[str, Any]:
+        """What `mhan info --json` prints."""
+        from mhan.report.description import describe
+
+        return describe(self._stored)
+
+    def predict(
+        self,
+        documents: Any,
+        *,
+        lang: str | None = None,
+        label_set: str | None = None,
+        top_k: int = TOP_K,
+        threshold: float | None = None,
+    ) -> list[Prediction]:
+        """One prediction per document, in order. A label below `threshold` is not given."""
+        return [
+            prediction
+            for batch in batches(self._read(documents, lang))
+            for prediction in self._predictor.predict(batch, label_set, top_k, threshold)
+        ]
+
+    def explain(
+        self,
+        documents: Any,
+        *,
+        lang: str | None = None,
+        label_set: str | None = None,
+        top_k: int = TOP_K,
+        threshold: float | None = None,
+        labels: Iterable[str] = (),
+    ) -> "Explanation | Explanations":
+        """An explanation for one document, or a list of them for several.
+
+        Evidence is given for the predicted labels, and for `labels`.
+        """
+        from mhan.report.drawn import Explanation, Explanations
+
+        labels = [labels] if isinstance(labels, str) else list(labels)
+        explained = self._explainer.explain(self._read(documents, lang), label_set, top_k, threshold, labels)
+        explanations = Explanations(Explanation(**vars(each)) for each in explained)
+        is_row = isinstance(documents, Mapping) and any(
+            isinstance(value, str) for value in documents.values()
+        )
+        return explanations[0] if is_row or isinstance(documents, str | Document) else explanations
+
+    def evaluate(
+        self,
+        documents: Any,
+        *,
+        lang: str | None = None,
+        label_set: str | None = None,
+        threshold: float | None = None,
+    ) -> dict[str, Any]:
+        """What `mhan evaluate --json` prints. Here a string is the path of a file."""
+        from mhan.evaluation.metrics import summarise
+        from mhan.evaluation.outcomes import collect, warn_of_unseen
+
+        labelled = self._read(documents, lang, labelled=True)
+        outcomes = collect(self._predictor, labelled, label_set, threshold)
+        for outcome in outcomes:
+            warn_of_unseen(outcome)
+        return {"results": [summarise(outcome, self._name) for outcome in outcomes]}
+
+    def extend(
+        self, source: Any, *, update: str = "new", overrides: Mapping[str, Any] | None = None
+    ) -> "Model":
+        """A new model that has also learnt from `source`, which is as for `train`.
+
+        `update` says which weights may move: `new` ones only, the classifiers (`heads`) too, or `all`.
+        """
+        return _train(source, overrides, self._stored, update)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        from mhan.report.description import model_card
+        from mhan.storage.destination import claim
+
+        with claim(Path(path), overwrite=overwrite) as destination:
+            destination.save(self._stored, model_card(self._stored))
+
+    def _read(self, documents: Any, lang: str | None, *, labelled: bool = False) -> Iterator[Document]:
+        options = ReadOptions(
+            remembered=self._stored.manifest.remembered_columns, lang=lang, need_labels=labelled
+        )
+        paths = _paths(documents, strings=labelled)
+        return read_files(paths, options) if paths else read_objects(documents, options)
+
+    @cached_property
+    def _explainer(self) -> "Explainer":
+        from mhan.inference.explaining import Explainer
+
+        return Explainer(self._predictor)
+
+
+def train(source: Any, overrides: Mapping[str, Any] | None = None) -> Model:
+    """Train one model over all languages of `source`: a config's path, a config as a dict, the paths of files
+    of documents, or documents in memory. `overrides` sets config keys, as in `{"model.share": "attention"}`."""
+    return _train(source, overrides, None, "new")
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model folder, or a Hugging Face repository such as `owner/name`."""
+    return Model(read_model(locate(path if isinstance(path, str) else Path(path))), os.fspath(path))
+
+
+def _train(source: Any, overrides: Mapping[str, Any] | None, base: StoredModel | None, update: str) -> Model:
+    from mhan.config.schema import FILE_KEYS
+    from mhan.training.configuring import config_source, configure
+    from mhan.training.run import run
+
+    objects = None
+    if paths := _paths(source, strings=True):
+        source = config_source(paths)
+    elif not isinstance(source, Mapping) or (
+        "text" in source and not {"languages", *FILE_KEYS} & set(source)
+    ):
+        source, objects = {}, source
+    return Model(run(configure(source, overrides, base, update), objects, base=base, update=update))
+
+
+def _paths(source: Any, *, strings: bool) -> list[str]:
+    """The files that `source` names, if it does. A string is a path only where a bare text would be of no use."""
+    items = source if isinstance(source, list | tuple) else [source]
+    kinds = (os.PathLike, str) if strings else (os.PathLike,)
+    if not all(isinstance(item, kinds) for item in items):
+        return []
+    paths = [os.fspath(item) for item in items]
+    if any(len(path) > 4096 or "\n" in path for path in paths):
+        raise MhanError('these documents have no labels; pass dicts such as {"text": …, "labels": […]}')
+    return paths
+
+
+def _from_files(files: Mapping[str, bytes], name: str | None) -> Model:
+    from mhan.storage.folder import model_from_files
+
+    return Model(model_from_files(files), name)

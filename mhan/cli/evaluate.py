@@ -1,0 +1,67 @@
+"""Score a model on labelled documents, language by language."""
+
+import argparse
+from pathlib import Path
+
+from mhan.cli.options import (
+    add_files,
+    add_json,
+    add_model,
+    add_reading,
+    add_threshold,
+    open_predictor,
+    print_json,
+    probability,
+    read_options,
+)
+
+EXAMPLE = """mhan evaluate news-model test.csv --html report.html
+mhan evaluate news-model-2 test.csv --against news-model"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    add_files(parser)
+    add_json(parser)
+    parser.add_argument("--html", type=Path, metavar="PAGE", help="also write a report")
+    parser.add_argument(
+        "--against", metavar="OLD", help="say whether the model is really better than this one"
+    )
+    parser.add_argument(
+        "--precision",
+        type=probability,
+        default=0.95,
+        metavar="P",
+        help="count the documents that can be labelled automatically at this precision (default: 0.95)",
+    )
+    add_threshold(parser)
+    add_reading(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from mhan.corpus.reader import read_files
+    from mhan.corpus.writer import refuse_overwriting
+    from mhan.evaluation.comparison import compare
+    from mhan.evaluation.metrics import summarise
+    from mhan.evaluation.outcomes import collect, warn_of_unseen
+    from mhan.report.tables import print_evaluation
+
+    if args.html:
+        refuse_overwriting(args.html, args.files)
+    predictor = open_predictor(args.model)
+    old = open_predictor(args.against) if args.against else None
+    stream = read_files(args.files, read_options(args, predictor, need_labels=True))
+    # Only a comparison or a report reads the documents twice.
+    documents = list(stream) if old or args.html else []
+    outcomes = collect(predictor, documents or stream, args.label_set, args.threshold)
+    for outcome in outcomes:
+        warn_of_unseen(outcome)
+    results = [summarise(outcome, args.model, args.precision) for outcome in outcomes]
+    if old:
+        old_outcomes = collect(old, documents, args.label_set, args.threshold)
+        for result, outcome in zip(results, outcomes, strict=True):
+            result["against"] = compare(outcome, old_outcomes, args.against)
+    if args.json:
+        print_json({"results": results})
+    else:
+        print_evaluation(results)

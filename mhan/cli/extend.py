@@ -1,0 +1,39 @@
+"""Add languages, labels or newer documents to a trained model, without its training data.
+
+The result is a new model; the old one is left as it is.
+"""
+
+import argparse
+
+from mhan.cli.options import add_model, open_predictor
+from mhan.cli.training import add_training, config_from, train_and_save
+
+EXAMPLE = """mhan extend news-model turkish.csv --out news-model-2
+mhan extend news-model this-month.csv --update heads --out news-model-3"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    add_training(parser)
+    parser.add_argument(
+        "--update",
+        choices=["new", "heads", "all"],
+        default="new",
+        help="which weights may move: only new ones, so that old languages keep their predictions (default); "
+        "also the classifiers and lexical terms; or all",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    base = open_predictor(args.model).model
+    config = config_from(args, base, args.update)
+    inputs = [args.model, *args.files]
+    train_and_save(
+        config,
+        args.out,
+        overwrite=args.overwrite,
+        resume=args.resume,
+        inputs=inputs,
+        base=base,
+        update=args.update,
+    )

@@ -1,0 +1,92 @@
+"""What `train`, `extend` and `demo` have in common."""
+
+import argparse
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mhan.cli.options import add_reading
+
+if TYPE_CHECKING:
+    from mhan.config.schema import Config
+    from mhan.storage.manifest import StoredModel
+
+logger = logging.getLogger(__name__)
+
+
+def add_training(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files", metavar="FILE", nargs="+", help="a CONFIG.yaml, or files of labelled documents"
+    )
+    parser.add_argument("--out", required=True, metavar="MODEL", help="the folder for the new model")
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override a config key; repeat it for several",
+    )
+    parser.add_argument("--resume", action="store_true", help="go on from where the same command stopped")
+    parser.add_argument("--overwrite", action="store_true", help="replace the model in --out")
+    add_reading(parser)
+
+
+def config_from(args: argparse.Namespace, base: "StoredModel | None" = None, update: str = "new") -> "Config":
+    from mhan.config.loading import is_config_file, parse_overrides
+    from mhan.errors import MhanError
+    from mhan.training.configuring import config_source, configure
+
+    if args.lang and is_config_file(args.files[0]):
+        raise MhanError(
+            f"--lang is for bare files; in {args.files[0]}, put them under `languages: {{{args.lang}: …}}`"
+        )
+    flags: Mapping[str, Any] = {
+        "label_set": args.label_set,
+        "columns.text": args.text_column,
+        "columns.labels": args.label_column,
+        **{key: getattr(args, key) for key in ("label_separator", "encoding", "delimiter", "sheet")},
+    }
+    overrides = {key: value for key, value in flags.items() if value is not None} | parse_overrides(args.set)
+    return configure(config_source(args.files, args.lang), overrides, base, update)
+
+
+def train_and_save(
+    config: "Config",
+    out: str,
+    *,
+    overwrite: bool,
+    resume: bool = False,
+    inputs: Sequence[str] = (),
+    base: "StoredModel | None" = None,
+    update: str = "new",
+) -> "StoredModel":
+    """Claims `out` before training starts, and prints the scores when it ends."""
+    from mhan.report.description import model_card
+    from mhan.report.tables import print_training
+    from mhan.storage.destination import claim
+    from mhan.training.cluster import is_first_process
+    from mhan.training.run import checkpoint_path, run
+
+    folder = Path(out).resolve()
+    checkpoint = checkpoint_path(folder)
+    with ExitStack() as stack:
+        if is_first_process():
+            destination = stack.enter_context(
+                claim(out, overwrite=overwrite, inputs=[*inputs, *config.files()])
+            )
+            if checkpoint.exists() and not resume:
+                logger.warning(
+                    "%s is of a run that stopped, and will be replaced; --resume goes on from it", checkpoint
+                )
+        else:
+            logging.getLogger("mhan").setLevel(logging.ERROR)
+        model = run(config, base=base, update=update, out=folder, resume=resume)
+        if not is_first_process():
+            raise SystemExit(0)
+        destination.save(model, model_card(model))
+        checkpoint.unlink(missing_ok=True)
+    print_training(model.metrics)
+    logger.info("Saved the model in %s", out)
+    return model

@@ -1,0 +1,40 @@
+"""What each preset changes from the schema's defaults."""
+
+from typing import Any
+
+_PUBLISHED_MODEL = {
+    "residuals": False,
+    "lexical": False,
+    "layer_norm": False,
+    "dropout": 0,
+    "attention_size": None,
+}
+_PUBLISHED_TRAINING = {"schedule": "constant", "word_dropout": 0}
+
+# Neither paper gives its number of epochs, nor Yang et al. their rate; those were chosen on dev.
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "yang2016": {
+        "model": {**_PUBLISHED_MODEL, "encoder": "bigru", "hidden_size": 50},
+        "training": {**_PUBLISHED_TRAINING, "optimizer": "sgd", "learning_rate": 0.1, "batch_size": 64},
+    },
+    "pappas2017": {
+        "model": {
+            **_PUBLISHED_MODEL,
+            "share": "attention",
+            "hidden_size": 100,
+            "activation": "relu",
+            "max_sentences": 30,
+            "max_tokens": 30,
+        },
+        "training": {
+            **_PUBLISHED_TRAINING,
+            "optimizer": "adam",
+            "learning_rate": 1e-3,
+            "batch_size": 16,
+            "languages_per_step": 8,
+            "balance": 1,
+            "max_epochs": 12,
+        },
+    },
+}

@@ -1,0 +1,96 @@
+"""Read YAML with every scalar as a string, so that `no` stays Norwegian and `007` a label."""
+
+import codecs
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+
+from mhan.errors import MhanError
+
+MAX_BYTES = 2**20
+MAX_VALUES = 200_000
+MAX_DEPTH = 20
+Key = tuple[str, ...]
+
+
+@dataclass
+class Parsed:
+    """A YAML document, and the line of each key."""
+
+    place: str
+    value: Any = None
+    lines: dict[Key, int] = field(default_factory=dict)
+    _values: int = 0
+
+    def convert(self, node: Node, key: Key) -> Any:
+        self._values += 1
+        if self._values > MAX_VALUES or len(key) > MAX_DEPTH:
+            raise MhanError(
+                f"{self.place}: with its aliases written out it has over {MAX_VALUES:,} values or "
+                f"{MAX_DEPTH} levels; remove the aliases that refer to each other"
+            )
+        if isinstance(node, SequenceNode):
+            items = [self.convert(item, (*key, str(index))) for index, item in enumerate(node.value)]
+            return [raw.value if item is None else item for item, raw in zip(items, node.value, strict=True)]
+        if isinstance(node, MappingNode):
+            return self._convert_mapping(node, key)
+        return None if node.style is None and node.value in ("", "~", "null") else node.value
+
+    def _convert_mapping(self, node: MappingNode, key: Key) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for name_node, value_node in node.value:
+            name, line = name_node.value, name_node.start_mark.line + 1
+            if not isinstance(name, str):
+                raise MhanError(f"{self.place}:{line}: a key must be plain text; put it in quotes")
+            if name in own:
+                raise MhanError(f'{self.place}:{line}: the key "{name}" stands twice; keep one')
+            self.lines[(*key, name)] = line
+            value = self.convert(value_node, (*key, name))
+            bases = value if isinstance(value, list) else [value]
+            if name == "<<" and all(isinstance(base, dict) for base in bases):
+                for base in bases:
+                    merged = base | merged
+            else:
+                own[name] = value
+        return merged | own
+
+
+def parse_yaml(text: str, place: str) -> Parsed:
+    parsed = Parsed(place)
+    try:
+        node = YAML(typ="base", pure=True).compose(text)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        where = f"{place}:{mark.line + 1}" if mark else place
+        raise MhanError(
+            f"{where}: not valid YAML ({problem}); check the indentation, brackets and quotes"
+        ) from None
+    except RecursionError:
+        raise MhanError(f"{place}: nested over {MAX_DEPTH} levels deep; remove the extra brackets") from None
+    parsed.value = None if node is None else parsed.convert(node, ())
+    return parsed
+
+
+def read_yaml(path: Path) -> Parsed:
+    return parse_yaml(read_text(path), str(path))
+
+
+def read_text(path: Path) -> str:
+    """A small file of settings."""
+    if not path.is_file():
+        raise MhanError(f"{path}: no such file; check the path")
+    if path.stat().st_size > MAX_BYTES:
+        raise MhanError(f"{path}: larger than {MAX_BYTES:,} bytes; name many files with a glob")
+    data = path.read_bytes()
+    try:
+        return data.decode(
+            "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        )
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise MhanError(f"{path}:{line}: not UTF-8; save the file as UTF-8") from None

@@ -1,0 +1,28 @@
+"""Is a new model really better than an old one? A paired bootstrap over the documents that both scored."""
+
+from typing import Any
+
+import numpy as np
+
+from mhan.evaluation.metrics import f1_counts, interval, resample
+from mhan.evaluation.outcomes import Outcome
+
+
+def compare(new: Outcome, old_outcomes: list[Outcome], old_name: str | None) -> dict[str, Any] | None:
+    """Micro-F1, which is accuracy where every document has one label and gets one."""
+    numbers = np.concatenate([old.numbers for old in old_outcomes])
+    old_counts = np.concatenate([f1_counts(old.truth, old.decided) for old in old_outcomes])
+    _, in_new, in_old = np.intersect1d(new.numbers, numbers, return_indices=True)
+    if not len(in_new):
+        return None
+    counts = np.column_stack([f1_counts(new.truth, new.decided)[in_new], old_counts[in_old]])
+    totals, sums = counts.sum(axis=0), resample(counts)
+    low, high = interval(sums[:, 0] / sums[:, 1] - sums[:, 2] / sums[:, 3])
+    return {
+        "model": old_name,
+        "documents": len(in_new),
+        "micro_f1": float(totals[2] / totals[3]),
+        "difference": float(totals[0] / totals[1] - totals[2] / totals[3]),
+        "interval": [low, high],
+        "verdict": "better" if low > 0 else "worse" if high < 0 else "no clear difference",
+    }

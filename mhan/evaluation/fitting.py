@@ -1,0 +1,95 @@
+"""Fit on dev how the network and the lexical term are mixed, and the multi-label thresholds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from mhan.evaluation.metrics import Numbers, micro_f1
+from mhan.inference.calibration import Calibration, decide, sigmoid, softmax
+from mhan.ragged import Flags, Floats
+
+# How far, in logarithms, all languages may stray from the usual mix, and one language from all.
+_POOLED_SPREAD, _OWN_SPREAD = 0.7, 0.4
+_USUAL_MIX, _USUAL_ALONE = (0.4, 2.0), (0.8, 1.0)
+# A label gets a threshold of its own from this many dev documents.
+_OWN_THRESHOLD_SUPPORT = 30
+_THRESHOLDS = np.linspace(0.1, 0.7, 25, dtype=np.float32)
+_USUAL_THRESHOLD = 0.4
+
+
+@dataclass(frozen=True)
+class DevScores:
+    """All are (documents, labels); there may be no documents."""
+
+    network: Floats
+    lexical: Floats | None
+    truth: Flags
+    multi_label: bool
+
+
+def fit_calibrations(languages: Sequence[DevScores]) -> list[Calibration]:
+    """Dev sets are small, so each language's fit is drawn towards that of all languages of its kind."""
+    pooled = {}
+    for kind in {_kind(scores) for scores in languages}:
+        usual = np.array([*np.log(_USUAL_MIX if kind[1] else _USUAL_ALONE), 0])
+        pooled[kind] = _fit([scores for scores in languages if _kind(scores) == kind], usual, _POOLED_SPREAD)
+    return [_calibration(scores, _fit([scores], pooled[_kind(scores)], _OWN_SPREAD)) for scores in languages]
+
+
+def best_threshold(probabilities: Floats, truth: Flags) -> tuple[float, float]:
+    """The one threshold for all labels with the best micro-F1, and that F1."""
+    scores = np.array([micro_f1(truth, decide(probabilities, True, threshold)) for threshold in _THRESHOLDS])
+    # Smoothing finds the middle of a plateau, and passes over a lucky spike.
+    smooth = np.convolve(np.pad(scores, 2, "edge"), [1, 2, 3, 2, 1], "valid")
+    best = np.argmax(smooth - 1e-6 * np.abs(_THRESHOLDS - _USUAL_THRESHOLD))
+    return float(_THRESHOLDS[best]), float(scores[best])
+
+
+def _kind(scores: DevScores) -> tuple[bool, bool]:
+    return scores.multi_label, scores.lexical is not None
+
+
+def _fit(languages: Sequence[DevScores], prior: Numbers, spread: float) -> Numbers:
+    """The logarithms of the two weights and a common bias, of the highest posterior probability."""
+
+    def objective(parameters: Numbers) -> tuple[float, Numbers]:
+        gradient = (parameters - prior) / spread**2
+        loss = gradient @ (parameters - prior) / 2
+        for scores in languages:
+            known = scores.truth.any(axis=1) | scores.multi_label
+            truth = scores.truth[known]
+            parts = [scores.network[known] * np.exp(parameters[0])]
+            if scores.lexical is not None:
+                parts.append(scores.lexical[known] * np.exp(parameters[1]))
+            logits = sum(parts) + parameters[2]
+            if scores.multi_label:
+                loss += np.logaddexp(0, np.where(truth, -logits, logits)).sum()
+                errors = sigmoid(logits) - truth
+            else:
+                targets = truth / truth.sum(axis=1, keepdims=True)
+                loss += np.logaddexp.reduce(logits, axis=1).sum() - (logits * targets).sum()
+                errors = softmax(logits) - targets
+            gradient[: len(parts)] += [(errors * part).sum() for part in parts]
+            gradient[2] += errors.sum()
+        return loss, gradient
+
+    return minimize(objective, prior, jac=True, method="L-BFGS-B", bounds=[(-8, 4), (-8, 4), (-20, 20)]).x
+
+
+def _calibration(scores: DevScores, parameters: Numbers) -> Calibration:
+    labels = scores.truth.shape[1]
+    bias = np.full(labels, parameters[2] * scores.multi_label, np.float32)
+    thresholds = np.full(labels, _USUAL_THRESHOLD, np.float32)
+    calibration = Calibration(np.exp(parameters[:2]).astype(np.float32), bias, thresholds)
+    if scores.multi_label and len(scores.truth):
+        probabilities = sigmoid(calibration.logits(scores.network, scores.lexical))
+        common, f1 = best_threshold(probabilities, scores.truth)
+        thresholds[:] = common
+        for label in np.flatnonzero(scores.truth.sum(axis=0) >= _OWN_THRESHOLD_SUPPORT):
+            # Giving a label raises micro-F1 when its chance of being right is above half of that F1.
+            gains = (scores.truth[:, label] - f1 / 2) @ (probabilities[:, label, None] >= _THRESHOLDS)
+            own = _THRESHOLDS[np.argmax(gains - 1e-3 * np.abs(_THRESHOLDS - common))]
+            thresholds[label] = (own + common) / 2
+    return calibration

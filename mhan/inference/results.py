@@ -1,0 +1,72 @@
+"""What a model says about a document."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """`labels` is the decision, and `scores` the best probabilities, highest first.
+
+    `setting` is `supervised`, `cross_label_set`, `adapted` or `zero_shot`. A document that could not be
+    classified has no labels, and an `error` that says why.
+    """
+
+    id: str | None
+    lang: str | None
+    label_set: str | None
+    setting: str | None
+    labels: list[str]
+    scores: dict[str, float]
+    error: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON form."""
+        return {name: value for name, value in vars(self).items() if name != "error" or value is not None}
+
+
+class Word(NamedTuple):
+    """A word's share of its sentence's attention."""
+
+    start: int
+    end: int
+    weight: float
+
+
+class Sentence(NamedTuple):
+    """A sentence's share of the document's attention."""
+
+    start: int
+    end: int
+    weight: float
+    words: list[Word]
+
+
+class Evidence(NamedTuple):
+    """What a word adds to a label's log-odds; a negative score speaks against the label."""
+
+    start: int
+    end: int
+    score: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation(Prediction):
+    """A prediction with its attention, and for each label every word's evidence, highest first.
+
+    Offsets count characters in `text`.
+    """
+
+    text: str
+    sentences: list[Sentence]
+    evidence: dict[str, list[Evidence]]
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = {name: value for name, value in super().to_dict().items() if name != "text"}
+        return fields | {
+            "sentences": [
+                {**sentence._asdict(), "words": [word._asdict() for word in sentence.words]}
+                for sentence in self.sentences
+            ],
+            "evidence": {label: [word._asdict() for word in words] for label, words in self.evidence.items()},
+        }

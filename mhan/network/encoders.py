@@ -1,0 +1,109 @@
+"""Encoders turn a segment's items into states: (items, input_size) and lengths (segments,) -> (items, output_size)."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from importlib.metadata import entry_points
+from json import loads
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from mhan.errors import MhanError, did_you_mean
+from mhan.network.segments import owners, positions, starts
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"tanh": torch.tanh, "relu": torch.relu}
+ENTRY_POINT = "mhan.encoders"
+
+
+class DenseEncoder(nn.Module):
+    """`h = f(W x + b)` (Pappas & Popescu-Belis 2017). It sees one item at a time."""
+
+    def __init__(self, input_size: int, hidden_size: int, activation: str = "tanh") -> None:
+        super().__init__()
+        self.linear = nn.Linear(input_size, hidden_size)
+        self.activation = ACTIVATIONS[activation]
+        self.output_size = hidden_size
+
+    def forward(self, states: Tensor, lengths: Tensor) -> Tensor:
+        return self.activation(self.linear(states))
+
+
+class IdentityEncoder(nn.Module):
+    """Passes its input on, for the papers' averaging baselines."""
+
+    def __init__(self, input_size: int, hidden_size: int) -> None:
+        super().__init__()
+        self.output_size = input_size
+
+    def forward(self, states: Tensor, lengths: Tensor) -> Tensor:
+        return states
+
+
+class GRUEncoder(nn.Module):
+    """A GRU over each segment. Items are reordered by time step, so nothing is ever padded."""
+
+    directions = 1
+
+    def __init__(self, input_size: int, hidden_size: int) -> None:
+        super().__init__()
+        self.gru = nn.GRU(input_size, hidden_size, bidirectional=self.directions == 2)
+        self.output_size = self.directions * hidden_size
+
+    def forward(self, states: Tensor, lengths: Tensor) -> Tensor:
+        owner = owners(lengths, len(states))
+        step = positions(lengths, owner)
+        batch_sizes = torch.bincount(step)
+        rank = lengths.argsort(descending=True, stable=True).argsort()
+        packed_at = starts(batch_sizes)[step] + rank[owner]
+        packed = PackedSequence(states.index_select(0, packed_at.argsort()), batch_sizes.cpu())
+        return self.gru(packed)[0].data.index_select(0, packed_at)
+
+
+class BiGRUEncoder(GRUEncoder):
+    """`h = [GRU forward; GRU backward]` (Yang et al. 2016)."""
+
+    directions = 2
+
+
+ENCODERS: dict[str, Callable[..., nn.Module]] = {
+    "dense": DenseEncoder,
+    "gru": GRUEncoder,
+    "bigru": BiGRUEncoder,
+    "identity": IdentityEncoder,
+}
+
+
+def build_encoder(choice: Mapping[str, Any], input_size: int, hidden_size: int, activation: str) -> nn.Module:
+    """`choice` holds the name of a built-in or installed encoder, and its options."""
+    name = choice["name"]
+    options = {key: _typed(value) for key, value in choice.items() if key != "name"}
+    if name in ENCODERS:
+        if options:
+            raise MhanError(f'the encoder "{name}" takes no options; remove {", ".join(options)}')
+        return ENCODERS[name](input_size, hidden_size, *[activation] * (name == "dense"))
+    installed = entry_points(group=ENTRY_POINT)
+    if name not in installed.names:
+        advice = did_you_mean(name, [*ENCODERS, *installed.names])
+        raise MhanError(
+            f'no encoder "{name}" is installed. Install the package that registers it, or {advice}'
+        )
+    try:
+        return installed[name].load()(input_size, hidden_size, **options)
+    except (TypeError, ValueError) as error:
+        raise MhanError(
+            f'the encoder "{name}" refused its options ({error}); correct them under model'
+        ) from None
+
+
+def _typed(value: Any) -> Any:
+    """YAML's scalars arrive as strings; an encoder expects numbers and booleans."""
+    if isinstance(value, list):
+        return [_typed(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return loads(value)
+    return value

@@ -1,0 +1,123 @@
+"""What `mhan info` says of a model, and its model card."""
+
+from typing import Any
+
+from mhan.storage.folder import FORMAT
+from mhan.storage.manifest import StoredModel
+
+_SCORES = (
+    "lang",
+    "label_set",
+    "setting",
+    "split",
+    "multi_label",
+    "documents",
+    "accuracy",
+    "micro_f1",
+    "macro_f1",
+)
+
+
+def describe(model: StoredModel) -> dict[str, Any]:
+    manifest = model.manifest
+
+    def size(part: str) -> int:
+        return sum(
+            array.size
+            for name, array in model.network.items()
+            if name.startswith(part) and array.dtype.kind == "f"
+        )
+
+    parameters = {part: size(f"{part}.") for part in ("encoders", "attention", "heads", "residuals")}
+    parameters["lexical"] = sum(
+        array.size for name, array in model.lexical.items() if name.endswith((".weights", ".values", ".bias"))
+    )
+    parameters["embeddings"] = sum(embedding.table.codes.size for embedding in model.embeddings)
+    return {
+        "preset": manifest.config["preset"],
+        "share": manifest.settings["share"],
+        "model": manifest.settings,
+        "languages": {
+            lang: {
+                "label_set": language.label_set,
+                "setting": manifest.setting(lang, language.label_set),
+                "documents": language.documents,
+                "embeddings": manifest.embeddings[language.embedding].source,
+                "coverage": language.coverage,
+            }
+            for lang, language in manifest.languages.items()
+        },
+        "label_sets": {
+            name: {"labels": label_set.labels, "multi_label": label_set.multi_label}
+            for name, label_set in manifest.label_sets.items()
+        },
+        "parameters": parameters,
+        "scores": [{key: result[key] for key in _SCORES} for result in model.metrics["results"]],
+        "versions": {"format": FORMAT, **manifest.versions},
+    }
+
+
+def model_card(model: StoredModel) -> str:
+    """Markdown with the front matter that Hugging Face reads."""
+    about = describe(model)
+    codes = [lang for lang in about["languages"] if lang.isascii() and lang.isalpha() and len(lang) <= 3]
+    languages = [
+        (lang, own["label_set"], own["setting"], f"{own['documents']:,}", own["embeddings"])
+        for lang, own in about["languages"].items()
+    ]
+    label_sets = [
+        (
+            name,
+            "several" if own["multi_label"] else "one",
+            ", ".join(own["labels"][:50]) + ", …" * (len(own["labels"]) > 50),
+        )
+        for name, own in about["label_sets"].items()
+    ]
+    scores = [
+        (
+            own["lang"],
+            own["split"],
+            f"{own['documents']:,}",
+            *(f"{100 * own[key]:.1f}" for key in _SCORES[-3:]),
+        )
+        for own in about["scores"]
+    ]
+    credit = (
+        "The `multilingual` vectors are the input embeddings of "
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2 (Apache-2.0).\n"
+    )
+    return f"""---
+library_name: mhan
+pipeline_tag: text-classification
+language: [{", ".join(f'"{code}"' for code in codes)}]
+---
+
+# A multilingual document classifier
+
+A Hierarchical Attention Network, trained with mhan {about["versions"]["mhan"]} and its `{about["preset"]}` preset.
+
+```python
+import mhan
+
+model = mhan.load("this-folder")
+model.predict(["The text of a document."])
+```
+
+{_table(("language", "label set", "setting", "training documents", "embeddings"), languages)}
+{_table(("label set", "labels a document", "labels"), label_sets)}
+## Scores
+
+Dev was used to choose the weights, the calibration and the thresholds, so its scores are optimistic.
+
+{_table(("language", "split", "documents", "accuracy", "micro-F1", "macro-F1"), scores)}
+## Limits
+
+The model repeats the habits and the mistakes of its training labels. Expect lower scores on other sources, later
+dates and languages that it was not trained on. Its weights can reveal words of the training documents.
+{credit * any(own["embeddings"] == "multilingual" for own in about["languages"].values())}"""
+
+
+def _table(header: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
+    lines = [header, ("---",) * len(header), *rows]
+    escapes = str.maketrans({"|": "\\|", "<": "&lt;", "\n": " "})
+    return "".join("| " + " | ".join(cell.translate(escapes) for cell in line) + " |\n" for line in lines)

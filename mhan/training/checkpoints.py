@@ -1,0 +1,91 @@
+"""Save where training stands, at intervals and when told to stop, and go on from there."""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import lightning
+import torch
+
+from mhan.errors import MhanError
+from mhan.files import replacing
+from mhan.training.module import TrainingModule
+
+logger = logging.getLogger(__name__)
+
+
+class Stopped(BaseException):
+    """Carries a signal past Lightning, which would turn KeyboardInterrupt into a plain exit."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+class Checkpoints(lightning.Callback):
+    """`identity` names each setting and each part of the data, with a value that changes when it does."""
+
+    def __init__(self, path: Path, identity: Mapping[str, str], seconds: float) -> None:
+        self._path, self._identity, self._seconds = path, dict(identity), seconds
+        self._saved_at = time.monotonic()
+        self._signal: int | None = None
+        self._handlers: dict[int, Any] = {}
+
+    def resume(self, module: TrainingModule) -> None:
+        if not self._path.exists():
+            logger.warning("there is no checkpoint at %s, so training starts from the beginning", self._path)
+            return
+        try:
+            saved = torch.load(self._path, map_location="cpu", weights_only=True)
+        except Exception:  # torch raises what its zip reader or its unpickler does.
+            raise MhanError(f"{self._path} is damaged; delete it, and train without --resume") from None
+        before, now = saved["identity"], self._identity
+        if changed := [key for key in before | now if before.get(key) != now.get(key)]:
+            raise MhanError(
+                f"cannot resume from {self._path}, because these have changed: {', '.join(changed[:8])}. "
+                "Restore them, or train without --resume"
+            )
+        module.restore(saved)
+        logger.info("Resuming after step %d of epoch %d", module.position.step, module.position.epoch + 1)
+
+    def on_train_start(self, trainer: lightning.Trainer, pl_module: Any) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self._handlers = {
+                number: signal.signal(number, self._note) for number in (signal.SIGINT, signal.SIGTERM)
+            }
+
+    def on_train_batch_end(self, trainer: lightning.Trainer, pl_module: Any, *args: Any) -> None:
+        # After an epoch's last step, wait for its dev scores.
+        if pl_module.position.step < pl_module.position.steps:
+            self._save_if_due(trainer, pl_module)
+
+    def on_train_epoch_end(self, trainer: lightning.Trainer, pl_module: Any) -> None:
+        self._save_if_due(
+            trainer, pl_module, always=pl_module.position.epoch == pl_module.settings.max_epochs
+        )
+
+    def restore_signals(self) -> None:
+        while self._handlers:
+            signal.signal(*self._handlers.popitem())
+
+    def _note(self, number: int, frame: Any) -> None:
+        """The step under way is finished first, unless the signal comes twice."""
+        if self._signal == number == signal.SIGINT:
+            raise Stopped(number)
+        self._signal = number
+
+    def _save_if_due(
+        self, trainer: lightning.Trainer, module: TrainingModule, *, always: bool = False
+    ) -> None:
+        if trainer.is_global_zero and (
+            always or self._signal or time.monotonic() - self._saved_at >= self._seconds
+        ):
+            with replacing(self._path) as partial, partial.open("wb") as file:
+                torch.save({"identity": self._identity, **module.progress()}, file)
+            self._saved_at = time.monotonic()
+        if self._signal:
+            logger.warning("stopped; the same command with --resume goes on from here")
+            raise Stopped(self._signal)

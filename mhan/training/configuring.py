@@ -1,0 +1,71 @@
+"""The config of a run, from what the user gave and from the model that it extends."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mhan.config.loading import is_config_file, load_config
+from mhan.config.schema import Config, LanguageSettings
+from mhan.corpus.split_names import split_of_file
+from mhan.errors import MhanError, did_you_mean
+from mhan.storage.manifest import StoredModel
+from mhan.text.languages import UNDETERMINED, normalise_language
+
+UPDATES = ("new", "heads", "all")
+
+logger = logging.getLogger(__name__)
+
+
+def config_source(paths: Sequence[str], lang: str | None = None) -> str | dict[str, Any]:
+    """A config's path, or a config for bare files. Beside a training file, one named dev or test is held out."""
+    if configs := [path for path in paths if is_config_file(path)]:
+        if len(paths) > 1:
+            raise MhanError(f"{configs[0]} is a config; give it alone, and name the other files in it")
+        return configs[0]
+    splits = {path: split_of_file(path) for path in paths}
+    if "train" not in splits.values():
+        splits = dict.fromkeys(paths, "train")
+    files: dict[str, Any] = {}
+    for path, split in splits.items():
+        files.setdefault(split, []).append(path)
+        if split != "train":
+            logger.info("%s: taken for the %s split, by its name", path, split)
+    return {"languages": {lang: files}} if lang else files
+
+
+def configure(
+    source: str | Path | Mapping[str, Any],
+    overrides: Mapping[str, Any] | None = None,
+    base: StoredModel | None = None,
+    update: str = "new",
+) -> Config:
+    """An extension starts from the settings of `base`, and keeps its `model` section."""
+    if base is None:
+        return _normalise_codes(load_config(source, overrides))
+    if update not in UPDATES:
+        raise MhanError(f'update is "{update}"; {did_you_mean(update, UPDATES)}')
+    old = base.manifest.config
+    hardware = ("accelerator", "devices", "num_nodes", "precision", "logger")
+    inherited = {key: old[key] for key in ("preset", "model")}
+    inherited["training"] = {key: value for key, value in old["training"].items() if key not in hardware}
+    # Another language's vector file is of no use to a new one.
+    if old["embeddings"]["source"] in ("learned", "fasttext") and not old["embeddings"]["align"]:
+        inherited["embeddings"] = old["embeddings"]["source"]
+    config = _normalise_codes(load_config(source, overrides, inherited))
+    if changed := [
+        key for key, value in config.model.model_dump(mode="json").items() if old["model"][key] != value
+    ]:
+        raise MhanError(f"model.{changed[0]}: a trained model's layers cannot change; remove the key")
+    return config
+
+
+def _normalise_codes(config: Config) -> Config:
+    """The config with its languages under the codes that documents get."""
+    languages: dict[str, LanguageSettings] = {}
+    for written, settings in config.languages.items():
+        code = normalise_language(written) or UNDETERMINED
+        if code in languages:
+            raise MhanError(f'languages.{written}: "{code}" stands twice; list its files under one key')
+        languages[code] = settings
+    return config.model_copy(update={"languages": languages})

@@ -1,0 +1,132 @@
+"""What follows the network: the lexical terms, calibration on dev, and the scores."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mhan.arrays import under
+from mhan.corpus.document import Document
+from mhan.errors import MhanError
+from mhan.evaluation.fitting import DevScores, fit_calibrations
+from mhan.evaluation.metrics import summarise
+from mhan.evaluation.outcomes import collect, indicator, warn_of_unseen
+from mhan.inference.calibration import Calibration
+from mhan.inference.predictor import Predictor
+from mhan.inference.routes import Route
+from mhan.inference.scorer import Scorer, lexical_term
+from mhan.storage.manifest import StoredModel
+from mhan.training.gathering import Corpus
+from mhan.training.lexical_fitting import fit_lexical, with_labels
+
+# Two weights and a few thresholds need no more dev documents than this.
+_CALIBRATION_DOCUMENTS = 5000
+
+logger = logging.getLogger(__name__)
+
+
+def add_lexical_terms(model: StoredModel, corpus: Corpus) -> StoredModel:
+    """A term that the model has already is the prior of the new one, and gains any new labels."""
+    manifest = model.manifest
+    for lang, language in manifest.languages.items():
+        route, label_set = Route(lang, language.label_set), manifest.label_sets[language.label_set]
+        data = corpus.languages.get(lang)
+        term = lexical_term(model, route) if language.trained or language.adapted else None
+        term = term and with_labels(term, len(label_set.labels))
+        if data and data.train and manifest.settings["lexical"]:
+            logger.info("Fitting the lexical term of %s", lang)
+            truth = indicator(data.train.labels, label_set.labels)
+            # Counts from before this run mean that an old term is this language's own, not an adaptation.
+            prior = term if language.documents > len(data.train) else None
+            term = fit_lexical(
+                lang, data.train, truth, label_set.labels, prior, manifest.config["training"]["seed"]
+            )
+        if term:
+            model = model.with_arrays("lexical", manifest.prefix(*route), term.arrays)
+    return model
+
+
+def calibrate(model: StoredModel, corpus: Corpus, update: str) -> StoredModel:
+    """Each trained language under its own labels, and each label set for the languages that it has not seen."""
+    manifest = model.manifest
+    dev = {
+        Route(lang, manifest.languages[lang].label_set): data.dev[:_CALIBRATION_DOCUMENTS]
+        for lang, data in corpus.languages.items()
+        if data.train
+    }
+    scorer, plain = Scorer(model), Scorer(_without_own_parts(model))
+    scores = {
+        manifest.prefix(*route): _dev_scores(model, scorer, [(route, own)]) for route, own in dev.items()
+    }
+    for name in dict.fromkeys(route.label_set for route in dev):
+        prefix = f"label_set.{manifest.label_sets[name].number}"
+        if update != "new" or not under(prefix, model.decisions):
+            scores[prefix] = _dev_scores(
+                model, plain, [pair for pair in dev.items() if pair[0].label_set == name]
+            )
+
+    fitted = dict(zip(scores, fit_calibrations(list(scores.values())), strict=True))
+    for lang, language in manifest.languages.items():
+        label_set = manifest.label_sets[language.label_set]
+        for prefix in (manifest.prefix(lang, language.label_set), f"label_set.{label_set.number}"):
+            old = under(prefix, model.decisions)
+            calibration = fitted.get(prefix) or _widened(Calibration(**old), len(label_set.labels))
+            if old and prefix in fitted:
+                # Dev says nothing of the labels that it lacks.
+                absent = np.flatnonzero(~scores[prefix].truth.any(axis=0)[: len(old["thresholds"])])
+                calibration.thresholds[absent] = old["thresholds"][absent]
+            model = model.with_arrays("decisions", prefix, vars(calibration))
+    return model
+
+
+def score_splits(model: StoredModel, corpus: Corpus) -> list[dict[str, Any]]:
+    """The results on dev and test, for each language that has them and that the model can read."""
+    predictor, results = Predictor(model), []
+    for lang, data in corpus.languages.items():
+        language = model.manifest.languages.get(lang)
+        for split, documents in (("dev", data.dev), ("test", data.test)):
+            if not documents or language is None:
+                continue
+            try:
+                outcomes = collect(predictor, documents, language.label_set, relabelled=True)
+            except MhanError as error:
+                logger.warning("%s %s: %s", lang, split, error)
+                continue
+            for outcome in outcomes:
+                warn_of_unseen(outcome)
+                results.append({**summarise(outcome, None), "split": split})
+    return results
+
+
+def _without_own_parts(model: StoredModel) -> StoredModel:
+    network = {name: array for name, array in model.network.items() if not name.endswith(".tokens")}
+    languages = {
+        lang: replace(language, residuals=None) for lang, language in model.manifest.languages.items()
+    }
+    return replace(model, manifest=replace(model.manifest, languages=languages), network=network, lexical={})
+
+
+def _dev_scores(
+    model: StoredModel, scorer: Scorer, parts: Iterable[tuple[Route, Sequence[Document]]]
+) -> DevScores:
+    network, lexical, truth = [], [], []
+    for route, documents in parts:
+        label_set = model.manifest.label_sets[route.label_set]
+        documents = list(documents)
+        logits = scorer(route, documents)
+        network.append(logits.network[logits.readable])
+        lexical += [] if logits.lexical is None else [logits.lexical[logits.readable]]
+        truth.append(
+            indicator([document.labels for document in documents], label_set.labels)[logits.readable]
+        )
+    margins = np.concatenate(lexical) if lexical else None
+    return DevScores(np.concatenate(network), margins, np.concatenate(truth), label_set.multi_label)
+
+
+def _widened(calibration: Calibration, labels: int) -> Calibration:
+    def widen(values: Any) -> Any:
+        return np.pad(values, (0, labels - len(values)), "median")
+
+    return Calibration(calibration.mix, widen(calibration.bias), widen(calibration.thresholds))

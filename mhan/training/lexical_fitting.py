@@ -1,0 +1,129 @@
+"""Fit a language's lexical term, apart from the network."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+from scipy.sparse import csc_array, csr_array, diags_array, hstack
+
+from mhan.arrays import Arrays
+from mhan.corpus.document import Document
+from mhan.inference.lexical import LexicalTerm
+from mhan.ragged import Flags, Floats, Ints
+from mhan.text.ngrams import Codes
+from mhan.training.lexical_features import choose_features, count
+from mhan.training.svm import MAX_GRAM, fit_duals, linear_kernel
+
+COST = 3.0
+# Before any example is seen, a label's weights are this many times the features of its own name.
+NAME_WEIGHT = 2.0
+_MAX_DOCUMENTS = 30_000
+_KEPT_OF_EACH_LABEL = 20
+_DENSE_LABELS = 16
+_WEIGHTS_PER_LABEL = 10_000
+_LABELS_AT_ONCE = 128
+
+
+def fit_lexical(
+    lang: str,
+    documents: Sequence[Document],
+    truth: Flags,
+    labels: list[str],
+    prior: LexicalTerm | None,
+    seed: int,
+) -> LexicalTerm:
+    """truth (documents, labels). With a `prior`, only the change from it is fitted, and a label that no
+    document has keeps its weights."""
+    chosen = _sample(truth, _MAX_DOCUMENTS if len(labels) <= _DENSE_LABELS else MAX_GRAM, seed)
+    truth = truth[chosen]
+    names = [Document(re.sub(r"[-_/]", " ", label)) for label in labels]
+    counts, scales = choose_features(
+        count(lang, chain(map(documents.__getitem__, chosen), names)), truth, prior
+    )
+    terms, features = counts.scaled(scales)
+    terms, named = terms[: len(truth)], terms[len(truth) :]
+
+    start = NAME_WEIGHT * (named @ features).T.tocsc()
+    bias = np.zeros(len(labels), np.float32)
+    moves = np.ones(len(labels), bool)
+    if prior is not None:
+        old = _prior_weights(prior, counts.buckets)
+        start = (old + start @ diags_array((old.count_nonzero(axis=0) == 0).astype(np.float32))).tocsc()
+        bias, moves = prior.bias.copy(), truth.any(axis=0)
+
+    kernel = linear_kernel(terms, features, len(labels))
+    mean = features.T @ terms.mean(axis=0)
+    blocks = []
+    for first in range(0, len(labels), _LABELS_AT_ONCE):
+        block = slice(first, first + _LABELS_AT_ONCE)
+        offsets = (terms @ (features @ start[:, block])).toarray() + bias[block]
+        duals = fit_duals(kernel, 2 * truth[:, block].astype(np.float32) - 1, offsets, COST) * moves[block]
+        weights = features.T @ (terms.T @ duals) + start[:, block].toarray()
+        bias[block] += duals.sum(axis=0)
+        if len(labels) > _DENSE_LABELS:
+            pruned = _prune(weights, mean * scales)
+            # What the dropped weights gave the average document moves into the bias.
+            bias[block] += mean @ weights - mean @ pruned
+            weights = pruned
+        blocks.append(csc_array(weights))
+    matrix = diags_array(scales) @ hstack(blocks, format="csr")
+    return LexicalTerm(
+        {"buckets": counts.buckets, "scales": scales.astype(np.float16), "bias": bias, **_pack(matrix)}
+    )
+
+
+def with_labels(term: LexicalTerm, labels: int) -> LexicalTerm:
+    """The term for a label set that has grown; it speaks against each new label as an SVM does, with -1."""
+    if labels == len(term.bias):
+        return term
+    matrix = csr_array(term.matrix, copy=True)
+    matrix.resize((len(term.scales), labels))
+    bias = np.pad(term.bias, (0, labels - len(term.bias)), constant_values=-1)
+    return LexicalTerm(
+        {"buckets": term.arrays["buckets"], "scales": term.arrays["scales"], "bias": bias, **_pack(matrix)}
+    )
+
+
+def _sample(truth: Flags, most: int, seed: int) -> Ints:
+    """At random, but with some documents of every label."""
+    if len(truth) <= most:
+        return np.arange(len(truth))
+    order = np.random.default_rng(seed).permutation(len(truth))
+    seen: Counter[int] = Counter()
+    ranks = []
+    for index in order:
+        own = np.flatnonzero(truth[index]).tolist()
+        ranks.append(min([_KEPT_OF_EACH_LABEL, *(seen[label] for label in own)]))
+        seen.update(own)
+    return np.sort(order[np.argsort(ranks, kind="stable")[:most]])
+
+
+def _prior_weights(prior: LexicalTerm, buckets: Codes) -> csc_array:
+    """The prior's weights without their scales, as (features, labels) over `buckets`."""
+    old = (diags_array(1 / prior.scales) @ csr_array(prior.matrix)).tocoo()
+    rows = np.searchsorted(buckets, prior.arrays["buckets"])[old.row]
+    return csc_array((old.data, (rows, old.col)), shape=(len(buckets), len(prior.bias)))
+
+
+def _prune(weights: Floats, energy: Floats) -> csc_array:
+    """Keep each label's weights that move margins most: weights (features, labels), energy (features,)."""
+    if len(weights) <= _WEIGHTS_PER_LABEL:
+        return csc_array(weights)
+    importance = np.ascontiguousarray(np.abs(weights.T)) * np.sqrt(energy)
+    rows = np.sort(np.argpartition(importance, -_WEIGHTS_PER_LABEL, axis=1)[:, -_WEIGHTS_PER_LABEL:], axis=1)
+    values = np.take_along_axis(weights.T, rows, axis=1)
+    return csc_array(
+        (values.ravel(), rows.ravel(), np.arange(len(rows) + 1) * _WEIGHTS_PER_LABEL), shape=weights.shape
+    )
+
+
+def _pack(matrix: csr_array) -> Arrays:
+    if matrix.shape[1] <= _DENSE_LABELS:
+        return {"weights": matrix.toarray().astype(np.float16)}
+    return {
+        "row_starts": matrix.indptr.astype(np.int32),
+        "columns": matrix.indices.astype(np.uint16 if matrix.shape[1] < 2**16 else np.int32),
+        "values": matrix.data.astype(np.float16),
+    }

@@ -1,0 +1,205 @@
+"""Train the network of a manifest, from scratch or from a trained model's weights."""
+
+import json
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import xxhash
+
+from mhan.arrays import Arrays
+from mhan.config.schema import TrainingSettings
+from mhan.corpus.spool import Documents
+from mhan.embeddings.embedding import Embedding, Table
+from mhan.embeddings.subwords import SubwordEmbedding
+from mhan.errors import MhanError
+from mhan.network.batch import BatchMaker
+from mhan.network.han import MHAN
+from mhan.ragged import Ints
+from mhan.storage.manifest import Manifest, StoredModel
+from mhan.training import transplant
+from mhan.training.checkpoints import Checkpoints
+from mhan.training.data_module import DataModule
+from mhan.training.examples import Examples
+from mhan.training.gathering import Corpus
+from mhan.training.module import TrainingModule
+from mhan.training.token_cache import embedding_digest, tokenise
+from mhan.training.trainer import fit
+
+# Residuals are for the commonest tokens that a language uses at least this often.
+_RESIDUAL_COUNT, _RESIDUAL_TOKENS = 4, 30_000
+# When all old weights may move they take smaller steps, so that they forget less.
+_ALL_RATE = 0.3
+# These may differ when a run is resumed.
+_FREE_SETTINGS = ("accelerator", "devices", "num_nodes", "logger", "checkpoint_seconds")
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Where a run may write. Without a `checkpoint` it cannot be resumed."""
+
+    scratch: Path
+    logs: Path
+    checkpoint: Path | None
+    resume: bool
+
+
+def fit_network(
+    manifest: Manifest,
+    embeddings: list[Embedding],
+    corpus: Corpus,
+    workspace: Workspace,
+    base: StoredModel | None,
+    update: str,
+) -> StoredModel:
+    """A model with its network and training curves, and no lexical term or calibration yet."""
+    settings = TrainingSettings(**manifest.config["training"])
+    if base and update == "all":
+        settings = settings.model_copy(update={"learning_rate": _ALL_RATE * settings.learning_rate})
+    known = len(base.embeddings) if base else 0
+    used = {manifest.languages[lang].embedding for lang, data in corpus.languages.items() if data.train}
+    learnt = [
+        n
+        for n in sorted(used)
+        if manifest.embeddings[n].source == "learned" and (n >= known or update == "all")
+    ]
+    digests = {number: embedding_digest(embeddings[number]) for number in used}
+    residual_tokens = transplant.residual_tokens(base)
+
+    def examples(documents: Documents, split: str) -> Examples:
+        lang, language = documents.lang, manifest.languages[documents.lang]
+        embedding, label_set = embeddings[language.embedding], manifest.label_sets[language.label_set]
+        tokenised, cut = tokenise(
+            documents, embedding, digests[language.embedding], manifest.settings, workspace.scratch
+        )
+        if cut and split == "train":
+            logger.warning(
+                "%s: max_sentences or max_tokens cuts %d of %d documents short", lang, cut, len(documents)
+            )
+        if language.residuals is not None and language.residuals not in residual_tokens:
+            residual_tokens[language.residuals] = _common_tokens(tokenised.ids, len(embedding.table))
+        vectors = None if language.embedding in learnt else embedding.vectors
+        own_tokens = None if language.residuals is None else residual_tokens[language.residuals]
+        maker = BatchMaker(lang, language.label_set, vectors, own_tokens)
+        return _checked(
+            Examples(tokenised, documents.labels, label_set.labels, label_set.multi_label, maker), split
+        )
+
+    train = {lang: examples(data.train, "train") for lang, data in corpus.languages.items() if data.train}
+    dev = {lang: examples(corpus.languages[lang].dev, "dev") for lang in train}
+
+    torch.manual_seed(settings.seed)
+    tables = {number: torch.from_numpy(embeddings[number].table[:]) for number in learnt}
+    network = MHAN(manifest, {number: len(tokens) for number, tokens in residual_tokens.items()}, tables)
+    _start_at_priors(network)
+    taught = transplant.transplant(network, base, train, update) if base else {}
+    weights = {lang: corpus.languages[lang].settings.weight for lang in train}
+    module = TrainingModule(network, settings, weights, dev, taught)
+    if any(parameter.requires_grad for parameter in network.parameters()):
+        _run(module, train, dev, workspace, _identity(manifest, corpus, digests, base, update))
+
+    embeddings = list(embeddings)
+    for number in learnt:
+        old = embeddings[number]
+        assert isinstance(old, SubwordEmbedding)
+        embeddings[number] = SubwordEmbedding(
+            old.pieces, Table.quantise(network.tables[str(number)].numpy(force=True))
+        )
+    metrics = {"history": module.history, "best_epoch": module.best.get("epoch")}
+    model = StoredModel(manifest, embeddings, _arrays(network, residual_tokens), metrics=metrics)
+    return replace(model, lexical=base.lexical, decisions=base.decisions) if base else model
+
+
+def _run(
+    module: TrainingModule,
+    train: Mapping[str, Examples],
+    dev: Mapping[str, Examples],
+    workspace: Workspace,
+    identity: Mapping[str, str],
+) -> None:
+    settings, checkpoints = module.settings, None
+    if workspace.checkpoint:
+        checkpoints = Checkpoints(workspace.checkpoint, identity, settings.checkpoint_seconds)
+        if workspace.resume:
+            checkpoints.resume(module)
+    fit(module, DataModule(train, dev, settings, module.position), checkpoints, workspace.logs)
+    module.network.load_state_dict(module.best["weights"], strict=False)
+
+
+def _checked(examples: Examples, split: str) -> Examples:
+    lang, unusable = examples.make_batch.lang, len(examples.labels) - len(examples.usable)
+    if split == "train" and not len(examples.usable):
+        raise MhanError(
+            f"languages.{lang}.embeddings: they know no word of its documents; are they for this language?"
+        )
+    if unusable:
+        logger.warning(
+            "%s %s: %d skipped, since the embeddings know none of their words", lang, split, unusable
+        )
+    return examples
+
+
+def _common_tokens(ids: Ints, vocabulary: int) -> Ints:
+    block = 2**22
+    counts = sum(
+        np.bincount(ids[start : start + block], minlength=vocabulary)
+        for start in range(0, len(ids) + 1, block)
+    )
+    commonest = np.argsort(-counts, kind="stable")[:_RESIDUAL_TOKENS]
+    return np.sort(commonest[counts[commonest] >= _RESIDUAL_COUNT]).astype(np.int32)  # type: ignore[index]
+
+
+@torch.no_grad()
+def _start_at_priors(network: MHAN) -> None:
+    manifest = network.manifest
+    for name, label_set in manifest.label_sets.items():
+        documents = sum(
+            language.documents for language in manifest.languages.values() if language.label_set == name
+        )
+        shares = (torch.tensor(label_set.counts) + 0.5) / (documents + 1)
+        priors = shares.logit() if label_set.multi_label else shares.log()
+        network.heads[str(label_set.number)].bias.copy_(priors)
+
+
+def _arrays(network: MHAN, residual_tokens: Mapping[int, Ints]) -> Arrays:
+    """Residuals are rounded here, before anything is calibrated on them."""
+    arrays: Arrays = {f"residuals.{number}.tokens": tokens for number, tokens in residual_tokens.items()}
+    for name, tensor in network.state_dict().items():
+        if not name.startswith("tables."):
+            is_residual = name.startswith("residuals.") and name.endswith(".rows")
+            arrays[name] = (tensor.half() if is_residual else tensor).numpy(force=True).copy()
+    return arrays
+
+
+def _identity(
+    manifest: Manifest, corpus: Corpus, digests: Mapping[int, str], base: StoredModel | None, update: str
+) -> dict[str, str]:
+    identity = {
+        f"the vectors of {manifest.embeddings[number].source}": digest for number, digest in digests.items()
+    }
+    for section in ("model", "training"):
+        settings: Mapping[str, Any] = manifest.config[section]
+        identity |= {
+            f"{section}.{key}": json.dumps(value)
+            for key, value in settings.items()
+            if key not in _FREE_SETTINGS
+        }
+    for lang, data in corpus.languages.items():
+        identity[f"the label set or weight of {lang}"] = repr(
+            (data.settings.label_set, data.settings.multi_label, data.settings.weight)
+        )
+        for split, documents in (("training", data.train), ("dev", data.dev)):
+            labels = xxhash.xxh3_128_hexdigest(repr(documents.labels).encode())
+            identity[f"the {split} documents of {lang}"] = documents.digest() + labels
+    if base:
+        weights = xxhash.xxh3_128_hexdigest(
+            b"".join(array.tobytes() for _, array in sorted(base.network.items()))
+        )
+        identity |= {"--update": update, "the model that is extended": weights}
+    return identity

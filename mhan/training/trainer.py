@@ -1,0 +1,127 @@
+"""Hand the module to Lightning, on the hardware that the config names."""
+
+import importlib.util
+import logging
+import signal
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import lightning
+import torch
+from lightning.pytorch import loggers
+from lightning.pytorch.plugins.environments import SLURMEnvironment
+from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from mhan.config.schema import TrainingSettings
+from mhan.errors import MhanError
+from mhan.training.checkpoints import Checkpoints, Stopped
+from mhan.training.cluster import launched
+from mhan.training.data_module import DataModule
+from mhan.training.module import TrainingModule
+from mhan.training.progress import ProgressBar
+
+_LOGGERS: dict[str, Any] = {
+    "csv": lambda folder: loggers.CSVLogger(folder, name="csv"),
+    "tensorboard": lambda folder: loggers.TensorBoardLogger(folder, name="tensorboard"),
+    "mlflow": lambda folder: loggers.MLFlowLogger(
+        "mhan", run_name=folder.stem, save_dir=str(folder / "mlflow")
+    ),
+    "wandb": lambda folder: loggers.WandbLogger(folder.stem, save_dir=folder, project="mhan"),
+}
+
+
+def fit(module: TrainingModule, data: DataModule, checkpoints: Checkpoints | None, logs: Path) -> None:
+    """Run the epochs that are left. Of several processes, only the first returns; the others exit."""
+    bar = ProgressBar()
+    with _quietly():
+        trainer = _trainer(module, [bar, *filter(None, [checkpoints])], logs)
+        try:
+            trainer.fit(module, datamodule=data)
+        except Stopped as stopped:
+            if stopped.number == signal.SIGINT:
+                raise KeyboardInterrupt from None
+            raise SystemExit(128 + stopped.number) from None
+        finally:
+            bar.close()
+            if checkpoints:
+                checkpoints.restore_signals()
+    if trainer.world_size > 1:
+        first = trainer.is_global_zero
+        torch.distributed.destroy_process_group()
+        if not first:
+            raise SystemExit(0)
+
+
+def _trainer(module: TrainingModule, callbacks: list[lightning.Callback], logs: Path) -> lightning.Trainer:
+    settings = module.settings
+    on_cuda = settings.accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available()
+    processes, nodes = launched() or (None, 1)
+    devices = (
+        (processes or (torch.cuda.device_count() if on_cuda else 1))
+        if settings.devices == "auto"
+        else settings.devices
+    )
+    nodes = settings.num_nodes or nodes
+    several = nodes > 1 or (len(devices) > 1 if isinstance(devices, list) else devices != 1)
+    fast_bfloat16 = on_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+    precision: Any = (
+        settings.precision if settings.precision != "auto" else "bf16-mixed" if fast_bfloat16 else "32-true"
+    )
+    if precision not in ("32", "32-true", "16", "16-mixed", "bf16", "bf16-mixed"):
+        raise MhanError(
+            f'training.precision: "{precision}" will not do; choose 32-true, bf16-mixed or 16-mixed'
+        )
+    try:
+        return lightning.Trainer(
+            # Apple's GPUs lack operations that the ragged batches need.
+            accelerator=("cuda" if on_cuda else "cpu")
+            if settings.accelerator == "auto"
+            else settings.accelerator,
+            devices=devices,
+            num_nodes=nodes,
+            precision=precision,
+            # A step leaves the layers of absent languages without a gradient.
+            strategy=DDPStrategy(find_unused_parameters=True) if several else "auto",
+            plugins=[SLURMEnvironment(auto_requeue=False)] if SLURMEnvironment.detect() else None,
+            use_distributed_sampler=False,
+            deterministic="warn" if on_cuda else None,
+            max_epochs=settings.max_epochs - module.position.epoch,
+            reload_dataloaders_every_n_epochs=1,
+            gradient_clip_val=1.0 if settings.optimizer == "sgd" else None,
+            num_sanity_val_steps=0,
+            logger=_loggers(settings, logs) or False,
+            callbacks=callbacks,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        raise MhanError(f"training.accelerator, devices or num_nodes: {error}") from None
+
+
+def _loggers(settings: TrainingSettings, folder: Path) -> list[loggers.Logger]:
+    for name in settings.logger:
+        if importlib.util.find_spec(name) is None:
+            raise MhanError(f"training.logger: {name} is not installed; run `pip install {name}`")
+        folder.mkdir(parents=True, exist_ok=True)
+    return [_LOGGERS[name](folder) for name in settings.logger]
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Lightning's tips and hardware notes are for those who write the loop."""
+    noisy = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
+    levels = [each.level for each in noisy]
+    for each in noisy:
+        each.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="lightning")
+            yield
+    finally:
+        for each, level in zip(noisy, levels, strict=True):
+            each.setLevel(level)
