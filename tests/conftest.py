@@ -1,0 +1,66 @@
+import io
+import logging
+import os
+import sys
+from typing import NamedTuple
+
+import pytest
+
+# The tensors here are tiny, and tests start processes of their own.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+from helpers import SAMPLE, quick
+
+import mhan
+from mhan.cli.main import main
+
+
+class Run(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MHAN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory, own_cache):
+    folder = tmp_path_factory.mktemp("trained") / "model"
+    quick(SAMPLE / "config.yaml", training__max_epochs=4).save(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(model_folder):
+    return mhan.load(model_folder)
+
+
+@pytest.fixture
+def run_cli(capsys, monkeypatch):
+    def run(*args, stdin=""):
+        data = stdin if isinstance(stdin, bytes) else stdin.encode()
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(data)), encoding="utf-8"))
+        capsys.readouterr()
+        try:
+            code = main([str(arg) for arg in args])
+        except SystemExit as stop:
+            code = stop.code
+        return Run(code, *capsys.readouterr())
+
+    yield run
+    logging.getLogger("mhan").handlers.clear()
+    logging.getLogger("mhan").setLevel(logging.NOTSET)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")

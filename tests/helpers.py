@@ -1,0 +1,47 @@
+"""What tests in several folders use."""
+
+import json
+from pathlib import Path
+
+import mhan
+
+ROOT = Path(__file__).parent.parent
+SAMPLE = Path(mhan.__file__).parent / "sample"
+# Trains in about a second, and without a download.
+QUICK = {
+    "embeddings": {"source": "learned", "width": 24, "size": 1500},
+    "model.hidden_size": 20,
+    "model.attention_size": 6,
+    "training.max_epochs": 2,
+    "training.min_epoch_steps": 10,
+    "training.learning_rate": 0.02,
+    "training.accelerator": "cpu",
+}
+QUICK_FLAGS = [part for key, value in QUICK.items() for part in ("--set", f"{key}={json.dumps(value)}")]
+
+
+def sample(lang, split="train"):
+    lines = (SAMPLE / f"{lang}.{split}.jsonl").read_text(encoding="utf-8").splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def languages(*codes, **keys):
+    """A config's `languages` for some of the sample's."""
+    files = {code: {split: str(SAMPLE / f"{code}.{split}.jsonl") for split in ("train", "test")} for code in codes}
+    return {"languages": {code: {**files.get(code, {}), **keys.get(code, {})} for code in [*codes, *keys]}}
+
+
+def quick(source, **overrides):
+    """Train quickly; `model__share` stands for the key `model.share`."""
+    return mhan.train(source, QUICK | {key.replace("__", "."): value for key, value in overrides.items()})
+
+
+def all_scores(model, documents, **options):
+    """Every label's probability for each document, in one order."""
+    predictions = model.predict(documents, top_k=10_000, **options)
+    return [[score for _, score in sorted(prediction.scores.items())] for prediction in predictions]
