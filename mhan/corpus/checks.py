@@ -108,7 +108,7 @@ class Checker:
             yield Finding(flaw, count > share * total, f"{documents(count)} {meaning}: {places}")
 
     def _wrong_languages(self) -> Iterator[Finding]:
-        samples = defaultdict(list)
+        samples: dict[str, list[tuple[str, str]]] = defaultdict(list)
         for (lang, _), group in self.groups.items():
             samples[lang] += [
                 (text, place)

@@ -23,7 +23,7 @@ _UNREADABLE = {
 _JSON_OBJECT = re.compile(r"""\{\s*(["'}]|$)""")
 _JSON_ARRAY = re.compile(r"""\[\s*(\{|"(?:[^"\\]|\\.)*+"\s*[,\]]|\]\s*$|$)""")
 _PAGE = re.compile(r"(<\?xml[^>]*>\s*|<!--.*?-->\s*)*+<(!doctype html|html|head|body)\b", re.I | re.S)
-_ANNIF_LINE = re.compile(r"[^\t]*\t\s*(<[^<>\s]+:[^<>\s]+>\s*)+")
+_ANNIF_LINE = re.compile(r"[^\t]*+\t\s*+(?:<[^<>\s:]++:[^<>\s]++>\s*+)++")
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x19]")
 
 
@@ -52,7 +52,7 @@ def is_workbook(source: Source, file: IO[bytes]) -> bool:
 def text_format(lines: Lines, options: ReadOptions) -> str:
     source = lines.source
     by_name = SUFFIXES.get(source.suffix)
-    filled = [line for line in lines.head[:200] if line.strip()]
+    filled = [line for line in lines.head if line.strip()]
     start = "".join(line[:10_000] for line in filled[:20]).lstrip()
     if not start:
         is_document = source.in_folder and by_name in (None, "text", "html")
@@ -75,7 +75,7 @@ def text_format(lines: Lines, options: ReadOptions) -> str:
         return "jsonl"
     if re.search(r"(^|\s)__label__\S", filled[0]) or (by_name != "csv" and start.count("\n__label__") > 1):
         return "fasttext"
-    if any(_ANNIF_LINE.fullmatch(line) for line in filled[:1]):
+    if _ANNIF_LINE.fullmatch(filled[0]):
         return "annif"
     if by_name in ("csv", "excel") or options.delimiter:
         return "csv"

@@ -9,7 +9,7 @@ from typing import Any
 from mhan.corpus.column_names import LONGEST_NAME
 from mhan.corpus.columns import header_score, list_names
 from mhan.corpus.document import Columns, Document, Layout, ReadOptions
-from mhan.corpus.limits import TABLE_COLUMNS
+from mhan.corpus.limits import DOCUMENT_CHARACTERS
 from mhan.corpus.rows import Row, documents_from_rows
 from mhan.corpus.values import as_text
 from mhan.errors import MhanError
@@ -28,7 +28,7 @@ def is_blank(cells: Sequence[Any]) -> bool:
 
 
 def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> tuple[int, int]:
-    """The index of the row that names most known columns, and how many it names, or (0, 0).
+    """The index of the row that names most known columns, or of the first full one, and how many it names.
 
     One known name is weak evidence, since a label may be "News": it counts only in the first full row.
     """
@@ -44,6 +44,10 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> tuple[in
                 best = (index, score)  # the name above was a title
         if score > best[1]:
             best = (index, score)
+    if not best[1]:
+        first_full = next((index for index, count in enumerate(filled) if count > 1), 0)
+        if first_full <= 3 and sum(count > 1 for count in filled) > max(0.8 * len(rows[first_full:]), 1):
+            return first_full, 0
     return best
 
 
@@ -70,17 +74,20 @@ def documents_from_grid(
 ) -> Iterator[Document]:
     """`grid` has no blank rows. The header is looked for in its first `ahead`."""
     grid = iter(grid)
-    head = list(islice(grid, ahead))
+    head, size = [], 0
+    for row in islice(grid, ahead):
+        head.append(row)
+        size += sum(len(cell) for cell in row[1] if isinstance(cell, str))
+        if size > DOCUMENT_CHARACTERS:
+            break
     if not head:
         return
     texts = [[as_text(cell) for cell in cells] for _, cells in head]
-    if max(map(len, texts)) > TABLE_COLUMNS:
-        raise MhanError(f"{layout.path}: has more than the limit of {TABLE_COLUMNS:,} columns")
     index, score = find_header(texts, options)
     numbered = bool(options.columns.text) and all(name.isdecimal() for name in options.columns.text)
-    if (not score or (score == 1 and numbered)) and (numbered or any(map(reads_as_prose, texts[0]))):
-        names = unique_names([""] * len(texts[0]))
-        options = _without_header(texts, options, layout)
+    if (not score or (score == 1 and numbered)) and (numbered or any(map(reads_as_prose, texts[index]))):
+        names = unique_names([""] * len(texts[index]))
+        options = _without_header(texts[index:], options, layout)
     else:
         names = _header_names(texts[index])
         if index:

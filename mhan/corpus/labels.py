@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mhan.corpus.document import Layout
+from mhan.corpus.limits import LABEL_CHARACTERS, check_labels_length
 from mhan.corpus.values import ClassName, as_text
 from mhan.errors import MhanError
 
@@ -23,7 +24,6 @@ _NAMED_SEPARATORS = {"none": "", "tab": "\t", "\\t": "\t", "\\n": "\n", "newline
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _NAME_KEYS = ("name", "label", "title", "term", "uri")
 _REMEMBERED_CELLS = 10_000
-_LONGEST_LIST = 100_000
 _ADVICE = "--label-separator (`label_separator` in a config)"
 
 
@@ -48,7 +48,8 @@ class LabelSplitter:
     def decide(self, cells: Iterable[Any]) -> None:
         """Choose the separator from a sample of the file's cells."""
         self.decided = True
-        texts = {cell.strip() for cell in cells if isinstance(cell, str) and _written_list(cell) is None}
+        short = (cell for cell in cells if isinstance(cell, str) and len(cell) <= LABEL_CHARACTERS)
+        texts = {cell.strip() for cell in short if _written_list(cell) is None}
         counts = {mark: sum(mark in text for text in texts) for mark in _SEPARATORS}
         marks = [max(counts, key=counts.__getitem__)] if any(counts.values()) else []
         marks += [comma for comma in _COMMAS if _separates(comma, texts)]
@@ -74,6 +75,7 @@ class LabelSplitter:
         if hasattr(cell, "tolist"):
             cell = cell.tolist()
         if isinstance(cell, str):
+            check_labels_length(cell, place)
             written = _written_list(cell)
             if written is None:
                 return self._split_text(as_text(cell).strip(), place)
@@ -134,7 +136,7 @@ def _separates(comma: str, texts: set[str]) -> bool:
 def _written_list(cell: str) -> list[Any] | None:
     """The items of a list that JSON, Python or NumPy wrote into a cell."""
     text = cell.strip()
-    if text[:1] + text[-1:] not in ("[]", "()", "{}") or len(text) > _LONGEST_LIST:
+    if text[:1] + text[-1:] not in ("[]", "()", "{}") or len(text) > LABEL_CHARACTERS:
         return None
     try:
         if text.startswith("["):

@@ -4,7 +4,9 @@ from mhan.errors import MhanError
 
 DOCUMENT_CHARACTERS = 5_000_000
 LINE_BYTES = 32_000_000
+LABEL_CHARACTERS = 100_000
 JSON_DEPTH = 100
+JSON_BRACKETS = 1_000_000
 TABLE_COLUMNS = 16_384
 WORKBOOK_BYTES = 300_000_000
 WORKBOOK_CELLS = 10_000_000
@@ -13,6 +15,18 @@ EXCEL_ROWS = 1_048_576
 PARQUET_GROUP_BYTES = 1_000_000_000
 HTML_CHARACTERS = 5_000_000
 HTML_ELEMENTS = 50_000
+
+
+def check_labels_length(labels: str, place: str) -> None:
+    if len(labels) > LABEL_CHARACTERS:
+        raise MhanError(
+            f"{place}: the labels are longer than the limit of {LABEL_CHARACTERS:,} characters; "
+            "check which column holds them"
+        )
+
+
+def too_many_columns(place: str) -> MhanError:
+    return MhanError(f"{place}: has more than the limit of {TABLE_COLUMNS:,} columns; remove some")
 
 
 def document_too_long(place: str) -> MhanError:

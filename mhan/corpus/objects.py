@@ -57,8 +57,8 @@ def _items(items: Any) -> Iterable[Any]:
         return items.to_pylist()
     if isinstance(getattr(items, "features", None), Mapping):
         return _dataset_rows(items)
-    if names := getattr(getattr(items, "dtype", None), "names", None):
-        return (dict(zip(names, row.tolist(), strict=True)) for row in items)
+    if fields := getattr(getattr(items, "dtype", None), "names", None):
+        return (dict(zip(fields, row.tolist(), strict=True)) for row in items)
     if not isinstance(items, Iterable):
         raise MhanError(f"documents must be a list of texts or dicts, or a table, not {type(items).__name__}")
     return items
@@ -85,7 +85,7 @@ def _kind(item: Any) -> type:
         return Document
     if isinstance(item, Mapping):
         return Mapping
-    return tuple if isinstance(item, list | tuple) or getattr(item, "ndim", 0) else str
+    return tuple if isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0 else str
 
 
 def _text(item: Any, place: str) -> str:

@@ -10,7 +10,7 @@ from mhan.corpus.column_names import column_key, column_kind
 from mhan.corpus.columns import TEXT_ADVICE, list_names, missing_columns, resolve_columns
 from mhan.corpus.document import Columns, Document, Layout, ReadOptions
 from mhan.corpus.labels import LabelSplitter
-from mhan.corpus.limits import DOCUMENT_CHARACTERS, TABLE_COLUMNS, document_too_long
+from mhan.corpus.limits import DOCUMENT_CHARACTERS, TABLE_COLUMNS, document_too_long, too_many_columns
 from mhan.corpus.values import ClassName, as_text
 from mhan.errors import MhanError
 from mhan.text.clean import clean
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 Row = tuple[str, Mapping[str, Any], str | None]
 
 _SAMPLE_ROWS = 2000
-_SAMPLE_CHARACTERS = 20_000_000
+_SAMPLE_CHARACTERS = 10_000_000
 _SHAPES = 1000
 
 
@@ -100,7 +100,7 @@ class _Shapes:
         found = self._known.get(names)
         if found is None:
             if len(names) > TABLE_COLUMNS:
-                raise MhanError(f"{place}: has more than the limit of {TABLE_COLUMNS:,} columns")
+                raise too_many_columns(place)
             if len(self._known) >= _SHAPES:
                 self._known.clear()
             found = self._known[names] = self._resolve(values, place)
@@ -188,7 +188,7 @@ def _sample(rows: Iterator[Row]) -> list[Row]:
     sample, size = [], 0
     for row in rows:
         sample.append(row)
-        size += sum(len(value) for value in row[1].values() if isinstance(value, str | list | dict))
+        size += sum(len(str(value)) for value in row[1].values())
         if len(sample) >= _SAMPLE_ROWS or size > _SAMPLE_CHARACTERS:
             break
     return sample
@@ -210,4 +210,4 @@ def _field(values: Mapping[str, Any], name: str | None) -> str | None:
     if name is None:
         return None
     value = values[name]
-    return (clean(value) if type(value) is str else as_text(value)).strip() or None
+    return (value if type(value) is str and value.isprintable() else as_text(value)).strip() or None

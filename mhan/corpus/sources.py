@@ -51,7 +51,7 @@ class Source:
         with ExitStack() as stack:
             try:
                 stream = stack.enter_context(self.open_packed())
-            except (OSError, RuntimeError) as error:
+            except Exception as error:  # zipfile has many errors for a damaged or locked member
                 reason = getattr(error, "strerror", None) or error
                 raise MhanError(f"{self.name}: cannot be opened ({reason})") from None
             stream = io.BufferedReader(_Checked(stream, self.name), CHUNK_BYTES)

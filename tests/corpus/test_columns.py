@@ -49,7 +49,7 @@ def test_twin_columns_are_both_kept(read):
 
 def test_lists_the_columns_when_unsure(read):
     with pytest.raises(MhanError, match=r'news.csv: found no column of text.*"foo", "bar".*--text-column'):
-        read("foo,bar\n1,2\n")
+        read("Monthly report\nfoo,bar\n1,2\n", need_labels=False)
     with pytest.raises(MhanError, match=r'no column "Bdy".*"Body", "label"'):
         read("Body,label\n1,2\n", columns=Columns(text=("Bdy",)))
 

@@ -50,6 +50,13 @@ def test_json_nesting(read, name, form):
             read(nested(depth), name)
 
 
+def test_too_many_brackets_or_labels(read):
+    with pytest.raises(MhanError, match=r"a.jsonl:1: .*1,000,000 brackets"):
+        read('{"text": "a", "x": [' + "[]," * limits.JSON_BRACKETS + "1]}", "a.jsonl")
+    with pytest.raises(MhanError, match=r"news.csv:2: the labels are longer"):
+        read("text,label\na," + "b;" * limits.LABEL_CHARACTERS)
+
+
 def test_too_many_columns(read):
     with pytest.raises(MhanError, match="16,384 columns"):
         read("text,label" + ",x" * limits.TABLE_COLUMNS + "\na,b")

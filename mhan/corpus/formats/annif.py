@@ -1,13 +1,17 @@
 """Annif's short-text corpus: a text, a tab, and subject URIs in angle brackets."""
 
+import re
 from collections.abc import Iterator
 
 from mhan.corpus.document import Document, Layout, ReadOptions
 from mhan.corpus.labels import tidy_labels
+from mhan.corpus.limits import check_labels_length
 from mhan.corpus.lines import Lines
 from mhan.corpus.rows import simple_document
 from mhan.errors import MhanError
 from mhan.text.clean import clean
+
+_QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
 
 
 def read(lines: Lines, options: ReadOptions, layout: Layout) -> Iterator[Document]:
@@ -17,6 +21,9 @@ def read(lines: Lines, options: ReadOptions, layout: Layout) -> Iterator[Documen
             continue
         place = f"{layout.path}:{number}"
         text, _, subjects = line.rstrip("\r\n").partition("\t")
+        check_labels_length(subjects, place)
+        if _QUOTED.fullmatch(text) and '""' in text:  # saved again by a spreadsheet
+            text = text[1:-1].replace('""', '"')
         uris = clean(subjects).replace("><", "> <").split()
         if not all(":" in uri for uri in uris):
             raise MhanError(f"{place}: expected a text, one tab, and then subjects such as <http://…>")

@@ -9,7 +9,7 @@ from itertools import islice
 
 from mhan.corpus.document import Document, Layout, ReadOptions
 from mhan.corpus.header import SEARCHED_ROWS, Cells, documents_from_grid, find_header, is_blank
-from mhan.corpus.limits import LINE_BYTES
+from mhan.corpus.limits import LINE_BYTES, TABLE_COLUMNS, too_many_columns
 from mhan.corpus.lines import Lines
 from mhan.errors import MhanError
 
@@ -21,9 +21,10 @@ _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 # Stands in as the delimiter of a single column. Text has none.
 _NO_DELIMITER = "\uffff"
 
+csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES))
+
 
 def read(lines: Lines, options: ReadOptions, layout: Layout) -> Iterator[Document]:
-    csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES))
     declared = _DECLARATION.fullmatch(lines.head[0]) if lines.head else None
     skip = int(declared is not None)
     head = [line for line in lines.head[skip:] if line.strip()]
@@ -56,7 +57,7 @@ def has_header(lines: Lines, options: ReadOptions) -> bool:
     even = widths.count(widths[0])
     if even <= len(widths) / 2:
         return False
-    if delimiter == "\t" and not score and even == len(widths) > 2 and not lines.source.in_folder:
+    if delimiter == "\t" and not (score or index) and even == len(widths) > 2 and not lines.source.in_folder:
         return all(row[0] for row in rows) and (options.need_labels or not lines.source.live)
     is_spaced_as_prose = delimiter != "\t" and all(cell.startswith(" ") for cell in rows[index][1:])
     return score > 1 or (score == 1 and index == 0 and not is_spaced_as_prose)
@@ -90,8 +91,7 @@ def _detect(head: list[str], options: ReadOptions) -> str:
 
 
 def _rough_rows(head: list[str], delimiter: str) -> list[list[str]]:
-    """The first rows, read leniently and with long lines clipped; good enough to find a header."""
-    csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES))
+    """The first rows, read leniently and without very long lines; good enough to find a header."""
     short = (line for line in head[:200] if len(line) < 1 << 20)
     return list(islice(csv.reader(short, delimiter=delimiter), SEARCHED_ROWS))
 
@@ -114,6 +114,8 @@ class _Parser:
             number, line = numbered
             place = f"{self._name}:{number}"
             cells = self._quoted(line, place) if '"' in line else self._literal(line)
+            if len(cells) > TABLE_COLUMNS:
+                raise too_many_columns(place)
             # In a single column, "" is how an empty document is written. Ctrl-Z ends files from DOS.
             if (not is_blank(cells) and cells != ["\x1a"]) or (self._width == 1 and line.startswith('"')):
                 yield place, cells
@@ -122,7 +124,7 @@ class _Parser:
         return self._returned.popleft() if self._returned else next(self._lines, None)
 
     def _literal(self, line: str) -> list[str]:
-        cells = line.rstrip("\r\n").split(self._delimiter)
+        cells = line.rstrip("\r\n").split(self._delimiter, TABLE_COLUMNS)
         return [cell.lstrip(" ") for cell in cells] if self._spaced else cells
 
     def _quoted(self, line: str, place: str) -> list[str]:

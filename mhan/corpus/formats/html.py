@@ -11,6 +11,8 @@ from mhan.errors import MhanError, import_extra
 from mhan.text.clean import clean
 from mhan.text.languages import normalise_language
 
+_TITLES = ("//article//h1", "//meta[@property='og:title']/@content", "//h1", "//title")
+
 
 def read(lines: Lines, options: ReadOptions, layout: Layout) -> Iterator[Document]:
     trafilatura = import_extra("trafilatura", "html")
@@ -24,11 +26,7 @@ def read(lines: Lines, options: ReadOptions, layout: Layout) -> Iterator[Documen
     page = trafilatura.load_html(markup)
     title, text, lang = "", "", None
     if page is not None:
-        headings = (
-            page.xpath("string(//article//h1)"),
-            page.xpath("string(//meta[@property='og:title']/@content)"),
-        )
-        headings += page.xpath("string(//h1)"), page.xpath("string(//title)")
+        headings = (page.xpath(f"string({where})") for where in _TITLES)
         title = next((" ".join(heading.split()) for heading in headings if heading.strip()), "")
         lang = normalise_language(str(page.xpath("string(//html/@lang)")))
         text = trafilatura.extract(page, include_comments=False, fast=True) or ""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mhan.corpus.document import Document, Layout, ReadOptions
-from mhan.corpus.formats.json_lines import DECODER, as_row, bad_json, unwrapped
+from mhan.corpus.formats.json_lines import as_row, bad_json, decode, unwrapped
 from mhan.corpus.limits import LINE_BYTES
 from mhan.corpus.lines import Lines
 from mhan.corpus.rows import Row, documents_from_rows
@@ -66,7 +66,7 @@ class _Scanner:
         place = self.place()
         while True:
             try:
-                value, end = DECODER.raw_decode(self._window, self._at)
+                value, end = decode(self._window, self._at, place)
             except json.JSONDecodeError as error:
                 unfinished = error.msg.startswith("Unterminated") or error.pos >= len(self._window)
                 if unfinished and len(self._window) - self._at > LINE_BYTES:

@@ -1,20 +1,21 @@
 """JSON Lines: one object on each line."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from mhan.corpus.column_names import column_kind
 from mhan.corpus.columns import resolve_columns
 from mhan.corpus.document import Document, Layout, ReadOptions
-from mhan.corpus.limits import JSON_DEPTH, TABLE_COLUMNS
+from mhan.corpus.limits import JSON_BRACKETS, JSON_DEPTH, TABLE_COLUMNS
 from mhan.corpus.lines import Lines
 from mhan.corpus.rows import Row, documents_from_rows
 from mhan.errors import MhanError
 
 # Not strict, so that a raw tab in a string is read as what it plainly is.
-DECODER = json.JSONDecoder(strict=False)
+_DECODER = json.JSONDecoder(strict=False)
+_NESTED = frozenset([list, dict])
 
 
 def read(lines: Lines, options: ReadOptions, layout: Layout) -> Iterator[Document]:
@@ -29,7 +30,7 @@ def _rows(lines: Lines, options: ReadOptions) -> Iterator[Row]:
             continue
         place = f"{name}:{number}"
         try:
-            value, end = DECODER.raw_decode(line)
+            value, end = decode(line, 0, place)
             if end < len(line) and line[end:] != ",":
                 raise json.JSONDecodeError("Extra data", line, end)
         except (ValueError, RecursionError) as error:
@@ -40,21 +41,32 @@ def _rows(lines: Lines, options: ReadOptions) -> Iterator[Row]:
             yield as_row(value, place)
 
 
+def decode(text: str, start: int, place: str) -> tuple[Any, int]:
+    """The value at `start`, and where it ends. Empty lists take thirty times their length in memory."""
+    if (
+        len(text) - start > 2 * JSON_BRACKETS
+        and text.count("[", start) + text.count("{", start) > JSON_BRACKETS
+    ):
+        raise MhanError(
+            f"{place}: the record has more than the limit of {JSON_BRACKETS:,} brackets; split it"
+        )
+    return _DECODER.raw_decode(text, start)
+
+
 def as_row(value: Any, place: str) -> Row:
     if type(value) is str:
         return place, {"text": value}, None
     if type(value) is not dict:
         raise MhanError(f'{place}: expected an object such as {{"text": "…"}}, not {type(value).__name__}')
-    level = [item for item in value.values() if type(item) in (list, dict)]
+    level: Collection[Any] = value.values()
     for _ in range(JSON_DEPTH):
-        if not level:
+        if _NESTED.isdisjoint(map(type, level)):
             return place, value, None
-        level = [
-            item
-            for holder in level
-            for item in (holder.values() if type(holder) is dict else holder)
-            if type(item) in (list, dict)
-        ]
+        inner: list[Any] = []
+        for item in level:
+            if type(item) in _NESTED:
+                inner += item.values() if type(item) is dict else item
+        level = inner
     raise bad_json(place, RecursionError())
 
 

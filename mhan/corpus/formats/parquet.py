@@ -39,6 +39,10 @@ def _rows(file: IO[bytes], path: str) -> Iterator[Row]:
                     for column in classes.keys() & row.keys():
                         row[column] = class_names(row[column], classes[column])
                     yield f"{path}:{number}", row, None
+    except MemoryError:
+        raise MhanError(
+            f"{path}:{number + 1}: the rows from here are too large for memory; split them"
+        ) from None
     except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
         reason = str(error).strip()[:200]
         raise MhanError(
