@@ -33,7 +33,9 @@ def run(args: argparse.Namespace) -> None:
     from mhan.config.loading import parse_overrides
     from mhan.corpus.document import ReadOptions
     from mhan.corpus.reader import read_files
+    from mhan.inference.explaining import Explainer
     from mhan.inference.predictor import Predictor
+    from mhan.report.cards import Card, write_explanations
     from mhan.training.configuring import configure
 
     sample, model, page = args.out / "sample", args.out / "model", args.out / "explanation.html"
@@ -47,8 +49,10 @@ def run(args: argparse.Namespace) -> None:
     print("\nThe sample is small, model-written and model-labelled: these scores are no benchmark.")
 
     documents = [next(read_files([_SAMPLE / f"{lang}.test.jsonl"], ReadOptions())) for lang in _SHOWN]
+    explanations = list(Explainer(predictor).explain(documents, every_score=True))
+    write_explanations(page, map(Card, explanations), str(model))
     print("\nThe model saw no French and no Chinese. Under the English labels, it says:")
-    for document, prediction in zip(documents, predictor.predict(documents), strict=True):
+    for document, prediction in zip(documents, explanations, strict=True):
         if prediction.setting == "zero_shot":
             label = prediction.labels[0]
             print(f"  {label} ({prediction.scores[label]:.0%})  {document.title}")

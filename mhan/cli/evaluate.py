@@ -1,6 +1,7 @@
 """Score a model on labelled documents, language by language."""
 
 import argparse
+import logging
 from pathlib import Path
 
 from mhan.cli.options import (
@@ -17,6 +18,8 @@ from mhan.cli.options import (
 
 EXAMPLE = """mhan evaluate news-model test.csv --html report.html
 mhan evaluate news-model-2 test.csv --against news-model"""
+
+logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,3 +68,8 @@ def run(args: argparse.Namespace) -> None:
         print_json({"results": results})
     else:
         print_evaluation(results)
+    if args.html:
+        from mhan.report.evaluation_page import write_evaluation
+
+        write_evaluation(args.html, predictor, documents, outcomes, results, args.threshold)
+        logger.info("Wrote %s", args.html)

@@ -1,0 +1,116 @@
+"""Show the sentences and words behind each label.
+
+Attention is where the network looked. Evidence is what speaks for and against a label.
+"""
+
+import argparse
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from itertools import tee
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mhan.cli.options import (
+    add_deciding,
+    add_files,
+    add_model,
+    add_reading,
+    open_predictor,
+    positive,
+    print_json,
+    read_options,
+)
+
+if TYPE_CHECKING:
+    from mhan.report.cards import Card
+
+EXAMPLE = """mhan explain news-model articles.csv --html why.html
+mhan explain news-model archive.csv --top-words 10"""
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    add_files(parser)
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--html", type=Path, metavar="PAGE", help="write a page with a label switch")
+    form.add_argument("--json", action="store_true", help="print JSON lines, for scripts")
+    parser.add_argument(
+        "--label",
+        action="append",
+        default=[],
+        help="also give the evidence for this label; repeat it for more",
+    )
+    parser.add_argument(
+        "--top-words",
+        type=positive,
+        metavar="N",
+        help="instead of each document, list each label's N strongest words in each language",
+    )
+    add_deciding(parser)
+    add_reading(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from mhan.corpus.writer import refuse_overwriting
+    from mhan.report.cards import write_explanations
+    from mhan.report.terminal import TerminalCard, show
+
+    if args.html:
+        refuse_overwriting(args.html, args.files)
+    cards = _cards(args)
+    if args.top_words:
+        _list_top_words(args, cards)
+    elif args.html:
+        write_explanations(args.html, cards, args.model)
+    else:
+        for explanation, place, _ in cards:
+            if args.json:
+                print_json(explanation.to_dict())
+            else:
+                show(TerminalCard(explanation, place))
+    if args.html:
+        logger.info("Wrote %s", args.html)
+
+
+def _cards(args: argparse.Namespace) -> Iterator["Card"]:
+    predictor = open_predictor(args.model)
+    predictor.router.check_label_set(args.label_set)
+    predictor.router.check_labels(args.label)
+    # After the checks, because torch is slow to load.
+    from mhan.corpus.reader import read_files
+    from mhan.inference.explaining import Explainer
+    from mhan.report.cards import Card
+
+    documents, again = tee(read_files(args.files, read_options(args, predictor)))
+    has_switch = bool(args.html) and not args.top_words
+    explanations = Explainer(predictor).explain(
+        documents, args.label_set, args.top_k, args.threshold, args.label, every_score=has_switch
+    )
+    problems = Counter[str]()
+    for explanation, document in zip(explanations, again, strict=True):
+        if explanation.error:
+            problems[f"could not be classified: {explanation.error}"] += 1
+        else:
+            for label in set(args.label) - set(explanation.evidence):
+                problems[f'have the label set "{explanation.label_set}", which lacks "{label}"'] += 1
+        yield Card(explanation, document.place)
+    for problem, count in problems.most_common():
+        logger.warning("%s of the documents %s", f"{count:,}", problem)
+
+
+def _list_top_words(args: argparse.Namespace, cards: Iterator["Card"]) -> None:
+    from mhan.report.templates import write_page
+    from mhan.report.terminal import print_top_words
+    from mhan.report.top_words import top_words
+
+    entries = top_words((card.explanation for card in cards), args.top_words)
+    if args.html:
+        write_page(args.html, "top_words.html", entries=entries, model=args.model)
+    elif args.json:
+        for entry in entries:
+            print_json(entry)
+    else:
+        print_top_words(entries)

@@ -1,0 +1,91 @@
+"""The report of `mhan evaluate --html`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mhan.corpus.document import Document
+from mhan.evaluation.metrics import reliability
+from mhan.evaluation.outcomes import Outcome
+from mhan.inference.predictor import Predictor
+from mhan.ragged import Ints
+from mhan.report.cards import Card
+from mhan.report.charts import calibration_chart, training_charts
+from mhan.report.templates import write_page
+
+_MISTAKES = 5
+_MATRIX_LABELS = 25
+
+
+class Confusion(NamedTuple):
+    """A row of counts for each true label. The columns are the labels decided, where None is no label."""
+
+    columns: list[str | None]
+    rows: dict[str, list[int]]
+
+
+def write_evaluation(
+    path: Path,
+    predictor: Predictor,
+    documents: Sequence[Document],
+    outcomes: list[Outcome],
+    results: list[dict[str, Any]],
+    threshold: float | None,
+) -> None:
+    """`results` summarise `outcomes`, which were collected from `documents` with this `threshold`."""
+    sections = [
+        {
+            "result": result,
+            "confusion": confusion(outcome),
+            "calibration": calibration_chart(reliability(outcome)),
+            "mistakes": _explain_mistakes(predictor, documents, outcome, threshold),
+        }
+        for outcome, result in zip(outcomes, results, strict=True)
+    ]
+    curves = training_charts(predictor.model.metrics.get("history", []))
+    write_page(
+        path, "evaluation.html", results=results, sections=sections, curves=curves, read=len(documents)
+    )
+
+
+def confusion(outcome: Outcome) -> Confusion | None:
+    """None for a multi-label set, or where there are too many labels to read a matrix."""
+    used = np.flatnonzero((outcome.truth | outcome.decided).any(axis=0))
+    if outcome.multi_label or len(used) > _MATRIX_LABELS:
+        return None
+    names = [outcome.labels[column] for column in used]
+    columns: list[str | None] = [*names]
+    decided = outcome.decided[:, used]
+    if (undecided := ~decided.any(axis=1)).any():
+        columns.append(None)
+        decided = np.column_stack([decided, undecided])
+    counts = outcome.truth[:, used].T.astype(int) @ decided
+    return Confusion(columns, dict(zip(names, counts.tolist(), strict=True)))
+
+
+def confident_mistakes(outcome: Outcome) -> Ints:
+    """Rows of `outcome`, surest first. In a multi-label set, a label that was missed is a mistake too."""
+    probabilities = outcome.probabilities
+    truth, decided = (flags[:, : probabilities.shape[1]] for flags in (outcome.truth, outcome.decided))
+    wrong = (truth != decided) if outcome.multi_label else (decided & ~truth)
+    sureness = np.where(wrong, np.abs(probabilities - truth), -1).max(axis=1)
+    return np.argsort(-sureness, kind="stable")[: np.count_nonzero(sureness >= 0)]
+
+
+def _explain_mistakes(
+    predictor: Predictor, documents: Sequence[Document], outcome: Outcome, threshold: float | None
+) -> Iterator[Card]:
+    for row in confident_mistakes(outcome)[:_MISTAKES]:
+        # Only a mistake calls for torch.
+        from mhan.inference.explaining import Explainer
+
+        document = replace(documents[outcome.numbers[row]], lang=outcome.route.lang)
+        truth = [outcome.labels[column] for column in np.flatnonzero(outcome.truth[row])]
+        known = [label for label in truth if label not in outcome.unseen_labels]
+        (explanation,) = Explainer(predictor).explain(
+            [document], outcome.route.label_set, threshold=threshold, labels=known
+        )
+        yield Card(explanation, document.place, truth)

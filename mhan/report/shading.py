@@ -1,0 +1,134 @@
+"""An explanation cut into shaded pieces of text, which the page, the notebook and the terminal all draw."""
+
+import math
+import unicodedata
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mhan.inference.results import Evidence, Explanation
+
+_FAINTEST = 0.1
+_SETTINGS = {
+    "supervised": "supervised",
+    "cross_label_set": "trained on other labels",
+    "adapted": "adapted without labels",
+    "zero_shot": "zero-shot",
+}
+
+
+class Piece(NamedTuple):
+    """A word with its value and its shade from -1 to 1, or a stretch of text that is not shaded."""
+
+    text: str
+    value: float = 0
+    shade: float = 0
+
+
+class Row(NamedTuple):
+    """A sentence and the figure in its margin, with a bar from -1 to 1. Text that was not read has none."""
+
+    pieces: list[Piece]
+    value: float | None
+    bar: float
+
+
+class Layer(NamedTuple):
+    """The whole text, shaded by the evidence for `label`, or by attention where that is None."""
+
+    label: str | None
+    rows: list[Row]
+
+    def strongest(self, sign: int, count: int) -> list[Piece]:
+        """The shaded words of one sign, strongest first, and each once."""
+        pieces = [piece for row in self.rows for piece in row.pieces if sign * piece.shade > 0]
+        distinct: dict[str, Piece] = {}
+        for piece in sorted(pieces, key=lambda piece: -abs(piece.value)):
+            distinct.setdefault(piece.text.casefold(), piece)
+        return list(distinct.values())[:count]
+
+
+def evidence_layers(explanation: Explanation) -> list[Layer]:
+    """One for each label, on one scale, so that weak evidence looks weak."""
+    spans = list(_row_spans(explanation))
+    peak = max((abs(word.score) for words in explanation.evidence.values() for word in words), default=0)
+    layers = []
+    for label, words in explanation.evidence.items():
+        cuts = list(_cut(explanation.text, spans, words, peak))
+        largest = max((abs(total) for _, total in cuts), default=0) or 1
+        layers.append(Layer(label, [Row(pieces, total, total / largest) for pieces, total in cuts]))
+    return sorted(layers, key=lambda layer: -explanation.scores.get(layer.label or "", 0))
+
+
+def attention_layer(explanation: Explanation) -> Layer:
+    """As in Yang et al. (2016), a word's weight is scaled by the square root of its sentence's."""
+    weights: defaultdict[tuple[int, int], float] = defaultdict(float)
+    for sentence in explanation.sentences:
+        for start, end, weight in sentence.words:
+            weights[start, end] += math.sqrt(sentence.weight) * weight
+    words = [Evidence(*span, weight) for span, weight in weights.items()]
+    spans = list(_row_spans(explanation))
+    cuts = _cut(explanation.text, spans, words, max(weights.values(), default=0))
+    largest = max((sentence.weight for sentence in explanation.sentences), default=0) or 1
+    return Layer(
+        None,
+        [
+            Row(pieces, weight, (weight or 0) / largest)
+            for (pieces, _), (*_, weight) in zip(cuts, spans, strict=True)
+        ],
+    )
+
+
+def describe_route(explanation: Explanation) -> list[str]:
+    """The language, the label set and the setting, as far as they are known."""
+    facts = [
+        explanation.lang and f"language {explanation.lang}",
+        explanation.label_set and f"label set {explanation.label_set}",
+        explanation.setting and _SETTINGS[explanation.setting],
+    ]
+    return [fact for fact in facts if fact]
+
+
+def direction(text: str) -> str:
+    """By most letters: a browser goes by the first, which in Arabic news is often a Latin name."""
+    kinds = Counter(map(unicodedata.bidirectional, text[:2000]))
+    return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"
+
+
+def probability_text(probability: float) -> str:
+    """Rounding never claims certainty."""
+    return ">99%" if probability >= 0.995 else "<1%" if probability < 0.005 else f"{probability:.0%}"
+
+
+def signed(value: float) -> str:
+    return f"{value:+.2f}".replace("-", "−") if round(value, 2) else "0.00"
+
+
+def _row_spans(explanation: Explanation) -> Iterator[tuple[int, int, float | None]]:
+    """The sentences with their weights, and whatever stands between them, so that no text is hidden."""
+    text, done = explanation.text, 0
+    for start, end, weight, _ in explanation.sentences:
+        if unread := text[done:start].lstrip():
+            yield start - len(unread), start, None
+        if end > done:
+            yield max(start, done), end, weight
+            done = end
+    if unread := text[done:].lstrip():
+        yield len(text) - len(unread), len(text), None
+
+
+def _cut(
+    text: str, spans: list[tuple[int, int, float | None]], words: list[Evidence], peak: float
+) -> Iterator[tuple[list[Piece], float]]:
+    """Each span's pieces, and the sum of its words' scores."""
+    words = sorted(words)
+    for done, stop, _ in spans:
+        own = words[bisect_left(words, (done,)) : bisect_left(words, (stop,))]
+        pieces = []
+        for start, end, score in own:
+            if abs(score) > _FAINTEST * peak:
+                pieces += [Piece(text[done:start]), Piece(text[start : min(end, stop)], score, score / peak)]
+                done = end
+        pieces.append(Piece(text[done:stop]))
+        yield [piece for piece in pieces if piece.text], sum(word.score for word in own)

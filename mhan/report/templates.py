@@ -1,0 +1,36 @@
+"""The HTML templates beside this file. Whatever they are given is escaped."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from mhan.files import replacing
+from mhan.report import shading
+from mhan.report.tables import percent
+
+ENVIRONMENT = Environment(
+    loader=FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+ENVIRONMENT.globals["shading"] = shading
+ENVIRONMENT.filters |= {
+    "percent": percent,
+    "probability": shading.probability_text,
+    "signed": shading.signed,
+    "thousands": "{:,}".format,
+}
+
+
+def render(template: str, **values: Any) -> Iterator[str]:
+    return ENVIRONMENT.get_template(template).generate(**values)
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    """The page is written as it is made, so `values` may hold a stream of any length."""
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", errors="replace") as file:
+        file.writelines(render(template, **values))

@@ -1,0 +1,129 @@
+"""Explanations in a terminal. Users' text is only ever rich's `Text`, which reads no markup."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.text import Text
+
+from mhan.inference.results import Explanation
+from mhan.report.shading import (
+    Layer,
+    Piece,
+    attention_layer,
+    describe_route,
+    direction,
+    evidence_layers,
+    probability_text,
+    signed,
+)
+from mhan.report.tables import printable
+
+_WIDEST = 110
+_MARGIN = 10
+_LISTED_WORDS = 6
+# Weak, middling and strong; each is legible on a light and on a dark background.
+_FOR = ("#2891e6", "#ffffff on #3a6f9c", "bold #ffffff on #0069d9")
+_AGAINST = ("underline #d97400", "underline #ffffff on #96622b", "bold underline #ffffff on #c85a00")
+_ATTENTION = ("#00a078", "#ffffff on #3b7a69", "bold #ffffff on #00875f")
+
+
+@dataclass(frozen=True)
+class TerminalCard:
+    """Without colour the text stands once, and the lists of strongest words carry the evidence."""
+
+    explanation: Explanation
+    place: str = ""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        width = min(options.max_width, _WIDEST)
+        for margin, text in self._lines(coloured=bool(console.color_system) and not console.no_color):
+            indent = 0 if margin is None else _MARGIN
+            for number, line in enumerate(text.wrap(console, max(width - indent, 10), overflow="fold")):
+                line.rstrip()
+                figure = f"{margin}  " if margin and not number else ""
+                yield Text.assemble((figure.rjust(indent), "dim"), line)
+
+    def _lines(self, *, coloured: bool) -> Iterator[tuple[str | None, Text]]:
+        """Each paragraph, after what stands in its margin."""
+        explanation = self.explanation
+        name = _shown(explanation.id or self.place)
+        facts = _shown(" · ".join(describe_route(explanation)))
+        yield None, Text.assemble((name, "bold"), "  " * bool(name), (facts, "dim"))
+        if explanation.error:
+            yield None, Text.assemble(("Not classified: ", "bold"), _shown(explanation.error), "\n")
+            return
+        scores = [
+            Text(f"{'✓ ' * given}{_apart(label)} {probability_text(score)}", "bold" if given else "")
+            for label, score in explanation.scores.items()
+            for given in [label in explanation.labels]
+        ]
+        yield None, Text("   ").join(scores)
+        if not explanation.labels:
+            yield None, Text("No label reaches the threshold.")
+
+        attention = attention_layer(explanation)
+        yield None, _heading("Attention", "where the network looked, with each sentence's share")
+        yield from _sentences(attention)
+        if not coloured:
+            yield "most", Text(", ".join(_apart(word.text) for word in attention.strongest(1, _LISTED_WORDS)))
+        for layer in evidence_layers(explanation):
+            yield (
+                None,
+                _heading(f"Evidence for {_apart(layer.label or '')}", "what words add to its log-odds"),
+            )
+            if coloured:
+                yield from _sentences(layer)
+            for margin, sign in (("for", 1), ("against", -1)):
+                words = [
+                    Text.assemble((_apart(word.text), _style(layer, word)), f" {signed(word.value)}")
+                    for word in layer.strongest(sign, _LISTED_WORDS)
+                ]
+                yield margin, Text(", ").join(words) if words else Text("nothing to speak of", "dim")
+        yield None, Text()
+
+
+def show(renderable: RenderableType) -> None:
+    """Through `print`, because rich would end the program itself on a closed pipe."""
+    console = Console()
+    with console.capture() as captured:
+        console.print(renderable)
+    print(captured.get(), end="", flush=True)
+
+
+def print_top_words(entries: list[dict[str, Any]]) -> None:
+    for entry in entries:
+        about = (
+            f"language {entry['lang']} · label set {entry['label_set']} · documents {entry['documents']:,}"
+        )
+        show(Text.assemble((_apart(entry["label"]), "bold"), "  ", (_shown(about), "dim")))
+        for word in entry["words"]:
+            print(f"{signed(word['score']):>8}  {_apart(word['word'])}  (in {word['documents']:,})")
+        print()
+
+
+def _heading(name: str, meaning: str) -> Text:
+    return Text.assemble("\n", (name, "bold"), (f": {meaning}", "dim"))
+
+
+def _sentences(layer: Layer) -> Iterator[tuple[str, Text]]:
+    figure = probability_text if layer.label is None else signed
+    for row in layer.rows:
+        text = Text.assemble(*((_shown(piece.text), _style(layer, piece)) for piece in row.pieces))
+        yield "unread" if row.value is None else figure(row.value), text
+
+
+def _style(layer: Layer, piece: Piece) -> str:
+    styles = _ATTENTION if layer.label is None else _FOR if piece.shade > 0 else _AGAINST
+    return ("", *styles)[sum(abs(piece.shade) >= step for step in (0.2, 0.4, 0.7))]
+
+
+def _shown(text: str) -> str:
+    return printable(re.sub(r"\s+", " ", text))
+
+
+def _apart(word: str) -> str:
+    """The mark keeps a right-to-left word from pulling the number after it into its own direction."""
+    return _shown(word) + "\u200e" * (direction(word) == "rtl")
