@@ -1,0 +1,142 @@
+"""Load `mhan serve` with concurrent clients on loopback, and check every answer against `mhan predict`.
+
+    python -m experiments.serving MODEL FILE --out runs/results
+
+Each client sends one document a request over its own connection, and the next as soon as it has the answer.
+The clients share the machine with the server.
+"""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection, HTTPException
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from experiments.results import remember
+from mhan.cli.options import open_predictor
+from mhan.corpus.document import ReadOptions
+from mhan.corpus.reader import read_files
+
+CLIENTS = 16
+# Sums in float32 depend a little on what else is in the batch.
+TOLERANCE = 1e-4
+_MHAN = [sys.executable, "-m", "mhan"]
+Answer = tuple[int, float, bytes | None]
+
+
+@contextmanager
+def running_server(model: str) -> Iterator[int]:
+    """Yields the port."""
+    environment = {name: value for name, value in os.environ.items() if name != "MHAN_TOKEN"}
+    command = [*_MHAN, "serve", model, "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as server:
+        assert server.stderr is not None
+        try:
+            for line in server.stderr:
+                if found := re.search(r"Serving on http://127\.0\.0\.1:(\d+)", line):
+                    threading.Thread(target=sys.stderr.writelines, args=[server.stderr], daemon=True).start()
+                    yield int(found[1])
+                    return
+                sys.stderr.write(line)
+            raise SystemExit("the server did not start")
+        finally:
+            server.terminate()
+            server.wait()
+
+
+def client(port: int, bodies: list[bytes], first: int, seconds: float) -> list[Answer]:
+    """For each request the document's number, the seconds taken, and the answer, or None after an error."""
+    answers: list[Answer] = []
+    deadline = time.perf_counter() + seconds
+    with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        for number in islice(cycle(range(len(bodies))), first, None):
+            start = time.perf_counter()
+            try:
+                connection.request(
+                    "POST", "/v1/predict", bodies[number], {"Content-Type": "application/json"}
+                )
+                response = connection.getresponse()
+                body, status = response.read(), response.status
+            except (OSError, HTTPException):
+                connection.close()
+                body, status = b"", 0
+            answers.append((number, time.perf_counter() - start, body if status == 200 else None))
+            if time.perf_counter() >= deadline:
+                break
+    return answers
+
+
+def difference(served: dict[str, Any], predicted: dict[str, Any]) -> float:
+    """The largest gap between their scores, or 1 if anything else differs."""
+    if served | {"scores": None} != predicted | {"scores": None}:
+        return 1.0
+    ours, theirs = served["scores"], predicted["scores"]
+    # Labels that tie for the last place shown may change places.
+    last = min(theirs.values(), default=0)
+    return max((abs(score - theirs.get(label, last)) for label, score in ours.items()), default=0.0)
+
+
+def measure(model: str, file: str, seconds: float) -> dict[str, Any]:
+    options = ReadOptions(remembered=open_predictor(model).model.manifest.remembered_columns)
+    documents = [
+        {"id": own.id, "lang": own.lang, "title": own.title, "text": own.text}
+        for own in read_files([file], options)
+    ]
+    bodies = [json.dumps({"documents": [document]}, ensure_ascii=False).encode() for document in documents]
+    lines = subprocess.run([*_MHAN, "predict", model, file], check=True, stdout=subprocess.PIPE).stdout
+    expected = [json.loads(line) for line in lines.splitlines()]
+    with running_server(model) as port, ThreadPoolExecutor(CLIENTS) as pool:
+        client(port, bodies, 0, seconds=0)  # one request, which waits until the server is up
+        start = time.perf_counter()
+        firsts = [number * len(bodies) // CLIENTS for number in range(CLIENTS)]
+        runs = list(pool.map(lambda first: client(port, bodies, first, seconds), firsts))
+        elapsed = time.perf_counter() - start
+    answers = [answer for run in runs for answer in run]
+    distinct = {(number, body) for number, _, body in answers if body is not None}
+    gaps = [difference(json.loads(body)["predictions"][0], expected[number]) for number, body in distinct]
+    median, p99 = np.percentile([1000 * taken for _, taken, _ in answers], [50, 99]).tolist()
+    return {
+        "clients": CLIENTS,
+        "seconds": elapsed,
+        "cores": os.cpu_count(),
+        "documents": len(documents),
+        "mean_characters": float(np.mean([len(document["text"] or "") for document in documents])),
+        "requests": len(answers),
+        "errors": sum(body is None for *_, body in answers),
+        "largest_score_difference": max(gaps, default=1.0),
+        "requests_per_second": len(answers) / elapsed,
+        "median_ms": median,
+        "p99_ms": p99,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("--out", type=Path, default=Path("runs/results"))
+    parser.add_argument("--seconds", type=float, default=30)
+    args = parser.parse_args()
+    key = f"serving/{Path(args.model).name}-{Path(args.file).name}-{args.seconds:g}s"
+    result = remember(args.out, key, lambda: measure(args.model, args.file, args.seconds))
+    print(json.dumps(result, indent=1))
+    if result["errors"] or result["largest_score_difference"] > TOLERANCE:
+        raise SystemExit("the server gave an error, or other scores than `mhan predict`")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""Serve a model: a REST API and a try-it page."""
+
+import argparse
+import os
+
+from mhan.cli.options import add_model, open_predictor
+from mhan.errors import MhanError, import_extra
+
+EXAMPLE = """mhan serve news-model
+curl localhost:8000/v1/predict --json '{"documents": [{"text": "Der FC Basel gewinnt."}]}'"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    parser.add_argument(
+        "--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1, this machine only)"
+    )
+    parser.add_argument("--port", type=_port, default=8000, help="0 takes any free one (default: 8000)")
+    parser.add_argument(
+        "--token",
+        help="require `Authorization: Bearer TOKEN` (default: MHAN_TOKEN, which `ps` does not show)",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    # The matrices are small: threads would only crowd out the requests.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    token = os.environ.get("MHAN_TOKEN") if args.token is None else args.token
+    if token is not None and not (token.isascii() and token.isprintable() and token.split() == [token]):
+        raise MhanError("the token (--token or MHAN_TOKEN) must be ASCII without spaces, and not empty")
+    for package in ("fastapi", "uvicorn"):
+        import_extra(package, "serve")
+    from mhan.server.app import create_app
+    from mhan.server.listening import serve
+
+    serve(create_app(open_predictor(args.model), token), args.host, args.port, guarded=token is not None)
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)

@@ -1,0 +1,68 @@
+"""What a request must pass before it is parsed: the token, then the type and the size of its body."""
+
+import asyncio
+import hmac
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from mhan.server import limits
+from mhan.server.problems import problem
+
+# None of these says anything about the model.
+_OPEN_PATHS = ("/", "/health", "/openapi.json")
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app, self._token = app, token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request = Request(scope, receive)
+        try:
+            if scope["path"] not in _OPEN_PATHS:
+                self._check_token(request.headers)
+            body = await _read_body(request) if request.method == "POST" else b""
+        except HTTPException as error:
+            return await problem(error.status_code, error.detail, error.headers)(scope, receive, send)
+        except ClientDisconnect:
+            return None
+        unread = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return await self._app(scope, replay, send)
+
+    def _check_token(self, headers: Headers) -> None:
+        if self._token is None:
+            return
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not hmac.compare_digest(
+            given.strip().encode(), self._token.encode()
+        ):
+            reason = "the token is missing or wrong; send `Authorization: Bearer TOKEN`"
+            raise HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
+
+
+async def _read_body(request: Request) -> bytes:
+    too_large = HTTPException(413, f"the body is over {limits.BODY_BYTES:,} bytes; send fewer documents")
+    if int(request.headers.get("content-length", 0)) > limits.BODY_BYTES:
+        raise too_large
+    # Another site's page cannot send this type unless the server agrees, and it never does.
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise HTTPException(415, "send JSON, with `Content-Type: application/json`")
+    body = bytearray()
+    try:
+        async with asyncio.timeout(limits.BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > limits.BODY_BYTES:
+                    raise too_large
+    except TimeoutError:
+        raise HTTPException(408, f"the body did not arrive within {limits.BODY_SECONDS} seconds") from None
+    return bytes(body)

@@ -1,0 +1,11 @@
+"""How much one request may ask, and how many may wait. docs/server.md states the same figures."""
+
+BODY_BYTES = 5_000_000
+BODY_SECONDS = 30
+DOCUMENTS = 1_000
+EXPLAINED_CHARACTERS = 200_000
+# Each label that is explained lists every word of its document again.
+EXPLAINED_CHARACTERS_BY_LABELS = 2_000_000
+WAITING_PREDICTIONS = 128
+WAITING_EXPLANATIONS = 32
+CONNECTIONS = 512

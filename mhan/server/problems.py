@@ -1,0 +1,44 @@
+"""Every refusal is `{"detail": "the reason"}`."""
+
+from collections.abc import Mapping
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from mhan.errors import MhanError
+from mhan.server import limits
+from mhan.text.clean import clean
+
+_LONGEST = 1000
+
+
+def problem(status: int, reason: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    return JSONResponse({"detail": clean(reason[:_LONGEST])}, status, headers)
+
+
+def add_handlers(app: FastAPI) -> None:
+    @app.exception_handler(MhanError)
+    async def mistaken(request: Request, error: MhanError) -> JSONResponse:
+        return problem(422, str(error))
+
+    @app.exception_handler(HTTPException)
+    async def refused(request: Request, error: HTTPException) -> JSONResponse:
+        reason = error.detail
+        if isinstance(error.__cause__, RecursionError):
+            reason = "the JSON is nested too deeply"
+        elif isinstance(error.__cause__, ValueError):
+            reason = f"the body is not JSON in UTF-8: {error.__cause__}"
+        return problem(error.status_code, reason, error.headers)
+
+    # FastAPI's own handler repeats the input, and fails where that holds NaN or a lone surrogate.
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> JSONResponse:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"][1:4])) or "the body"
+        if first["type"] == "json_invalid":
+            return problem(400, f"the body is not JSON: {first['ctx']['error']} (character {place})")
+        if first["type"] == "too_long":
+            return problem(413, f"a request may hold {limits.DOCUMENTS:,} documents; send several")
+        return problem(422, f"{place}: {first['msg']}")
