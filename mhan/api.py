@@ -23,8 +23,9 @@ if TYPE_CHECKING:
 class Model:
     """A trained classifier, from `train` or `load`. It can be pickled, and shared between threads.
 
-    Its methods take documents as strings, dicts, a pandas frame or a Hugging Face dataset, or as the `Path` of
-    a file. `lang` is for documents that declare no language, and `label_set` replaces each language's own.
+    Its methods take documents as strings, dicts, a pandas frame or a Hugging Face dataset, or as the
+    `Path` of a file. `lang` is for documents that declare no language, and `label_set` replaces each
+    language's own.
     """
 
     def __init__(self, stored: StoredModel, name: str | None = None) -> None:
@@ -150,7 +151,8 @@ class Model:
 
 def train(source: Any, overrides: Mapping[str, Any] | None = None) -> Model:
     """Train one model over all languages of `source`: a config's path, a config as a dict, the paths of files
-    of documents, or documents in memory. `overrides` sets config keys, as in `{"model.share": "attention"}`."""
+    of documents, or documents in memory. `overrides` sets config keys, as in `{"model.share":
+    "attention"}`."""
     return _train(source, overrides, None, "new")
 
 
@@ -175,7 +177,8 @@ def _train(source: Any, overrides: Mapping[str, Any] | None, base: StoredModel |
 
 
 def _paths(source: Any, *, strings: bool) -> list[str]:
-    """The files that `source` names, if it does. A string is a path only where a bare text would be of no use."""
+    """The files that `source` names, if it does. A string is a path only where a bare text would be of no
+    use."""
     items = source if isinstance(source, list | tuple) else [source]
     kinds = (os.PathLike, str) if strings else (os.PathLike,)
     if not all(isinstance(item, kinds) for item in items):

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-Floats = NDArray[np.float32]
-Ints = NDArray[np.integer[Any]]
+# Float32 and integer arrays. NumPy's stubs lose a dtype in most arithmetic, so these only name the intent.
+Floats = NDArray[Any]
+Ints = NDArray[Any]
 Flags = NDArray[np.bool_]
 
-# SciPy is several times faster, but importing it takes longer than NumPy needs for this many numbers.
-_SCIPY_FROM = 400_000
+# SciPy is several times faster, but NumPy adds up this many numbers in the time of calling it, or
+# of importing it.
+_SCIPY_CALL, _SCIPY_IMPORT = 20_000, 2_000_000
 
 
 class GrowingRows:
@@ -86,7 +88,8 @@ def segment_sum(
 ) -> Floats:
     """Sum `weights[i] * rows[picks[i]]` over each segment: rows (rows, width) -> (segments, width)."""
     items = len(rows) if picks is None else len(picks)
-    if items * rows.shape[1] < _SCIPY_FROM and "scipy.sparse" not in sys.modules:
+    size = items * rows.shape[1]
+    if rows.shape[1] == 1 or size < (_SCIPY_CALL if "scipy.sparse" in sys.modules else _SCIPY_IMPORT):
         picked = rows if picks is None else rows[picks]
         return _reduce(np.add, picked if weights is None else picked * weights[:, None], lengths)
     from scipy.sparse import csr_array

@@ -45,7 +45,9 @@ def model(model_folder):
 def run_cli(capsys, monkeypatch):
     def run(*args, stdin=""):
         data = stdin if isinstance(stdin, bytes) else stdin.encode()
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(data)), encoding="utf-8"))
+        monkeypatch.setattr(
+            sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(data)), encoding="utf-8")
+        )
         capsys.readouterr()
         try:
             code = main([str(arg) for arg in args])

@@ -32,7 +32,9 @@ def write_jsonl(path, rows):
 
 def languages(*codes, **keys):
     """A config's `languages` for some of the sample's."""
-    files = {code: {split: str(SAMPLE / f"{code}.{split}.jsonl") for split in ("train", "test")} for code in codes}
+    files = {
+        code: {split: str(SAMPLE / f"{code}.{split}.jsonl") for split in ("train", "test")} for code in codes
+    }
     return {"languages": {code: {**files.get(code, {}), **keys.get(code, {})} for code in [*codes, *keys]}}
 
 

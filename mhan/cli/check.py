@@ -9,11 +9,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, replace
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from mhan.cli.options import add_files, add_reading, read_options
 from mhan.corpus.document import Layout
+from mhan.corpus.split_names import split_of_file
 
 if TYPE_CHECKING:
     from mhan.corpus.checks import Checker, Group
@@ -21,10 +21,6 @@ if TYPE_CHECKING:
 
 EXAMPLE = "mhan check train.csv test.csv"
 
-_SPLITS = {
-    "train": "train", "training": "train", "dev": "dev", "val": "dev", "valid": "dev", "validation": "dev",
-    "test": "test", "testing": "test", "unlabelled": "unlabelled", "unlabeled": "unlabelled",
-}  # fmt: skip
 _LOW_COVERAGE = 0.8
 
 
@@ -47,24 +43,12 @@ def run(args: argparse.Namespace) -> None:
     for document in read_files(args.files, options, layouts):
         if layout is not layouts[-1]:
             layout = layouts[-1]
-            split = guess_split(layout)
+            split = split_of_file(layout.path, one_document=layout.format in ("text", "html"))
         usual = [lang for lang, count in languages.items() if count > 2 and lang != "und"]
         lang = document.lang or detect_language(document.full_text, usual)
         languages[lang] += 1
         checker.add(document, split, lang)
     print_report(build_report(checker, layouts, shared_labels=args.label_set is not None), as_json=args.json)
-
-
-def guess_split(layout: Layout) -> str:
-    """By the file's name or its folder's. A one-document file goes by the folder above its label's."""
-    path = PurePath(layout.path)
-    names = [path.parent.parent.name] if layout.format in ("text", "html") else [path.name, path.parent.name]
-    for depth, name in enumerate(names):
-        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-        found = [_SPLITS[word.removesuffix("set")] for word in words if word.removesuffix("set") in _SPLITS]
-        if found and (depth == 0 or len(words) == 1):
-            return found[-1]
-    return "train"
 
 
 def build_report(

@@ -13,7 +13,8 @@ from mhan.errors import MhanError
 
 # Each is a module of this package with a docstring, EXAMPLE, add_arguments(parser) and run(args).
 COMMANDS = (
-    "demo", "train", "predict", "evaluate", "explain", "transfer", "extend", "vectors", "check", "info", "serve",
+    "demo", "train", "predict", "evaluate", "explain", "transfer", "extend", "vectors",
+    "check", "info", "serve",
 )  # fmt: skip
 
 
@@ -25,7 +26,9 @@ def build_parser(commands: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"mhan {__version__}")
-    parser.add_argument("--completion", choices=["bash", "zsh", "tcsh"], help="print a shell completion script")
+    parser.add_argument(
+        "--completion", choices=["bash", "zsh", "tcsh"], help="print a shell completion script"
+    )
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name in commands:
         module = importlib.import_module(f"mhan.cli.{name}")

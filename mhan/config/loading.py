@@ -110,7 +110,8 @@ def _describe(problem: Mapping[str, Any], parsed: Parsed) -> tuple[str, str]:
 
 
 def _locate(location: Key) -> tuple[Key, type[BaseModel]]:
-    """The config's own part of a location, less pydantic's names for union members, and the last key's section."""
+    """The config's own part of a location, less pydantic's names for union members, and the last key's
+    section."""
     section: type[BaseModel] = Config
     depth = 0
     while depth < len(location) - 1:

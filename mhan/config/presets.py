@@ -9,14 +9,25 @@ _PUBLISHED_MODEL = {
     "dropout": 0,
     "attention_size": None,
 }
-_PUBLISHED_TRAINING = {"schedule": "constant", "word_dropout": 0}
+_PUBLISHED_TRAINING = {
+    "schedule": "constant",
+    "word_dropout": 0,
+    "sampled_tokens": None,
+    "code_switching": False,
+}
 
-# Neither paper gives its number of epochs, nor Yang et al. their rate; those were chosen on dev.
+# The rates and the epochs were chosen on dev, for corpora far smaller than the papers'.
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "yang2016": {
         "model": {**_PUBLISHED_MODEL, "encoder": "bigru", "hidden_size": 50},
-        "training": {**_PUBLISHED_TRAINING, "optimizer": "sgd", "learning_rate": 0.1, "batch_size": 64},
+        "training": {
+            **_PUBLISHED_TRAINING,
+            "optimizer": "sgd",
+            "learning_rate": 0.5,
+            "batch_size": 64,
+            "max_epochs": 4,
+        },
     },
     "pappas2017": {
         "model": {
@@ -30,11 +41,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         "training": {
             **_PUBLISHED_TRAINING,
             "optimizer": "adam",
-            "learning_rate": 1e-3,
+            "learning_rate": 3e-3,
             "batch_size": 16,
             "languages_per_step": 8,
             "balance": 1,
-            "max_epochs": 12,
+            "max_epochs": 6,
         },
     },
 }

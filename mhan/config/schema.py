@@ -43,102 +43,142 @@ Encoder = Annotated[EncoderChoice, _under("name")]
 
 class ModelSettings(Settings):
     share: Literal["none", "encoders", "attention", "both"] = Field(
-        "both", description="The layers that all languages have in common."
+        default="both", description="The layers that all languages have in common."
     )
     encoder: Encoder = Field(
-        EncoderChoice(name="dense"),
-        description="`dense`, `gru`, `bigru`, `identity` or an installed one; `{name: …, option: …}` passes options.",
+        default=EncoderChoice(name="dense"),
+        description="`dense`, `gru`, `bigru`, `identity` or an installed one; "
+        "`{name: …, option: …}` passes options.",
     )
-    word_encoder: Encoder | None = Field(None, description="Replaces `encoder` over words.")
-    sentence_encoder: Encoder | None = Field(None, description="Replaces `encoder` over sentences.")
+    word_encoder: Encoder | None = Field(default=None, description="Replaces `encoder` over words.")
+    sentence_encoder: Encoder | None = Field(default=None, description="Replaces `encoder` over sentences.")
     pooling: Literal["attention", "mean", "max"] = Field(
-        "attention", description="How words become a sentence, and sentences a document."
+        default="attention", description="How words become a sentence, and sentences a document."
     )
     attention: Literal["softmax", "entmax", "sparsemax"] = Field(
-        "softmax", description="How scores become weights; the last two can give exactly 0."
+        default="softmax", description="How scores become weights; the last two can give exactly 0."
     )
-    residuals: bool = Field(True, description="Learn a correction for each token that a language uses.")
-    lexical: bool = Field(True, description="Add a linear model on character n-grams to the logits.")
-    hidden_size: int = Field(128, ge=1, description="An encoder's width, for each direction.")
-    attention_size: int | None = Field(32, ge=1, description="The attention's width; null is the encoder's.")
+    residuals: bool = Field(
+        default=True, description="Learn a correction for each token that a language uses."
+    )
+    lexical: bool = Field(default=True, description="Add a linear model on character n-grams to the logits.")
+    hidden_size: int = Field(default=128, ge=1, description="An encoder's width, for each direction.")
+    attention_size: int | None = Field(
+        default=32, ge=1, description="The attention's width; null is the encoder's."
+    )
     activation: Literal["tanh", "relu"] = Field(
-        "tanh",
+        default="tanh",
         description="Of dense encoders and attention. With `relu` a score has a bias and is rectified.",
     )
-    layer_norm: bool = Field(True, description="Normalise sentence and document vectors.")
-    dropout: float = Field(0.3, ge=0, lt=1, description="On sentence and document vectors.")
-    flat: bool = Field(False, description="Read each document as one sentence.")
-    max_sentences: int | None = Field(None, ge=1, description="Sentences read of a document; null is all.")
-    max_tokens: int | None = Field(None, ge=1, description="Tokens read of a sentence; null is all.")
+    input_scale: float = Field(
+        default=4, gt=0, description="The length at which token vectors enter the word encoder."
+    )
+    layer_norm: bool = Field(default=True, description="Normalise sentence and document vectors.")
+    dropout: float = Field(default=0.3, ge=0, lt=1, description="On sentence and document vectors.")
+    flat: bool = Field(default=False, description="Read each document as one sentence.")
+    max_sentences: int | None = Field(
+        default=None, ge=1, description="Sentences read of a document; null is all."
+    )
+    max_tokens: int | None = Field(default=None, ge=1, description="Tokens read of a sentence; null is all.")
 
 
 class TrainingSettings(Settings):
-    seed: int = Field(0, ge=0, lt=2**32, description="The same seed gives the same model.")
-    max_epochs: int = Field(8, ge=1, description="The schedule's length; the best weights on dev are kept.")
-    min_epoch_steps: int = Field(30, ge=1, description="A small corpus is repeated to fill this many steps.")
-    batch_size: int = Field(32, ge=1, description="Documents of one language in a step, on each process.")
+    seed: int = Field(default=0, ge=0, lt=2**32, description="The same seed gives the same model.")
+    max_epochs: int = Field(
+        default=8, ge=1, description="The schedule's length; the best weights on dev are kept."
+    )
+    min_epoch_steps: int = Field(
+        default=30, ge=1, description="A small corpus is repeated to fill this many steps."
+    )
+    batch_size: int = Field(
+        default=32, ge=1, description="Documents of one language in a step, on each process."
+    )
     batch_tokens: int = Field(
-        32_768, ge=1, description="The most tokens in such a batch, bar one long document."
+        default=32_768, ge=1, description="The most tokens in such a batch, bar one long document."
     )
-    languages_per_step: int = Field(2, ge=1, description="How many batches a step mixes.")
+    languages_per_step: int = Field(default=2, ge=1, description="How many batches a step mixes.")
     balance: float = Field(
-        0.3, ge=0, le=1, description="0 draws languages by their size, and 1 draws them equally often."
+        default=0.3,
+        ge=0,
+        le=1,
+        description="0 draws languages by their size, and 1 draws them equally often.",
     )
-    optimizer: Literal["adamw", "adam", "sgd"] = Field("adamw", description="`sgd` has a momentum of 0.9.")
+    optimizer: Literal["adamw", "adam", "sgd"] = Field(
+        default="adamw", description="`sgd` has a momentum of 0.9."
+    )
     learning_rate: float = Field(
-        3e-3, gt=0, description="Residuals and learned vectors take a multiple of it."
+        default=5e-3, gt=0, description="Residuals and learned vectors take a multiple of it."
     )
     schedule: Literal["linear", "constant"] = Field(
-        "linear", description="`linear` warms up, then decays to 0."
+        default="linear", description="`linear` warms up, then decays to 0."
     )
     word_dropout: float = Field(
-        0.4, ge=0, lt=1, description="The share of tokens left out of a training document."
+        default=0.6, ge=0, lt=1, description="The share of tokens left out of a training document."
     )
-    accelerator: str = Field("auto", description="As in Lightning.")
+    sampled_tokens: int | None = Field(
+        default=400,
+        ge=1,
+        description="A longer document gives random sentences, about this many tokens, each epoch.",
+    )
+    code_switching: bool = Field(
+        default=True,
+        description="With one or two languages, swap some tokens for their `multilingual` neighbours.",
+    )
+    accelerator: str = Field(default="auto", description="As in Lightning.")
     devices: int | list[int] | Literal["auto"] = Field(
-        "auto", description="As in Lightning; under torchrun or SLURM, `auto` follows the launcher."
+        default="auto", description="As in Lightning; under torchrun or SLURM, `auto` follows the launcher."
     )
-    num_nodes: int | None = Field(None, ge=1, description="As in Lightning; null follows the launcher.")
+    num_nodes: int | None = Field(
+        default=None, ge=1, description="As in Lightning; null follows the launcher."
+    )
     precision: str = Field(
-        "auto", description="As in Lightning; `auto` is `bf16-mixed` on GPUs that have it."
+        default="auto", description="As in Lightning; `auto` is `bf16-mixed` on GPUs that have it."
     )
     logger: OneOrMore[Literal["csv", "tensorboard", "mlflow", "wandb"]] = Field(
-        [], description="Where metrics also go while training runs; logs are written to `MODEL.logs`."
+        default=[], description="Where metrics also go while training runs; logs are written to `MODEL.logs`."
     )
     checkpoint_seconds: float = Field(
-        60, ge=0, description="How often a checkpoint for `--resume` is written."
+        default=60, ge=0, description="How often a checkpoint for `--resume` is written."
     )
 
 
 class Alignment(Settings):
     to: str = Field(description="Another language of the model, or `multilingual`.")
-    dictionary: str | None = Field(None, description="A bilingual word list; without one, identical strings.")
+    dictionary: str | None = Field(
+        default=None, description="A bilingual word list; without one, identical strings."
+    )
 
 
 class EmbeddingSettings(Settings):
-    source: str = Field("multilingual", description="`multilingual`, `learned`, `fasttext` or a vector file.")
-    align: Alignment | None = Field(None, description="Map word vectors into another space.")
+    source: str = Field(
+        default="multilingual", description="`multilingual`, `learned`, `fasttext` or a vector file."
+    )
+    align: Alignment | None = Field(default=None, description="Map word vectors into another space.")
     size: int | None = Field(
-        None,
+        default=None,
         ge=1,
         description="The vocabulary: 16,000 pieces if `learned`, the first 200,000 words of a file.",
     )
-    width: int | None = Field(None, ge=1, description="Of `learned` (128) and `fasttext` (100) vectors.")
+    width: int | None = Field(
+        default=None, ge=1, description="Of `learned` (128) and `fasttext` (100) vectors."
+    )
 
 
 class ColumnSettings(Settings):
-    id: str | None = Field(None, description="The document's identifier.")
-    lang: str | None = Field(None, description="Its language.")
-    date: str | None = Field(None, description="Its date, for `split: {by: date}`.")
-    title: str | None = Field(None, description="Its headline.")
-    text: OneOrMore[str] = Field([], description="Its text; several columns are joined.")
-    labels: str | None = Field(None, description="Its labels.")
+    id: str | None = Field(default=None, description="The document's identifier.")
+    lang: str | None = Field(default=None, description="Its language.")
+    date: str | None = Field(default=None, description="Its date, for `split: {by: date}`.")
+    title: str | None = Field(default=None, description="Its headline.")
+    text: OneOrMore[str] = Field(default=[], description="Its text; several columns are joined.")
+    labels: str | None = Field(default=None, description="Its labels.")
 
 
 class SplitSettings(Settings):
-    by: Literal["random", "date"] = Field("random", description="`date` holds out the newest documents.")
-    dev: float = Field(0.1, ge=0, lt=1, description="The share for dev, where there is no dev file.")
-    test: float = Field(0, ge=0, lt=1, description="The share for test, where there is no test file.")
+    by: Literal["random", "date"] = Field(
+        default="random", description="`date` holds out the newest documents."
+    )
+    dev: float = Field(default=0.1, ge=0, lt=1, description="The share for dev, where there is no dev file.")
+    test: float = Field(default=0, ge=0, lt=1, description="The share for test, where there is no test file.")
 
     @model_validator(mode="after")
     def _leaves_training_data(self) -> "SplitSettings":
@@ -148,28 +188,34 @@ class SplitSettings(Settings):
 
 
 class LabelSettings(Settings):
-    min_count: int = Field(1, ge=1, description="Drop labels with fewer training documents than this.")
-    exclude: OneOrMore[str] = Field([], description="Labels to drop.")
-    rename: dict[str, str] = Field({}, description="Old name to new name; several may merge.")
+    min_count: int = Field(
+        default=1, ge=1, description="Drop labels with fewer training documents than this."
+    )
+    exclude: OneOrMore[str] = Field(default=[], description="Labels to drop.")
+    rename: dict[str, str] = Field(default={}, description="Old name to new name; several may merge.")
 
 
 class LanguageSettings(Settings):
-    train: Files = Field([], description="Files, folders or globs to learn from.")
-    dev: Files = Field([], description="To choose weights, thresholds and calibration on.")
-    test: Files = Field([], description="Only scored.")
+    train: Files = Field(default=[], description="Files, folders or globs to learn from.")
+    dev: Files = Field(default=[], description="To choose weights, thresholds and calibration on.")
+    test: Files = Field(default=[], description="Only scored.")
     unlabelled: Files = Field(
-        [], description="Text to adapt a language without `train` to; no label is read."
+        default=[], description="Text to adapt a language without `train` to; no label is read."
     )
-    label_set: str | None = Field(None, description="Languages that give the same name share one classifier.")
-    multi_label: bool | None = Field(None, description="Null follows the training documents.")
-    weight: float = Field(1, gt=0, description="The weight of this language's loss.")
+    label_set: str | None = Field(
+        default=None, description="Languages that give the same name share one classifier."
+    )
+    multi_label: bool | None = Field(default=None, description="Null follows the training documents.")
+    weight: float = Field(default=1, gt=0, description="The weight of this language's loss.")
     sample: Annotated[int | float, BeforeValidator(_count_or_fraction)] | None = Field(
-        None, description="Train on a seeded sample: a count or a fraction."
+        default=None, description="Train on a seeded sample: a count or a fraction."
     )
-    encoding: str | None = Field(None, description="Of the files; null detects it.")
-    delimiter: str | None = Field(None, description="Between columns; null detects it.")
-    label_separator: str | None = Field(None, description="Between labels, or `none`; null detects it.")
-    sheet: str | None = Field(None, description="Of a workbook; null finds the one with documents.")
+    encoding: str | None = Field(default=None, description="Of the files; null detects it.")
+    delimiter: str | None = Field(default=None, description="Between columns; null detects it.")
+    label_separator: str | None = Field(
+        default=None, description="Between labels, or `none`; null detects it."
+    )
+    sheet: str | None = Field(default=None, description="Of a workbook; null finds the one with documents.")
     embeddings: Annotated[EmbeddingSettings, _under("source")] = EmbeddingSettings()
     columns: ColumnSettings = ColumnSettings()
     split: SplitSettings = SplitSettings()
@@ -181,11 +227,13 @@ FILE_KEYS = ("train", "dev", "test", "unlabelled")
 
 class Config(LanguageSettings):
     preset: Literal["default", "yang2016", "pappas2017"] = Field(
-        "default", description="The defaults of `model` and `training`."
+        default="default", description="The defaults of `model` and `training`."
     )
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
-    languages: dict[str, LanguageSettings] = Field({}, description="Each language's own keys, by its code.")
+    languages: dict[str, LanguageSettings] = Field(
+        default={}, description="Each language's own keys, by its code."
+    )
 
     def files(self) -> list[str]:
         """The documents' paths, as given."""

@@ -1,11 +1,14 @@
 """Read YAML with every scalar as a string, so that `no` stays Norwegian and `007` a label."""
 
 import codecs
+import re
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from mhan.errors import MhanError
@@ -13,6 +16,7 @@ from mhan.errors import MhanError
 MAX_BYTES = 2**20
 MAX_VALUES = 200_000
 MAX_DEPTH = 20
+_TOO_DEEP = f"nested over {MAX_DEPTH} levels deep; remove the extra levels"
 Key = tuple[str, ...]
 
 
@@ -37,7 +41,9 @@ class Parsed:
             return [raw.value if item is None else item for item, raw in zip(items, node.value, strict=True)]
         if isinstance(node, MappingNode):
             return self._convert_mapping(node, key)
-        return None if node.style is None and node.value in ("", "~", "null") else node.value
+        return (
+            None if getattr(node, "style", None) is None and node.value in ("", "~", "null") else node.value
+        )
 
     def _convert_mapping(self, node: MappingNode, key: Key) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -61,6 +67,12 @@ class Parsed:
 
 def parse_yaml(text: str, place: str) -> Parsed:
     parsed = Parsed(place)
+    # The parser takes quadratic time over open brackets.
+    if (
+        max(accumulate(1 if mark in "[{" else -1 for mark in re.findall(r"[\[\]{}]", text)), default=0)
+        > 10 * MAX_DEPTH
+    ):
+        raise MhanError(f"{place}: {_TOO_DEEP}")
     try:
         node = YAML(typ="base", pure=True).compose(text)
     except YAMLError as error:
@@ -71,7 +83,7 @@ def parse_yaml(text: str, place: str) -> Parsed:
             f"{where}: not valid YAML ({problem}); check the indentation, brackets and quotes"
         ) from None
     except RecursionError:
-        raise MhanError(f"{place}: nested over {MAX_DEPTH} levels deep; remove the extra brackets") from None
+        raise MhanError(f"{place}: {_TOO_DEEP}") from None
     parsed.value = None if node is None else parsed.convert(node, ())
     return parsed
 

@@ -43,7 +43,9 @@ def _moment(text: str, place: str, day_first: bool) -> float:
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:
-            moment = parser.parse(text, datetime(1, 1, 1), dayfirst=day_first and not text[:4].isdigit())
+            moment = parser.parse(
+                text, default=datetime(1, 1, 1), dayfirst=day_first and not text[:4].isdigit()
+            )
         if moment.year == 1:
             raise ValueError
     except (ValueError, OverflowError):

@@ -157,6 +157,9 @@ def seekable_copy(source: Source, stream: IO[bytes], limit: int) -> Iterator[IO[
 def _open_standard_input() -> AbstractContextManager[Any]:
     if sys.stdin is None:
         raise OSError("it is closed")
+    if sys.stdin is sys.__stdin__:
+        # A buffer of our own: Python aborts at exit if a thread is still waiting on that of sys.stdin.
+        return os.fdopen(sys.stdin.fileno(), "rb", closefd=False)
     return nullcontext(
         sys.stdin.buffer if hasattr(sys.stdin, "buffer") else io.BytesIO(sys.stdin.read().encode())
     )

@@ -28,7 +28,8 @@ class Splitter:
                         self._parents[own] = first
 
     def split(self, records: Sequence[Record], shares: dict[str, float], by: str) -> dict[str, list[Record]]:
-        """`shares` gives the sides to hold out, the one for the newest documents first. The rest is `train`."""
+        """`shares` gives the sides to hold out, the one for the newest documents first. The rest is
+        `train`."""
         groups: defaultdict[int, list[Record]] = defaultdict(list)
         for record in records:
             groups[self._root(record.fingerprint)].append(record)
@@ -68,13 +69,14 @@ class Splitter:
 
 
 def stratified_order(labels: Sequence[tuple[str, ...]], seed: int) -> list[int]:
-    """A seeded order in which every stretch holds each label in about its share; a document counts for its rarest."""
+    """A seeded order in which every stretch holds each label in about its share; a document counts for
+    its rarest."""
     counts = Counter(label for own in labels for label in own)
     strata: defaultdict[str, list[int]] = defaultdict(list)
     for index, own in enumerate(labels):
         strata[min(own, key=counts.__getitem__, default="")].append(index)
     generator = random.Random(seed)
-    places = {}
+    places: dict[int, float] = {}
     for members in strata.values():
         generator.shuffle(members)
         offset = generator.random()

@@ -85,7 +85,7 @@ class Pieces:
             for end in range(start + 1, min(start + _LONGEST_PIECE, len(word)) + 1)
         }
         wanted = _hashes(list(parts))
-        first, last = (np.searchsorted(self.arrays["hashes"], wanted, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        first, last = (np.searchsorted(self.arrays["hashes"], wanted, side) for side in ("left", "right"))
         return np.array(
             sorted({*always.tolist(), *self.arrays["order"][ranges(first, last - first)].tolist()})
         )

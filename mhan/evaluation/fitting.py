@@ -12,7 +12,7 @@ from mhan.ragged import Flags, Floats
 
 # How far, in logarithms, all languages may stray from the usual mix, and one language from all.
 _POOLED_SPREAD, _OWN_SPREAD = 0.7, 0.4
-_USUAL_MIX, _USUAL_ALONE = (0.4, 2.0), (0.8, 1.0)
+USUAL_MIX, _USUAL_ALONE = (0.35, 2.4), (0.8, 1.0)
 # A label gets a threshold of its own from this many dev documents.
 _OWN_THRESHOLD_SUPPORT = 30
 _THRESHOLDS = np.linspace(0.1, 0.7, 25, dtype=np.float32)
@@ -33,7 +33,7 @@ def fit_calibrations(languages: Sequence[DevScores]) -> list[Calibration]:
     """Dev sets are small, so each language's fit is drawn towards that of all languages of its kind."""
     pooled = {}
     for kind in {_kind(scores) for scores in languages}:
-        usual = np.array([*np.log(_USUAL_MIX if kind[1] else _USUAL_ALONE), 0])
+        usual = np.array([*np.log(USUAL_MIX if kind[1] else _USUAL_ALONE), 0])
         pooled[kind] = _fit([scores for scores in languages if _kind(scores) == kind], usual, _POOLED_SPREAD)
     return [_calibration(scores, _fit([scores], pooled[_kind(scores)], _OWN_SPREAD)) for scores in languages]
 
@@ -73,7 +73,7 @@ def _fit(languages: Sequence[DevScores], prior: Numbers, spread: float) -> Numbe
                 errors = softmax(logits) - targets
             gradient[: len(parts)] += [(errors * part).sum() for part in parts]
             gradient[2] += errors.sum()
-        return loss, gradient
+        return float(loss), gradient
 
     return minimize(objective, prior, jac=True, method="L-BFGS-B", bounds=[(-8, 4), (-8, 4), (-20, 20)]).x
 

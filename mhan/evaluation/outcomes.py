@@ -19,10 +19,11 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Outcome:
-    """The documents of one language under one label set. `numbers` (documents,) are their places in the input.
+    """The documents of one language under one label set. `numbers` (documents,) are their places in the
+    input.
 
-    `labels` are the model's, then any that only the documents have. truth and decided are (documents, labels);
-    probabilities is (documents, the model's labels).
+    `labels` are the model's, then any that only the documents have. truth and decided are (documents,
+    labels); probabilities is (documents, the model's labels).
     """
 
     route: Route

@@ -29,7 +29,7 @@ from mhan.text.words import is_unspaced, word_spans
 class Explainer:
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
-        self._terms: dict[Route, LexicalTerm | None] = {}
+        self._terms: dict[str, LexicalTerm | None] = {}
 
     def explain(
         self,
@@ -64,14 +64,16 @@ class Explainer:
 
         mix = self._predictor.calibration(route).mix
         scores = mix[0] * reading.network_evidence(directions)
-        if route not in self._terms:
-            self._terms[route] = lexical_term(self._predictor.model, route)
-        if term := self._terms[route]:
+        prefix = self._predictor.model.manifest.prefix(*route)
+        if prefix not in self._terms:
+            self._terms[prefix] = lexical_term(self._predictor.model, route)
+        if term := self._terms[prefix]:
             scores += mix[1] * reading.lexical_evidence(term, directions)
         spans = reading.spans.tolist()
         evidence = {
             label: [
-                Evidence(*spans[word], round(float(own[word]), 6)) for word in np.argsort(-own, kind="stable")
+                Evidence._make([*spans[word], round(float(own[word]), 6)])
+                for word in np.argsort(-own, kind="stable")
             ]
             for label, own in zip(columns, scores.T, strict=True)
         }
@@ -141,7 +143,7 @@ class _Reading:
             own = self._token_words[first:end]
             sums = np.bincount(own - own.min(), weights[first:end]).round(6).tolist()
             spans = self.spans[own.min() : own.max() + 1].tolist()
-            words = [Word(*span, total) for span, total in zip(spans, sums, strict=True)]
+            words = [Word._make([*span, total]) for span, total in zip(spans, sums, strict=True)]
             sentences.append(
                 Sentence(min(start, words[0].start), max(stop, words[-1].end), round(weight, 6), words)
             )
@@ -183,7 +185,7 @@ class _Reading:
             self._word_at(starts), toward[features] * (weights * shrinkage(term.scales[features]))[:, None]
         )
         total = norms @ bag.weights**2 + term.scales[features] @ (weights**2 * counts[kinds])
-        return evidence * shrinkage(np.float32(total))  # type: ignore[arg-type]
+        return evidence * shrinkage(total)
 
     def _word_at(self, places: Ints) -> Ints:
         """The whole word that each character belongs to; punctuation goes with a word of its own run."""

@@ -4,8 +4,6 @@ A dense encoder makes a token's state `h` and attention score `s` constants. Sof
 `Σ exp(s) h` to `Σ exp(s)`, so both sums are kept for each word, and a sentence only adds up its words' rows.
 """
 
-import math
-
 import numpy as np
 
 from mhan.arrays import Arrays, under
@@ -41,9 +39,7 @@ class FoldedNetwork:
         self._head = under(f"heads.{manifest.label_sets[route.label_set].number}", model.network)
         own = model.residual_tokens(*route) is not None
         self._residuals = under(f"residuals.{layers.residuals}", model.network) if own else {}
-        self._word_weight = self._encoders["word.linear.weight"].T * np.float32(
-            math.sqrt(embedding.table.width)
-        )
+        self._word_weight = self._encoders["word.linear.weight"].T * np.float32(self._settings["input_scale"])
 
         self._width = self._settings["hidden_size"] + 1
         self._token_rows = GrowingRows(np.float32, self._width)

@@ -26,7 +26,8 @@ _CACHED_LABELS = 1024
 
 
 class Bag(NamedTuple):
-    """The distinct terms of each document: terms, weights (terms,), and how many each has, lengths (documents,)."""
+    """The distinct terms of each document: terms, weights (terms,), and how many each has, lengths
+    (documents,)."""
 
     terms: Ints
     weights: Floats
@@ -37,7 +38,7 @@ def count_terms(terms: Ints, owner: Ints, documents: int) -> Bag:
     """terms and the document of each, (occurrences,) -> their sublinear frequencies."""
     bits = int(terms.max(initial=0)).bit_length()
     # Narrow keys sort twice as fast.
-    narrow = np.uint32 if documents << bits < 2**32 else np.int64
+    narrow: Any = np.uint32 if documents << bits < 2**32 else np.int64
     keys = owner.astype(narrow) << bits | terms.astype(narrow)
     keys.sort()
     first = np.ones(len(keys) + 1, bool)
@@ -156,7 +157,7 @@ class LexicalScorer:
 
         with_runs = np.flatnonzero(segment_count(self._unspaced.rows[words.terms], words.lengths))
         if len(with_runs):
-            runs = term.run_bag([documents[index] for index in with_runs])
+            runs = term.run_bag([documents[index] for index in with_runs.tolist()])
             run_norms = term.scales[runs.terms]
             sums[with_runs] += term.sums(runs.terms, runs.lengths, runs.weights * shrinkage(run_norms))
             norms[with_runs] += segment_sum((run_norms * runs.weights**2)[:, None], runs.lengths)[:, 0]

@@ -22,7 +22,8 @@ BATCH_CHARACTERS = 1_000_000
 
 
 class Group(NamedTuple):
-    """The documents at `positions` of a batch, which took one route: probabilities and decided are (documents, labels)."""
+    """The documents at `positions` of a batch, which took one route: probabilities and decided are
+    (documents, labels)."""
 
     route: Route
     positions: list[int]

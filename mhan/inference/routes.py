@@ -30,7 +30,7 @@ class Router:
             for lang, language in manifest.languages.items()
             if language.detected_as
         } | {lang: lang for lang in manifest.languages}
-        self._warned: set[Route] = set()
+        self._warned: set[tuple[int, str]] = set()
 
     def check_label_set(self, name: str | None) -> None:
         if name is not None and name not in self._manifest.label_sets:
@@ -88,10 +88,11 @@ class Router:
                 f'the vectors of "{route.lang}" are {own.width} wide, and the label set "{route.label_set}" '
                 f"needs {expected.width}; {fix}",
             )
-        if not manifest.aligned(route.lang, anchor) and route not in self._warned:
-            self._warned.add(route)
+        if not manifest.aligned(route.lang, anchor) and (embedding, anchor) not in self._warned:
+            self._warned.add((embedding, anchor))
             logger.warning(
-                'the embeddings of "%s" are not aligned with those of "%s", so expect poor zero-shot results; %s',
+                'the embeddings of "%s" are not aligned with those of "%s", '
+                'so expect poor zero-shot results; %s',
                 route.lang, anchor, fix,
             )  # fmt: skip
         return route

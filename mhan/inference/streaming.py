@@ -38,6 +38,7 @@ class Request:
 def live_batches(documents: Iterable[Document]) -> Batches:
     """Batches of whatever has arrived, for a pipe that may keep the next document waiting."""
     arrived: Queue[Document | BaseException | None] = Queue(BATCH_DOCUMENTS)
+    item: Document | BaseException | None = None
 
     def read() -> None:
         try:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mhan.embeddings.tokenised import Tokenised
-from mhan.ragged import Flags, Floats, Ints, rows_among
+from mhan.ragged import Floats, Ints, rows_among
 
 
 @dataclass
@@ -16,8 +16,8 @@ class Batch:
     """Ragged, never padded. Each distinct token is held once.
 
     ids, residual_rows (distinct,); vectors (distinct, width), or None where the network learns them;
-    tokens (tokens,), positions among the distinct; sentence_lengths (sentences,); document_lengths (documents,).
-    Row 0 of the residuals is zero. Every sentence and document holds something.
+    tokens (tokens,), positions among the distinct; sentence_lengths (sentences,); document_lengths
+    (documents,). Row 0 of the residuals is zero. Every sentence and document holds something.
     """
 
     lang: str
@@ -44,14 +44,11 @@ class BatchMaker:
     vectors: Callable[[Ints], Floats] | None
     residual_tokens: Ints | None
 
-    def __call__(self, documents: Tokenised, plain: Flags | None = None, *, merge: bool = True) -> Batch:
-        """`plain` (tokens,) flags tokens that go without their residual. Without `merge`, none is held once."""
-        keys = 2 * documents.ids.astype(np.int64) + (0 if plain is None else plain)
-        keys, tokens = np.unique(keys, return_inverse=True) if merge else (keys, np.arange(len(keys)))
-        ids = keys // 2
-        rows = (
-            None if self.residual_tokens is None else rows_among(self.residual_tokens, ids) * (1 - keys % 2)
-        )
+    def __call__(self, documents: Tokenised, *, merge: bool = True) -> Batch:
+        """Without `merge`, every token counts as distinct."""
+        ids = documents.ids
+        ids, tokens = np.unique(ids, return_inverse=True) if merge else (ids, np.arange(len(ids)))
+        rows = None if self.residual_tokens is None else rows_among(self.residual_tokens, ids)
         return Batch(
             self.lang,
             self.label_set,

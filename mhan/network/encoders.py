@@ -1,4 +1,5 @@
-"""Encoders turn a segment's items into states: (items, input_size) and lengths (segments,) -> (items, output_size)."""
+"""Encoders turn a segment's items into states: (items, input_size) and lengths (segments,) -> (items,
+output_size)."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -8,10 +9,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import PackedSequence
 
 from mhan.errors import MhanError, did_you_mean
-from mhan.network.segments import owners, positions, starts
+from mhan.network.recurrent import BiGRUEncoder, GRUEncoder
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"tanh": torch.tanh, "relu": torch.relu}
 ENTRY_POINT = "mhan.encoders"
@@ -39,32 +39,6 @@ class IdentityEncoder(nn.Module):
 
     def forward(self, states: Tensor, lengths: Tensor) -> Tensor:
         return states
-
-
-class GRUEncoder(nn.Module):
-    """A GRU over each segment. Items are reordered by time step, so nothing is ever padded."""
-
-    directions = 1
-
-    def __init__(self, input_size: int, hidden_size: int) -> None:
-        super().__init__()
-        self.gru = nn.GRU(input_size, hidden_size, bidirectional=self.directions == 2)
-        self.output_size = self.directions * hidden_size
-
-    def forward(self, states: Tensor, lengths: Tensor) -> Tensor:
-        owner = owners(lengths, len(states))
-        step = positions(lengths, owner)
-        batch_sizes = torch.bincount(step)
-        rank = lengths.argsort(descending=True, stable=True).argsort()
-        packed_at = starts(batch_sizes)[step] + rank[owner]
-        packed = PackedSequence(states.index_select(0, packed_at.argsort()), batch_sizes.cpu())
-        return self.gru(packed)[0].data.index_select(0, packed_at)
-
-
-class BiGRUEncoder(GRUEncoder):
-    """`h = [GRU forward; GRU backward]` (Yang et al. 2016)."""
-
-    directions = 2
 
 
 ENCODERS: dict[str, Callable[..., nn.Module]] = {

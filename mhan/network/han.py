@@ -1,6 +1,5 @@
 """The multilingual hierarchical attention network."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,7 +10,9 @@ from torch.nn import functional
 from mhan.arrays import Arrays
 from mhan.network.batch import Batch
 from mhan.network.encoders import DenseEncoder, IdentityEncoder, build_encoder
-from mhan.network.pooling import build_pooling
+from mhan.network.pooling import Attention, build_pooling
+from mhan.network.recurrent import GRUEncoder
+from mhan.network.segments import weighted_sum
 from mhan.storage.manifest import Manifest
 
 RESIDUAL_SIZE = 32
@@ -35,7 +36,8 @@ class Levels(nn.Module):
 
 
 class Residuals(nn.Module):
-    """Narrow vectors, from zero, for the `tokens` that one language uses, projected up to the encoder's width."""
+    """Narrow vectors, from zero, for the `tokens` that one language uses, projected up to the encoder's
+    width."""
 
     def __init__(self, tokens: int, width: int) -> None:
         super().__init__()
@@ -48,10 +50,11 @@ class Residuals(nn.Module):
 
 
 class MHAN(nn.Module):
-    """Embeddings, word encoder, word attention, sentence encoder, sentence attention, a classifier per label set.
+    """Embeddings, word encoder, word attention, sentence encoder, sentence attention, a classifier per
+    label set.
 
-    `residual_tokens` gives the size of each language's residuals by their number. `tables` holds the embeddings
-    that are being learnt, by number; the others stay outside and arrive in the batch.
+    `residual_tokens` gives the size of each language's residuals by their number. `tables` holds the
+    embeddings that are being learnt, by number; the others stay outside and arrive in the batch.
     """
 
     def __init__(
@@ -83,7 +86,7 @@ class MHAN(nn.Module):
             if str(language.encoders) not in self.encoders:
                 word = encoder("word", manifest.embeddings[language.embedding].width)
                 self.encoders[str(language.encoders)] = Levels(word, encoder("sentence", word.output_size))
-            encoders = self.encoders[str(language.encoders)]
+            encoders: Any = self.encoders[str(language.encoders)]
             widths = encoders.word.output_size, encoders.sentence.output_size
             if str(language.attention) not in self.attention:
                 self.attention[str(language.attention)] = Levels(
@@ -113,15 +116,19 @@ class MHAN(nn.Module):
         return next(self.parameters()).device
 
     def forward(self, batch: Batch, gates: Tensor | None = None) -> Output:
-        """`gates` (distinct,) scale each token's part in the result, so that it can be differentiated."""
-        layers = self.manifest.layers(batch.lang, batch.label_set)
+        """`gates` (distinct,) scale each token's part in the result, so that it can be differentiated.
+
+        The gradient then takes attention and the norms' divisors for constants. Otherwise the
+        parts would sum to zero, since scaling every token alike changes nothing.
+        """
+        layers, held = self.manifest.layers(batch.lang, batch.label_set), gates is not None
         encoders, attention = self.encoders[str(layers.encoders)], self.attention[str(layers.attention)]
         states, picks = self._encode_words(encoders.word, batch, gates)
-        sentences, word_weights = attention.word(states, picks, batch.sentence_lengths)
-        states = encoders.sentence(self._regularise(sentences), batch.document_lengths)
-        documents, sentence_weights = attention.sentence(states, None, batch.document_lengths)
+        sentences, word_weights = _pool(attention.word, states, picks, batch.sentence_lengths, held)
+        states = encoders.sentence(self._regularise(sentences, held), batch.document_lengths)
+        documents, sentence_weights = _pool(attention.sentence, states, None, batch.document_lengths, held)
         head = self.heads[str(self.manifest.label_sets[batch.label_set].number)]
-        return Output(head(self._regularise(documents)).float(), word_weights, sentence_weights)
+        return Output(head(self._regularise(documents, held)).float(), word_weights, sentence_weights)
 
     def _encode_words(
         self, encoder: nn.Module, batch: Batch, gates: Tensor | None
@@ -132,8 +139,7 @@ class MHAN(nn.Module):
             vectors = self.tables[str(self.manifest.languages[batch.lang].embedding)].index_select(
                 0, batch.ids
             )
-        # Unit vectors become entries of variance 1, which is what torch's initial weights expect.
-        scale = math.sqrt(vectors.shape[1])
+        scale = self.manifest.settings["input_scale"]
         gate = None if gates is None else gates.unsqueeze(1)
         shift = None
         if batch.residual_rows is not None:
@@ -146,13 +152,28 @@ class MHAN(nn.Module):
             states = vectors * scale if shift is None else vectors * scale + shift
         else:
             vectors = vectors * (scale if gate is None else scale * gate)
-            states = encoder(vectors.index_select(0, batch.tokens), batch.sentence_lengths)
+            if isinstance(encoder, GRUEncoder):
+                states = encoder(vectors, batch.sentence_lengths, batch.tokens)
+            else:
+                states = encoder(vectors.index_select(0, batch.tokens), batch.sentence_lengths)
             if shift is not None:
                 states = states + (shift if gate is None else shift * gate).index_select(0, batch.tokens)
             return states, None
         return states if gate is None else states * gate, batch.tokens
 
-    def _regularise(self, vectors: Tensor) -> Tensor:
-        if self.manifest.settings["layer_norm"]:
+    def _regularise(self, vectors: Tensor, held: bool) -> Tensor:
+        if self.manifest.settings["layer_norm"] and held:
+            variances = vectors.detach().var(1, correction=0, keepdim=True)
+            vectors = (vectors - vectors.mean(1, keepdim=True)) / (variances + 1e-5).sqrt()
+        elif self.manifest.settings["layer_norm"]:
             vectors = functional.layer_norm(vectors, vectors.shape[1:])
         return self.dropout(vectors)
+
+
+def _pool(
+    pooling: nn.Module, states: Tensor, picks: Tensor | None, lengths: Tensor, held: bool
+) -> tuple[Tensor, Tensor]:
+    pooled, weights = pooling(states, picks, lengths)
+    if held and isinstance(pooling, Attention):
+        pooled = weighted_sum(states, picks, weights.detach(), lengths)
+    return pooled, weights

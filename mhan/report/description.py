@@ -1,5 +1,6 @@
 """What `mhan info` says of a model, and its model card."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from mhan.storage.folder import FORMAT
@@ -94,7 +95,8 @@ language: [{", ".join(f'"{code}"' for code in codes)}]
 
 # A multilingual document classifier
 
-A Hierarchical Attention Network, trained with mhan {about["versions"]["mhan"]} and its `{about["preset"]}` preset.
+A Hierarchical Attention Network, trained with mhan {about["versions"]["mhan"]} and
+its `{about["preset"]}` preset.
 
 ```python
 import mhan
@@ -112,12 +114,13 @@ Dev was used to choose the weights, the calibration and the thresholds, so its s
 {_table(("language", "split", "documents", "accuracy", "micro-F1", "macro-F1"), scores)}
 ## Limits
 
-The model repeats the habits and the mistakes of its training labels. Expect lower scores on other sources, later
-dates and languages that it was not trained on. Its weights can reveal words of the training documents.
+The model repeats the habits and the mistakes of its training labels. Expect lower scores on other sources,
+later dates and languages that it was not trained on.
+Its weights can reveal words of the training documents.
 {credit * any(own["embeddings"] == "multilingual" for own in about["languages"].values())}"""
 
 
-def _table(header: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
+def _table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
     lines = [header, ("---",) * len(header), *rows]
     escapes = str.maketrans({"|": "\\|", "<": "&lt;", "\n": " "})
     return "".join("| " + " | ".join(cell.translate(escapes) for cell in line) + " |\n" for line in lines)

@@ -103,7 +103,8 @@ def _notes(result: Result) -> list[str]:
         f", with --threshold {int(automatic['threshold'] * 1e4) / 1e4}" if automatic["documents"] else ""
     )
     notes = [
-        f"The 95% interval of {_SCORES[key]} is {low} to {high}. Calibration error is {result['calibration_error']:.3f}.",
+        f"The 95% interval of {_SCORES[key]} is {low} to {high}. "
+        f"Calibration error is {result['calibration_error']:.3f}.",
         f"Precision is {at_k}.",
         f"{automatic['documents']:,} documents ({automatic['share']:.0%}) can be labelled automatically "
         f"at a precision of {100 * automatic['precision']:g}%{threshold}.",
@@ -147,7 +148,8 @@ def print_description(about: dict[str, Any]) -> None:
         else f"{settings['pooling']} pooling"
     )
     print(
-        f"Preset {about['preset']}: {' and '.join(encoders)} encoders, {pooling}; languages share {about['share']}"
+        f"Preset {about['preset']}: {' and '.join(encoders)} encoders, {pooling}; "
+        f"languages share {about['share']}"
     )
     print("Parameters: " + ", ".join(f"{part} {count:,}" for part, count in about["parameters"].items()))
     print(

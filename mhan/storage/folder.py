@@ -96,7 +96,8 @@ def hidden_beside(folder: Path, ending: str) -> Path:
 
 def foreign_files(folder: Path) -> list[Path]:
     """What a folder holds besides a model's own files."""
-    own = rf"({'|'.join(_GROUPS)}|embedding-\d+)\.safetensors|{MANIFEST}|{METRICS}|README\.md|history\.csv|\.DS_Store"
+    own = rf"({'|'.join(_GROUPS)}|embedding-\d+)\.safetensors"
+    own += rf"|{MANIFEST}|{METRICS}|README\.md|history\.csv|\.DS_Store"
     return sorted(path for path in folder.iterdir() if not re.fullmatch(own, path.name))
 
 
@@ -108,7 +109,8 @@ def _parse_manifest(content: bytes, path: Path) -> dict[str, Any]:
         raise MhanError(f"{path} is damaged; {_RESTORE}") from None
     if newer:
         raise MhanError(
-            f"{path} has format version {data['format']}, and mhan {__version__} reads up to {FORMAT}; upgrade mhan"
+            f"{path} has format version {data['format']}, "
+            f"and mhan {__version__} reads up to {FORMAT}; upgrade mhan"
         )
     if data.pop("checksum", None) != _manifest_checksum(data):
         raise MhanError(f"{path} was altered after it was written; {_RESTORE}")

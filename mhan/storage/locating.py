@@ -39,6 +39,7 @@ def _download(repository: str, revision: str | None) -> Path:
     except Exception as error:  # The hub client has many kinds, which change with its version.
         reason = str(error).partition("\n")[0]
         raise MhanError(
-            f"{repository} is no folder here, and could not be fetched from Hugging Face ({reason}); check the name"
+            f"{repository} is no folder here, and could not be fetched from Hugging Face "
+            f"({reason}); check the name"
         ) from None
     return folder

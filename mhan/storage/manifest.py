@@ -153,6 +153,7 @@ class StoredModel:
         others = {
             name: array for name, array in getattr(self, group).items() if not name.startswith(f"{prefix}.")
         }
-        return replace(
-            self, **{group: others | {f"{prefix}.{name}": array for name, array in arrays.items()}}
-        )
+        changes: dict[str, Any] = {
+            group: others | {f"{prefix}.{name}": array for name, array in arrays.items()}
+        }
+        return replace(self, **changes)

@@ -44,7 +44,8 @@ def word_buckets(words: list[str]) -> tuple[Codes, Ints]:
 
 
 def run_buckets(texts: Sequence[str]) -> tuple[Codes, Ints, Ints]:
-    """The n-grams of unspaced scripts: for each (n-grams,) its bucket, its text, and its start in that text."""
+    """The n-grams of unspaced scripts: for each (n-grams,) its bucket, its text, and its start in that
+    text."""
     codes = _code_points("\0".join(texts) + "\0")
     buckets, valid = _ngrams(codes, _is_unspaced(codes), RUN_SIZES)
     found = np.flatnonzero(valid.ravel())

@@ -1,4 +1,5 @@
-"""Find sentence ends from what each word looks like, so that a word is examined once however often it occurs."""
+"""Find sentence ends from what each word looks like, so that a word is examined once however often it
+occurs."""
 
 import numpy as np
 

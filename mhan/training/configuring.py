@@ -18,7 +18,8 @@ logger = logging.getLogger(__name__)
 
 
 def config_source(paths: Sequence[str], lang: str | None = None) -> str | dict[str, Any]:
-    """A config's path, or a config for bare files. Beside a training file, one named dev or test is held out."""
+    """A config's path, or a config for bare files. Beside a training file, one named dev or test is held
+    out."""
     if configs := [path for path in paths if is_config_file(path)]:
         if len(paths) > 1:
             raise MhanError(f"{configs[0]} is a config; give it alone, and name the other files in it")
@@ -51,7 +52,7 @@ def configure(
     inherited["training"] = {key: value for key, value in old["training"].items() if key not in hardware}
     # Another language's vector file is of no use to a new one.
     if old["embeddings"]["source"] in ("learned", "fasttext") and not old["embeddings"]["align"]:
-        inherited["embeddings"] = old["embeddings"]["source"]
+        inherited["embeddings"] = old["embeddings"]
     config = _normalise_codes(load_config(source, overrides, inherited))
     if changed := [
         key for key, value in config.model.model_dump(mode="json").items() if old["model"][key] != value

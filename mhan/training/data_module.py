@@ -68,16 +68,14 @@ class DataModule(lightning.LightningDataModule):
         def make(index: int) -> Load:
             generator = np.random.default_rng([settings.seed, epoch, index + 1])
             return Load(
-                [
-                    self._train[lang].training_batch(docs, settings.word_dropout, generator)
-                    for lang, docs in steps[index]
-                ]
+                [self._train[lang].training_batch(docs, settings, generator) for lang, docs in steps[index]]
             )
 
         return _Loader(range(self._position.step * ranks + rank, len(steps), ranks), make)
 
     def val_dataloader(self) -> _Loader:
-        """Each document once over all ranks. A rank with none gets an empty load, so that it joins the others."""
+        """Each document once over all ranks. A rank with none gets an empty load, so that it joins the
+        others."""
         rank, ranks = self._rank
         parts = [
             (examples, usable[part])

@@ -18,6 +18,7 @@ from mhan.inference.predictor import Predictor
 from mhan.inference.routes import Route
 from mhan.inference.scorer import Scorer, lexical_term
 from mhan.storage.manifest import StoredModel
+from mhan.training.adaptation import profile
 from mhan.training.gathering import Corpus
 from mhan.training.lexical_fitting import fit_lexical, with_labels
 
@@ -43,13 +44,13 @@ def add_lexical_terms(model: StoredModel, corpus: Corpus) -> StoredModel:
             term = fit_lexical(
                 lang, data.train, truth, label_set.labels, prior, manifest.config["training"]["seed"]
             )
-        if term:
-            model = model.with_arrays("lexical", manifest.prefix(*route), term.arrays)
+        model = model.with_arrays("lexical", f"language.{language.number}", term.arrays if term else {})
     return model
 
 
 def calibrate(model: StoredModel, corpus: Corpus, update: str) -> StoredModel:
-    """Each trained language under its own labels, and each label set for the languages that it has not seen."""
+    """Each trained language under its own labels, and each label set for the languages that it has not
+    seen."""
     manifest = model.manifest
     dev = {
         Route(lang, manifest.languages[lang].label_set): data.dev[:_CALIBRATION_DOCUMENTS]
@@ -63,8 +64,11 @@ def calibrate(model: StoredModel, corpus: Corpus, update: str) -> StoredModel:
     for name in dict.fromkeys(route.label_set for route in dev):
         prefix = f"label_set.{manifest.label_sets[name].number}"
         if update != "new" or not under(prefix, model.decisions):
-            scores[prefix] = _dev_scores(
+            scores[prefix] = own = _dev_scores(
                 model, plain, [pair for pair in dev.items() if pair[0].label_set == name]
+            )
+            model = model.with_arrays(
+                "decisions", f"profile.{manifest.label_sets[name].number}", profile(own)
             )
 
     fitted = dict(zip(scores, fit_calibrations(list(scores.values())), strict=True))
@@ -75,7 +79,7 @@ def calibrate(model: StoredModel, corpus: Corpus, update: str) -> StoredModel:
             calibration = fitted.get(prefix) or _widened(Calibration(**old), len(label_set.labels))
             if old and prefix in fitted:
                 # Dev says nothing of the labels that it lacks.
-                absent = np.flatnonzero(~scores[prefix].truth.any(axis=0)[: len(old["thresholds"])])
+                absent = np.flatnonzero(~scores[prefix].truth[:, : len(old["thresholds"])].any(axis=0))
                 calibration.thresholds[absent] = old["thresholds"][absent]
             model = model.with_arrays("decisions", prefix, vars(calibration))
     return model

@@ -18,7 +18,8 @@ from mhan.storage.manifest import Manifest
 from mhan.text.languages import UNDETERMINED, detect_language
 from mhan.text.words import has_content
 
-# A detected language this much smaller than the largest may be a mistake, and with this few documents is taken for one.
+# A detected language this much smaller than the largest may be a mistake, and with this few
+# documents is taken for one.
 _MINOR_SHARE, _FEWEST_DETECTED = 0.05, 5
 
 logger = logging.getLogger(__name__)
@@ -57,15 +58,13 @@ def gather(config: Config, spool: Spool, objects: Any = None, base: Manifest | N
         splits.update(splitter.split(splits["train"], shares, own.split.by))
         if own.sample is not None:
             splits["train"] = sample(splits["train"], own.sample, seed)
-        if splits["train"] and splits["unlabelled"]:
-            logger.warning('"%s" has training documents, so its unlabelled ones are not used', lang)
-            splits["unlabelled"] = []
         parts = {key: Documents(spool, lang, splits[key]) for key in FILE_KEYS}
         corpus.languages[lang] = LanguageData(own, **parts, rename=rules[lang][0], exclude=rules[lang][1])
     for lang, data in corpus.languages.items():
         if data.settings.train and not data.train:
             raise MhanError(
-                f'{", ".join(data.settings.train)}: no document in "{lang}" is left with both text and a label; '
+                f'{", ".join(data.settings.train)}: no document in "{lang}" is left with '
+                "both text and a label; "
                 "check its `lang` column and the `labels` settings, or run `mhan check` on it"
             )
     if base is None and not any(data.train for data in corpus.languages.values()):
@@ -122,7 +121,8 @@ def _read(
 
 
 def _settle_detected(records: _Records, declared: Iterable[str], spool: Spool) -> None:
-    """The detector errs on short and odd texts; its mistakes must not become languages with labels of their own."""
+    """The detector errs on short and odd texts; its mistakes must not become languages with labels of
+    their own."""
     sizes = Counter({lang: sum(map(len, splits.values())) for lang, splits in records.items()})
     ranked = sorted(
         sizes, key=lambda lang: (lang == UNDETERMINED and sizes[lang] <= sizes.total() * 0.9, -sizes[lang])

@@ -80,8 +80,8 @@ def count(lang: str, documents: Iterable[Document]) -> Counts:
 def choose_features(counts: Counts, truth: Flags, prior: LexicalTerm | None) -> tuple[Counts, Floats]:
     """The commonest features and their scales. `truth` (documents, labels) covers the first rows of `counts`.
 
-    A scale is the IDF times the root of how strongly the feature speaks for its best label. A prior's features
-    keep their scales.
+    A scale is the IDF times the root of how strongly the feature speaks for its best label. A prior's
+    features keep their scales.
     """
     present = counts.terms[: len(truth)].sign()
     occurrences = counts.features.T @ present.sum(axis=0)

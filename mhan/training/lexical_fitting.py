@@ -51,7 +51,7 @@ def fit_lexical(
     if prior is not None:
         old = _prior_weights(prior, counts.buckets)
         start = (old + start @ diags_array((old.count_nonzero(axis=0) == 0).astype(np.float32))).tocsc()
-        bias, moves = prior.bias.copy(), truth.any(axis=0)
+        bias, moves = prior.bias.copy(), truth.sum(axis=0) > 0
 
     kernel = linear_kernel(terms, features, len(labels))
     mean = features.T @ terms.mean(axis=0)

@@ -22,7 +22,7 @@ from mhan.training.data_module import Load, Position
 from mhan.training.examples import Examples
 
 # A residual is updated only when its token occurs, so it takes longer strides.
-RESIDUAL_RATE = 5
+RESIDUAL_RATE = 10
 _WARM_UP = 0.05
 _WEIGHT_DECAY = 0.01
 _LOG_EVERY = 50
@@ -89,7 +89,8 @@ class TrainingModule(lightning.LightningModule):
         return loss
 
     def loss(self, load: Load) -> Tensor:
-        """The weighted mean over documents of cross-entropy, or of binary cross-entropy summed over labels."""
+        """The weighted mean over documents of cross-entropy, or of binary cross-entropy summed over
+        labels."""
         total = torch.zeros((), device=self.network.device)
         for batch in load.batches:
             logits, targets = self.network(batch).logits, batch.targets
@@ -100,7 +101,7 @@ class TrainingModule(lightning.LightningModule):
             criterion = (
                 functional.binary_cross_entropy_with_logits if multi_label else functional.cross_entropy
             )
-            total = total + self._weights[batch.lang] * criterion(logits, targets, reduction="sum")  # type: ignore[operator]
+            total = total + self._weights[batch.lang] * criterion(logits, targets, reduction="sum")
         return total / sum(len(batch.document_lengths) for batch in load.batches)
 
     def validation_step(self, batch: Load, batch_idx: int) -> None:
@@ -183,6 +184,7 @@ def _score(examples: Examples, chosen: Ints, logits: Floats) -> float:
 
 def _diverged(position: Position) -> MhanError:
     return MhanError(
-        f"training diverged in epoch {position.epoch + 1}: the loss is no longer a number, and no model was saved. "
+        f"training diverged in epoch {position.epoch + 1}: the loss is no longer a number, "
+        "and no model was saved. "
         "Lower training.learning_rate, or set training.precision to 32-true"
     )

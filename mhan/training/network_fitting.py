@@ -20,11 +20,12 @@ from mhan.errors import MhanError
 from mhan.network.batch import BatchMaker
 from mhan.network.han import MHAN
 from mhan.ragged import Ints
-from mhan.storage.manifest import Manifest, StoredModel
+from mhan.storage.manifest import MULTILINGUAL, Manifest, StoredModel
 from mhan.training import transplant
 from mhan.training.checkpoints import Checkpoints
+from mhan.training.code_switching import CodeSwitcher
 from mhan.training.data_module import DataModule
-from mhan.training.examples import Examples
+from mhan.training.examples import SWITCHED_SHARE, Examples
 from mhan.training.gathering import Corpus
 from mhan.training.module import TrainingModule
 from mhan.training.token_cache import embedding_digest, tokenise
@@ -32,6 +33,7 @@ from mhan.training.trainer import fit
 
 # Residuals are for the commonest tokens that a language uses at least this often.
 _RESIDUAL_COUNT, _RESIDUAL_TOKENS = 4, 30_000
+_IDS_AT_ONCE = 2**22
 # When all old weights may move they take smaller steps, so that they forget less.
 _ALL_RATE = 0.3
 # These may differ when a run is resumed.
@@ -83,7 +85,9 @@ def fit_network(
                 "%s: max_sentences or max_tokens cuts %d of %d documents short", lang, cut, len(documents)
             )
         if language.residuals is not None and language.residuals not in residual_tokens:
-            residual_tokens[language.residuals] = _common_tokens(tokenised.ids, len(embedding.table))
+            residual_tokens[language.residuals] = _common_tokens(
+                _token_counts(tokenised.ids, len(embedding.table))
+            )
         vectors = None if language.embedding in learnt else embedding.vectors
         own_tokens = None if language.residuals is None else residual_tokens[language.residuals]
         maker = BatchMaker(lang, language.label_set, vectors, own_tokens)
@@ -94,6 +98,10 @@ def fit_network(
     train = {lang: examples(data.train, "train") for lang, data in corpus.languages.items() if data.train}
     dev = {lang: examples(corpus.languages[lang].dev, "dev") for lang in train}
 
+    # It teaches the encoders and the attention, so it is of no use where they are frozen.
+    if settings.code_switching and (base is None or update == "all"):
+        train = _with_code_switching(train, manifest, embeddings)
+
     torch.manual_seed(settings.seed)
     tables = {number: torch.from_numpy(embeddings[number].table[:]) for number in learnt}
     network = MHAN(manifest, {number: len(tokens) for number, tokens in residual_tokens.items()}, tables)
@@ -101,7 +109,7 @@ def fit_network(
     taught = transplant.transplant(network, base, train, update) if base else {}
     weights = {lang: corpus.languages[lang].settings.weight for lang in train}
     module = TrainingModule(network, settings, weights, dev, taught)
-    if any(parameter.requires_grad for parameter in network.parameters()):
+    if train := transplant.with_something_to_teach(network, train):
         _run(module, train, dev, workspace, _identity(manifest, corpus, digests, base, update))
 
     embeddings = list(embeddings)
@@ -145,14 +153,35 @@ def _checked(examples: Examples, split: str) -> Examples:
     return examples
 
 
-def _common_tokens(ids: Ints, vocabulary: int) -> Ints:
-    block = 2**22
-    counts = sum(
-        np.bincount(ids[start : start + block], minlength=vocabulary)
-        for start in range(0, len(ids) + 1, block)
-    )
+def _token_counts(ids: Ints, vocabulary: int) -> Ints:
+    counts = np.zeros(vocabulary, np.int64)
+    for start in range(0, len(ids), _IDS_AT_ONCE):
+        counts += np.bincount(ids[start : start + _IDS_AT_ONCE], minlength=vocabulary)
+    return counts
+
+
+def _common_tokens(counts: Ints) -> Ints:
     commonest = np.argsort(-counts, kind="stable")[:_RESIDUAL_TOKENS]
-    return np.sort(commonest[counts[commonest] >= _RESIDUAL_COUNT]).astype(np.int32)  # type: ignore[index]
+    return np.sort(commonest[counts[commonest] >= _RESIDUAL_COUNT]).astype(np.int32)
+
+
+def _with_code_switching(
+    train: dict[str, Examples], manifest: Manifest, embeddings: list[Embedding]
+) -> dict[str, Examples]:
+    numbers = {lang: manifest.languages[lang].embedding for lang in train}
+    languages = [
+        lang for lang, number in numbers.items() if manifest.embeddings[number].source == MULTILINGUAL
+    ]
+    # With more, the shared layers see real foreign text, and the noise only costs accuracy.
+    if not 1 <= len(languages) <= 2:
+        return train
+    table = embeddings[numbers[languages[0]]].table
+    switch = CodeSwitcher.of(
+        table, [_token_counts(train[lang].documents.ids, len(table)) for lang in languages]
+    )
+    return train | {
+        lang: replace(train[lang], switch=switch, plain_share=SWITCHED_SHARE) for lang in languages
+    }
 
 
 @torch.no_grad()

@@ -68,14 +68,16 @@ def plan(
 
 
 def _label_set_names(corpus: Corpus, old: Manifest) -> dict[str, str]:
-    """Each language's label set. A language that has only come up in the rows of a test file may have none."""
+    """Each language's label set. A language that has only come up in the rows of a test file may have
+    none."""
     names = {}
     for lang, data in corpus.languages.items():
         before = old.languages.get(lang)
         names[lang] = data.settings.label_set or (before.label_set if before else lang)
         if before and before.trained and names[lang] != before.label_set:
             raise MhanError(
-                f'languages.{lang}.label_set: the model has "{lang}" under "{before.label_set}", and a language '
+                f'languages.{lang}.label_set: the model has "{lang}" under "{before.label_set}", '
+                "and a language "
                 "learns one label set; leave the key out, or train another model"
             )
     known = {*old.label_sets, *(name for lang, name in names.items() if corpus.languages[lang].train)}
@@ -132,7 +134,8 @@ def _is_multi_label(name: str, members: dict[str, LanguageData], before: LabelSe
     )
     if several and said == {False}:
         raise MhanError(
-            f'{several.place}: has the labels {", ".join(several.labels)}, but the label set "{name}" takes one a '
+            f"{several.place}: has the labels {', '.join(several.labels)}, "
+            f'but the label set "{name}" takes one a '
             "document; keep one, set `label_separator: none`, or train with `multi_label: true`"
         )
     return bool(several) or said == {True}
@@ -160,7 +163,8 @@ def _check_update(
         )
     if new and not set(counts) & set(before.labels):
         raise MhanError(
-            f'the new labels ({new}) come without any old label of "{name}", so the model cannot learn to tell '
+            f'the new labels ({new}) come without any old label of "{name}", '
+            "so the model cannot learn to tell "
             f"them apart; add examples of the old ones ({', '.join(before.labels[:8])})"
         )
     absent = [label for label in before.labels if label not in counts]

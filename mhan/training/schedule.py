@@ -1,4 +1,5 @@
-"""Which documents of which languages each step of an epoch takes. It depends only on the seed and the epoch."""
+"""Which documents of which languages each step of an epoch takes. It depends only on the seed and the
+epoch."""
 
 import math
 from collections.abc import Mapping

@@ -28,18 +28,24 @@ def linear_kernel(terms: csr_array, features: csr_array, labels: int) -> Kernel:
     documents = terms.shape[0]
     if documents > min(_GRAM_DOCUMENTS_PER_LABEL * max(labels, 6), MAX_GRAM):
         return lambda duals: terms @ (features @ (features.T @ (terms.T @ duals))) + duals.sum(axis=0)
-    design = (terms @ features).tocsc()
+    gram = gram_matrix(terms, features)
+    return lambda duals: gram @ duals + duals.sum(axis=0)
+
+
+def gram_matrix(terms: csr_array, features: csr_array) -> Floats:
+    """`X Xᵀ`, (documents, documents)."""
+    design, documents = (terms @ features).tocsc(), terms.shape[0]
     common = np.diff(design.indptr) >= _DENSE_FROM * documents
     rare = design[:, ~common]
     by_row = rare.tocsr()
-    gram = np.ones((documents, documents), np.float32)
+    gram = np.zeros((documents, documents), np.float32)
     for start in range(0, documents, _BLOCK):
         gram[start : start + _BLOCK] += (by_row[start : start + _BLOCK] @ rare.T).toarray()
     columns = np.flatnonzero(common)
     for start in range(0, len(columns), 4 * _BLOCK):
         dense = design[:, columns[start : start + 4 * _BLOCK]].toarray()
         gram += dense @ dense.T
-    return lambda duals: gram @ duals
+    return gram
 
 
 def fit_duals(kernel: Kernel, signs: Floats, offsets: Floats, cost: float) -> Floats:

@@ -1,6 +1,7 @@
 """Start a network from a trained model's weights, and say which of them may move."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import torch
 
@@ -61,3 +62,23 @@ def transplant(
         name: [column for column, label in enumerate(manifest.label_sets[name].labels) if label in labels]
         for name, labels in taught.items()
     }
+
+
+def with_something_to_teach(network: MHAN, train: Mapping[str, Examples]) -> dict[str, Examples]:
+    """Every batch must reach a weight that may move. Under frozen layers, a language may have only its
+    residuals."""
+    manifest, teaching = network.manifest, {}
+    moving = {".".join(name.split(".")[:2]) for name, own in network.named_parameters() if own.requires_grad}
+    for lang, examples in train.items():
+        own = manifest.languages[lang]
+        head = manifest.label_sets[own.label_set].number
+        if moving & {
+            f"encoders.{own.encoders}",
+            f"attention.{own.attention}",
+            f"heads.{head}",
+            f"tables.{own.embedding}",
+        }:
+            teaching[lang] = examples
+        elif f"residuals.{own.residuals}" in moving:
+            teaching[lang] = replace(examples, plain_share=0)
+    return teaching

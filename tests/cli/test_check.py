@@ -3,9 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from mhan.cli.check import guess_split
 from mhan.cli.main import main
-from mhan.corpus.document import Layout
+from mhan.corpus.split_names import split_of_file
 
 TRAIN = """Titel;Inhalt;Ressort
 Sieg;Die Mannschaft gewinnt das Spiel in Köln.;Sport|Köln
@@ -70,4 +69,4 @@ def test_a_file_may_lack_labels_but_not_documents(tmp_path, capsys):
     ],
 )
 def test_the_split_is_in_the_name(path, kind, split):
-    assert guess_split(Layout(path, kind)) == split
+    assert split_of_file(path, one_document=kind in ("text", "html")) == split

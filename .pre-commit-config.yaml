@@ -1,0 +1,26 @@
+# The tools come from .venv, which `make test` fills, so their versions are those of constraints.txt.
+repos:
+  - repo: local
+    hooks:
+      - id: ruff-check
+        name: ruff check
+        entry: .venv/bin/ruff check --fix
+        language: system
+        types: [python]
+      - id: ruff-format
+        name: ruff format
+        entry: .venv/bin/ruff format
+        language: system
+        types: [python]
+      - id: mypy
+        name: mypy
+        entry: .venv/bin/mypy
+        language: system
+        types: [python]
+        pass_filenames: false
+      - id: import-rules
+        name: import rules
+        entry: .venv/bin/lint-imports
+        language: system
+        types: [python]
+        pass_filenames: false

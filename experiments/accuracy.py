@@ -1,0 +1,44 @@
+"""mhan's default preset against the peers: one model per suite, test scores, the mean of three seeds."""
+
+from functools import partial
+from statistics import mean
+
+import mhan
+from experiments.harness import Bench, Result, Table, main
+from experiments.peers import tune_on_corpus
+from experiments.results import remember
+from experiments.suites import SUITES, language_of
+
+_PEERS = {"fasttext": "fastText", "word_svm": "word SVM", "char_svm": "character SVM"}
+
+
+def runs(bench: Bench, suite: str) -> list[Result]:
+    def keep(model: mhan.Model) -> Result:
+        """Other experiments measure the first seed's model."""
+        model.save(bench.out / "models" / suite, overwrite=True)
+        return {}
+
+    languages = bench.languages(SUITES[suite])
+    return [
+        bench.train(f"accuracy/{suite}/{seed}", languages, {"training.seed": seed}, None if seed else keep)
+        for seed in range(bench.seeds or 3)
+    ]
+
+
+def suite_table(suite: str, bench: Bench) -> Table:
+    ours = runs(bench, suite)
+    rows: list[tuple[str, list[float]]] = []
+    for corpus in SUITES[suite]:
+        peers = [
+            remember(bench.out, f"peers/{corpus}/{peer}", partial(tune_on_corpus, peer, bench.data, corpus))
+            for peer in _PEERS
+        ]
+        own = [mean(run[key][language_of(corpus)] for run in ours) for key in ("test", "calibration_error")]
+        rows.append((corpus, [*(100 * peer["test"] for peer in peers), own[0], 100 * own[1]]))
+    rows.append(("**mean**", [mean(column) for column in zip(*(values for _, values in rows), strict=True)]))
+    header = ["corpus", *_PEERS.values(), "mhan", "mhan's calibration error, %"]
+    return Table(suite, header, [(name, list(values)) for name, values in rows], plotted=slice(4))
+
+
+if __name__ == "__main__":
+    main(__doc__, {suite: partial(suite_table, suite) for suite in SUITES})

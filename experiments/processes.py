@@ -1,0 +1,59 @@
+"""Run the `mhan` command and measure it from outside. Needs Linux."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from experiments.harness import Result
+from mhan.files import cache_folder
+
+# The kernel's own peak; `ru_maxrss` would start from that of this process.
+_MEASURED = """
+import sys
+from mhan.cli.main import main
+status = main()
+print(open("/proc/self/status").read(), file=sys.stderr)
+sys.exit(status)
+"""
+
+
+def run_mhan(*arguments: object, cache: Path | None = None) -> Result:
+    """Wall seconds, peak memory, and when each epoch ended. With a `cache` of its own it tokenises anew."""
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    if cache:
+        cache.mkdir(parents=True, exist_ok=True)
+        for name in {path.name for path in cache_folder("").iterdir()} - {"tokens"}:
+            (cache / name).unlink(missing_ok=True)
+            (cache / name).symlink_to(cache_folder(name))
+        environment["MHAN_CACHE"] = str(cache)
+    started = time.monotonic()
+    command = [sys.executable, "-c", _MEASURED, *map(str, arguments)]
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=environment
+    ) as process:
+        lines = [(time.monotonic() - started, line) for line in process.stderr or ()]
+    errors = "".join(line for _, line in lines)
+    if process.returncode or not (peak := re.search(r"VmHWM:\s+(\d+)", errors)):
+        raise SystemExit(errors)
+    return {
+        "seconds": time.monotonic() - started,
+        "megabytes": int(peak[1]) * 1024 / 1e6,
+        "epoch_ends": [moment for moment, line in lines if line.startswith("Epoch")],
+    }
+
+
+def write_json_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> Path:
+    """One row makes a config too, since JSON is YAML."""
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    return path
+
+
+def folder_megabytes(folder: Path) -> float:
+    return sum(path.stat().st_size for path in folder.iterdir()) / 1e6

@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+from scipy.stats import binom
+from sklearn import metrics as sk
+
+from mhan.evaluation.comparison import compare
+from mhan.evaluation.fitting import DevScores, fit_calibrations
+from mhan.evaluation.metrics import summarise
+from mhan.evaluation.outcomes import Outcome
+from mhan.inference.calibration import decide, sigmoid, softmax
+from mhan.inference.routes import Route
+
+
+def outcome(probabilities, truth, multi_label=False):
+    decided = np.zeros_like(truth)
+    decided[:, : probabilities.shape[1]] = decide(probabilities, multi_label, np.float32(0.5))
+    labels = list("abcdefgh"[: truth.shape[1]])
+    return Outcome(
+        Route("en", "en"),
+        "supervised",
+        multi_label,
+        labels,
+        np.arange(len(truth)),
+        truth,
+        decided,
+        probabilities,
+    )
+
+
+def drawn(generator, probabilities):
+    return (
+        generator.multinomial(
+            1, probabilities.astype(float) / probabilities.sum(1, keepdims=True, dtype=float)
+        )
+        > 0
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_single_label_scores_equal_scikit_learns(seed):
+    generator = np.random.default_rng(seed)
+    # Label 4 is never true, and label 5 is not the model's.
+    probabilities, true = softmax(generator.normal(size=(60, 5))), generator.choice([0, 1, 1, 2, 3, 5], 60)
+    result, said = (
+        summarise(outcome(probabilities, np.eye(6, dtype=bool)[true]), None),
+        probabilities.argmax(1),
+    )
+    assert result["accuracy"] == pytest.approx(sk.accuracy_score(true, said))
+    for average in ("micro", "macro", "weighted"):
+        assert result[f"{average}_f1"] == pytest.approx(
+            sk.f1_score(true, said, average=average, zero_division=0)
+        )
+    rows = np.transpose(sk.precision_recall_fscore_support(true, said, zero_division=0))
+    np.testing.assert_allclose([list(own.values()) for own in result["per_label"].values()], rows)
+    top_three = sk.top_k_accuracy_score(true, np.pad(probabilities, ((0, 0), (0, 1))), k=3, labels=range(6))
+    assert result["precision_at_k"]["3"] == pytest.approx(top_three / 3)
+    assert result["majority"] == pytest.approx(np.bincount(true).max() / 60)
+    assert result["unseen_labels"] == ["f"]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_multi_label_scores_equal_scikit_learns(seed):
+    generator = np.random.default_rng(seed)
+    scored = outcome(generator.random((50, 4)), generator.random((50, 4)) < 0.5, multi_label=True)
+    result = summarise(scored, None)
+    assert result["accuracy"] == pytest.approx(sk.accuracy_score(scored.truth, scored.decided))
+    for average in ("micro", "macro", "weighted"):
+        assert result[f"{average}_f1"] == pytest.approx(
+            sk.f1_score(scored.truth, scored.decided, average=average)
+        )
+
+
+def test_the_interval_is_the_binomial_one():
+    truth = np.eye(2, dtype=bool)[[0] * 320 + [1] * 80]
+    result = summarise(outcome(np.tile([0.9, 0.1], (400, 1)), truth), None)
+    assert result["intervals"]["accuracy"] == pytest.approx(
+        binom.ppf([0.025, 0.975], 400, 0.8) / 400, abs=0.006
+    )
+    assert result["calibration_error"] == pytest.approx(0.1)
+
+
+def test_automation_finds_the_lowest_threshold_that_is_precise_enough():
+    confidence = np.array([0.99, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6])
+    scored = outcome(
+        np.column_stack([confidence, 1 - confidence]), np.eye(2, dtype=bool)[[0, 0, 0, 1, 0, 1, 1]]
+    )
+    assert summarise(scored, None, 0.8)["automation"] == {
+        "precision": 0.8,
+        "threshold": 0.8,
+        "documents": 5,
+        "share": 5 / 7,
+    }
+
+
+@pytest.mark.parametrize(
+    ("right", "verdict"), [(190, "better"), (151, "no clear difference"), (100, "worse")]
+)
+def test_comparison(right, verdict):
+    truth = np.eye(2, dtype=bool)[[0] * 200]
+    new, old = (outcome(np.eye(2)[[0] * count + [1] * (200 - count)], truth) for count in (right, 150))
+    against = compare(new, [old], "old")
+    assert (against["verdict"], against["difference"]) == (verdict, pytest.approx((right - 150) / 200))
+
+
+def test_calibration_recovers_the_true_mix():
+    generator = np.random.default_rng(0)
+    network, lexical = generator.normal(size=(2, 4000, 4)).astype(np.float32)
+    truth = drawn(generator, softmax(1.5 * network + 0.7 * lexical))
+    (calibration,) = fit_calibrations([DevScores(network, lexical, truth, False)])
+    assert calibration.mix == pytest.approx([1.5, 0.7], abs=0.1)
+    assert (
+        summarise(outcome(softmax(calibration.logits(network, lexical)), truth), None)["calibration_error"]
+        < 0.03
+    )
+
+
+def test_only_a_label_with_enough_support_gets_its_own_threshold():
+    generator = np.random.default_rng(0)
+    network = (generator.normal(size=(1500, 4)) * 2 - [1, 1, 9, 9]).astype(np.float32)
+    truth = generator.random(network.shape) < sigmoid(network + np.array([1.5, -1.5, 0, 0]))
+    (calibration,) = fit_calibrations([DevScores(network, None, truth, True)])
+    underrated, overrated, *rare = calibration.thresholds
+    assert underrated < rare[0] == rare[1] < overrated
+
+
+def test_a_threshold_makes_a_model_abstain():
+    probabilities, tuned = np.array([[0.6, 0.4], [0.3, 0.2]]), np.array([0.9, 0.35])
+    assert decide(probabilities, False, tuned).tolist() == [[True, False], [True, False]]
+    assert decide(probabilities, False, tuned, 0.35).tolist() == [[True, False], [False, False]]
+    assert decide(probabilities, True, tuned).tolist() == [[True, True], [True, False]]
+    assert decide(probabilities, True, tuned, 0.5).tolist() == [[True, False], [False, False]]

@@ -1,0 +1,257 @@
+"""The network against the papers: their equations in NumPy, and their parameter counts."""
+
+import entmax
+import numpy as np
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+from mhan.config.loading import load_config
+from mhan.embeddings.tokenised import Tokenised
+from mhan.network.batch import BatchMaker
+from mhan.network.han import MHAN
+from mhan.network.pooling import NORMALISERS
+from mhan.network.recurrent import BiGRUEncoder
+from mhan.storage.manifest import EmbeddingEntry, LabelSet, Language, Manifest
+from mhan.training.data_module import Load
+from mhan.training.module import TrainingModule
+
+WIDTH, SCALE = 7, 4
+TABLE = np.random.default_rng(0).standard_normal((30, WIDTH)).astype(np.float32) / 3
+DOCUMENTS = [[[1, 2], [3, 4, 5, 2, 2, 9, 11]], [[6]], [[7, 8, 1], [2], [12, 13, 14, 15]]]
+
+
+def build(preset="default", labels=None, width=WIDTH, **model):
+    config = load_config({"preset": preset, "model": model})
+    share = config.model.share
+    labels = labels or {"en": 3}
+    languages = {
+        lang: Language(
+            number,
+            lang,
+            0,
+            documents=1,
+            encoders=0 if share in ("encoders", "both") else number,
+            attention=0 if share in ("attention", "both") else number,
+            residuals=number if config.model.residuals else None,
+        )
+        for number, lang in enumerate(labels)
+    }
+    label_sets = {
+        lang: LabelSet(number, list(map(str, range(count))), [1] * count, False, lang)
+        for number, (lang, count) in enumerate(labels.items())
+    }
+    entry = EmbeddingEntry("words", "test.vec", "test", width)
+    torch.manual_seed(0)
+    manifest = Manifest(config.model_dump(), [entry], languages, label_sets)
+    return MHAN(manifest, dict.fromkeys(range(len(labels)), 10)).eval()
+
+
+def batch(lang="en", documents=DOCUMENTS, residuals=None):
+    sentences = [sentence for document in documents for sentence in document]
+    lengths = [np.array([len(each) for each in level]) for level in (sentences, documents)]
+    made = BatchMaker(lang, lang, TABLE.__getitem__, residuals)(
+        Tokenised(np.concatenate(sentences), *lengths)
+    )
+    made.targets = torch.eye(3)[: len(documents)]
+    return made
+
+
+def weights_of(network):
+    return {name: value.double().numpy() for name, value in network.state_dict().items()}
+
+
+def softmax(scores):
+    return np.exp(scores) / np.exp(scores).sum()
+
+
+def gru(inputs, weights, prefix, suffix=""):
+    """Yang et al., eqs. 1-4, with torch's second bias."""
+    w, u, b, c = (
+        np.split(weights[f"{prefix}.gru.{name}_l0{suffix}"], 3)
+        for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+    )
+    state, states = np.zeros(len(b[0])), []
+    for x in inputs:
+        reset, update = (1 / (1 + np.exp(-(w[i] @ x + b[i] + u[i] @ state + c[i]))) for i in (0, 1))
+        state = (1 - update) * np.tanh(w[2] @ x + b[2] + reset * (u[2] @ state + c[2])) + update * state
+        states.append(state)
+    return np.array(states)
+
+
+def yang_level(inputs, weights, level):
+    prefix = f"encoders.0.{level}"
+    states = np.hstack([gru(inputs, weights, prefix), gru(inputs[::-1], weights, prefix, "_reverse")[::-1]])
+    own = f"attention.0.{level}"
+    hidden = np.tanh(states @ weights[f"{own}.projection.weight"].T + weights[f"{own}.projection.bias"])
+    attention = softmax(hidden @ weights[f"{own}.context.weight"][0])
+    return attention @ states, attention
+
+
+def pappas_level(inputs, weights, level):
+    def dense(x, name):
+        return np.maximum(x @ weights[f"{name}.weight"].T + weights[f"{name}.bias"], 0)
+
+    states = dense(inputs, f"encoders.0.{level}.linear")
+    attention = softmax(
+        dense(dense(states, f"attention.0.{level}.projection"), f"attention.0.{level}.context")[:, 0]
+    )
+    return attention @ states, attention
+
+
+@pytest.mark.parametrize(("preset", "level"), [("yang2016", yang_level), ("pappas2017", pappas_level)])
+def test_both_attention_levels_follow_the_equations(preset, level):
+    network = build(preset, hidden_size=5)
+    weights = weights_of(network)
+    logits, word_weights, sentence_weights = [], [], []
+    for document in DOCUMENTS:
+        sentences, attention = zip(
+            *(level(TABLE[ids] * SCALE, weights, "word") for ids in document), strict=True
+        )
+        vector, over_sentences = level(np.array(sentences), weights, "sentence")
+        logits.append(weights["heads.0.weight"] @ vector + weights["heads.0.bias"])
+        word_weights += attention
+        sentence_weights.append(over_sentences)
+    expected = np.array(logits), np.concatenate(word_weights), np.concatenate(sentence_weights)
+    for ours, theirs in zip(network(batch()), expected, strict=True):
+        np.testing.assert_allclose(ours.detach(), theirs, atol=1e-5)
+
+
+@pytest.mark.parametrize("attention", NORMALISERS)
+@pytest.mark.parametrize("preset", ["default", "yang2016", "pappas2017"])
+def test_a_zero_context_vector_is_mean_pooling(preset, attention):
+    attending, averaging = build(preset, attention=attention), build(preset, pooling="mean")
+    averaging.load_state_dict(attending.state_dict(), strict=False)
+    assert not torch.allclose(attending(batch()).word_weights, averaging(batch()).word_weights, atol=1e-5)
+    for level in attending.attention["0"].children():
+        torch.nn.init.zeros_(level.context.weight)
+    torch.testing.assert_close(tuple(attending(batch())), tuple(averaging(batch())))
+
+
+@pytest.mark.parametrize(
+    ("encoder", "share", "labels", "count"),
+    [
+        ("dense", "attention", {"en": 327, "ar": 91}, 91_020),
+        ("gru", "attention", {"en": 327, "ar": 91}, 269_020),
+        ("bigru", "attention", {"en": 327, "ar": 91}, 697_620),
+        ("dense", "attention", {"en": 327, "de": 367}, 118_896),
+        ("dense", "encoders", {"en": 327, "es": 159}, 104_090),
+        ("dense", "both", {"en": 327, "ru": 102}, 77_931),
+        ("dense", "none", {"en": 327, "ar": 91}, 2 * (14_200 + 20_402) + 101 * 418),
+    ],
+)
+def test_sizes_are_those_of_the_released_models(encoder, share, labels, count):
+    network = build("pappas2017", labels, width=40, encoder=encoder, share=share)
+    assert sum(parameter.numel() for parameter in network.parameters()) == count
+
+
+def test_size_of_the_model_of_yang_et_al():
+    network = build("yang2016", {"en": 5}, width=200)
+    assert sum(parameter.numel() for parameter in network.parameters()) == 141_000 + 101 * 5 + 600
+
+
+@pytest.mark.parametrize(
+    ("share", "shared"),
+    [
+        ("none", set()),
+        ("encoders", {"encoders"}),
+        ("attention", {"attention"}),
+        ("both", {"encoders", "attention"}),
+    ],
+)
+def test_a_step_in_one_language_moves_only_its_own_and_the_shared_layers(share, shared):
+    network = build(labels={"en": 3, "de": 3}, share=share)
+    optimizer = torch.optim.SGD(network.parameters(), 0.5)
+    before = weights_of(network)
+    # The residuals' projection has a gradient once their rows have left zero.
+    for _ in range(2):
+        made = batch("de", residuals=np.arange(10))
+        torch.nn.functional.cross_entropy(network(made).logits, made.targets).backward()
+        optimizer.step()
+    moved = {name for name, value in weights_of(network).items() if not np.array_equal(value, before[name])}
+    prefixes = [
+        f"{part}.{0 if part in shared else 1}." for part in ("encoders", "attention", "residuals", "heads")
+    ]
+    assert moved == {name for name in before if name.startswith(tuple(prefixes))}
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("softmax", [0.0486, 0.3592, 0.5922]), ("entmax", [0, 0.3260, 0.6740]), ("sparsemax", [0, 0.25, 0.75])],
+)
+def test_normalisers_give_the_published_values_in_each_segment(name, expected):
+    weights = NORMALISERS[name](torch.tensor([900, -2, 0, 0.5, -900, -900]), torch.tensor([1, 3, 2]))
+    np.testing.assert_allclose(weights, [1, *expected, 0.5, 0.5], atol=1e-4)
+    assert (weights[1] == 0) == (name != "softmax")
+
+
+def test_sparse_gradients_ignore_the_neighbouring_segments():
+    scores = torch.tensor([0.3, -2, 0, 0.5], requires_grad=True)
+    (NORMALISERS["entmax"](scores, torch.tensor([1, 3])) @ torch.arange(4.0)).backward()
+    alone = scores.detach()[1:].requires_grad_()
+    (entmax.entmax15(alone) @ torch.arange(1.0, 4)).backward()
+    torch.testing.assert_close(scores.grad, torch.cat([torch.zeros(1), alone.grad]))
+
+
+def test_max_pooling_takes_each_dimensions_maximum():
+    network = build(pooling="max", encoder="identity", layer_norm=False)
+    documents = np.array([TABLE[np.concatenate(document)].max(axis=0) for document in DOCUMENTS]) * SCALE
+    torch.testing.assert_close(network(batch()).logits, network.heads["0"](torch.tensor(documents)))
+
+
+def test_the_backward_gru_starts_at_the_last_real_token():
+    encoder, states = BiGRUEncoder(3, 4), torch.randn(42, 3)
+    torch.testing.assert_close(encoder(states, torch.tensor([2, 40]))[:2], encoder.gru(states[:2])[0])
+
+
+def test_the_gru_of_a_cpu_and_that_of_a_gpu_agree(monkeypatch):
+    encoder, states, picks = BiGRUEncoder(3, 4), torch.randn(5, 3), torch.tensor([4, 0, 0, 1, 3, 2, 2, 4])
+
+    def run():
+        outputs = encoder(states, torch.tensor([2, 1, 5]), picks)
+        return outputs, torch.autograd.grad(outputs.square().sum(), list(encoder.parameters()))
+
+    by_steps = run()
+    monkeypatch.setattr(encoder, "_by_steps", encoder._by_library)
+    torch.testing.assert_close(by_steps, run())
+
+
+def test_the_loss_weighs_each_language():
+    network = build(labels={"en": 3, "de": 3})
+    module = TrainingModule(network, load_config({}).training, {"en": 1, "de": 3}, {}, {})
+    english, german = batch("en"), batch("de", DOCUMENTS[:1])
+    sums = [
+        torch.nn.functional.cross_entropy(network(own).logits, own.targets, reduction="sum")
+        for own in (english, german)
+    ]
+    torch.testing.assert_close(module.loss(Load([english, german])), (sums[0] + 3 * sums[1]) / 4)
+
+
+@pytest.mark.parametrize("pooling", ["attention", "mean", "max"])
+def test_no_tensor_stays_on_the_cpu(pooling):
+    """Fake tensors refuse to mix devices, as a GPU would."""
+    network, made = build(pooling=pooling), batch(residuals=np.arange(10))
+    with FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv()) as mode:
+        state = {name: mode.from_tensor(value).to("meta") for name, value in network.state_dict().items()}
+        network.load_state_dict(state, assign=True)
+        module = TrainingModule(network, load_config({}).training, {"en": 1}, {}, {})
+        assert module.loss(Load([made.to("meta")])).device.type == "meta"
+
+
+@pytest.mark.parametrize("settings", [{"encoder": "bigru"}, {"attention": "entmax"}])
+def test_layers_whose_shapes_depend_on_the_data_create_no_tensor_on_the_default_device(settings):
+    network, made = build(**settings), batch(residuals=np.arange(10))
+    expected = network(made).logits
+    with torch.device("meta"):
+        logits = network(made).logits
+    torch.testing.assert_close(logits, expected)
+
+
+@pytest.mark.parametrize("settings", [{}, {"encoder": "bigru"}, {"attention": "entmax"}, {"pooling": "max"}])
+def test_bfloat16_agrees_with_float32(settings):
+    network, made = build(**settings), batch(residuals=np.arange(10))
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = network(made).logits
+    mixed.sum().backward()
+    torch.testing.assert_close(mixed, network(made).logits, atol=0.1, rtol=0)

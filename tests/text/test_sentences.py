@@ -1,0 +1,128 @@
+import unicodedata
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mhan.corpus.document import Document
+from mhan.ragged import bounds
+from mhan.text.clean import clean
+from mhan.text.highlights import whole_words
+from mhan.text.ngrams import word_buckets
+from mhan.text.sentences import MAX_SENTENCE
+from mhan.text.vocabulary import Vocabulary
+from mhan.text.words import MAX_WORD, has_content, split_words, word_spans
+
+TEXTS = st.text(st.one_of(st.characters(), st.sampled_from(" \n\r.。，”!a中ก😀\u200c")), max_size=80).map(
+    clean
+)
+
+
+def sentences(text, lang="en", title=""):
+    segmented = Vocabulary(lang).segment([Document(text, title)])
+    words = [segmented.new_words[number] for number in segmented.words]
+    return [" ".join(words[start:end]) for start, end in pairwise(bounds(segmented.sentence_lengths))]
+
+
+@pytest.mark.parametrize(
+    ("lang", "expected"),
+    [
+        (
+            "en",
+            [
+                "Dr. Lee met J. Smith of the U.S. Senate.",
+                "It went well!",
+                '"Why?" he asked.',
+                "It was 3.",
+                "Then 4.",
+            ],
+        ),
+        ("en", ["all in lower case today.", "still two sentences."]),
+        ("de", ["Am 3. Oktober kam z.B. Prof. Berg.", "Er blieb."]),
+        ("hi", ["यह पहला वाक्य है।", "यह दूसरा है।"]),
+        ("ur", ["یہ پہلا جملہ ہے۔", "کیا یہ دوسرا ہے؟", "ہاں"]),
+        ("am", ["ሰላም ነው።", "ደህና ነኝ፡፡", "አዎ"]),
+    ],
+)
+def test_sentences_end_at_real_ends_only(lang, expected):
+    assert sentences(" ".join(expected), lang) == expected
+
+
+def test_chinese_is_cut_at_its_marks_and_keeps_closing_quotes():
+    assert sentences("他说：“好。”大家都笑了，很开心！", "zh") == ["他说： “好。”", "大家都笑了， 很开心！"]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_hard_wrapped_lines_are_joined_and_paragraphs_are_not(end):
+    wrapped = [
+        "The committee met on Monday to discuss the plans of the",
+        "Ministry of Transport and",
+        "its partners",
+    ]
+    assert sentences(end.join(["A heading", *wrapped, "", "a new paragraph"])) == [
+        "A heading",
+        " ".join(wrapped),
+        "a new paragraph",
+    ]
+
+
+def test_a_title_is_its_own_sentence():
+    assert sentences("and more", title="Talks with Dr.") == ["Talks with Dr.", "and more"]
+
+
+@pytest.mark.parametrize(
+    "text", ["a" * 300_000, "1.2.3." * 20_000, "no end " * 20_000, "ภาษาไทย" * 20_000], ids=len
+)
+def test_text_without_boundaries_is_read_whole_in_bounded_chunks(text):
+    chunks = sentences(text)
+    assert "".join(chunks).replace(" ", "") == text.replace(" ", "")
+    assert max(map(len, chunks)) <= MAX_SENTENCE + MAX_WORD
+
+
+@pytest.mark.parametrize("word", ["می\u200cخواهم", "हिन्दी", "caf\u00e9", "cafe\u0301", "state-of-the-art"])
+def test_marks_stay_inside_their_word(word):
+    text = f"😀 ﬁ ({word}), x"
+    assert [text[start:end] for start, end in whole_words(text, "en")] == ["😀", "ﬁ", word, "x"]
+
+
+def test_unspaced_scripts_are_highlighted_by_the_word():
+    text = "😀球队赢得冠军。"
+    assert [text[start:end] for start, end in whole_words(text, "zh")] == ["😀", "球队", "赢得", "冠军"]
+
+
+@pytest.mark.parametrize("text", ["", " \n", "\u200b", "<p><br/></p>", "&nbsp;", "…"])
+def test_text_without_content(text):
+    assert not has_content(text)
+    assert has_content(f"{text}5")
+
+
+def test_case_punctuation_and_unicode_form_do_not_change_a_words_features():
+    forms = ["café", "«CAFÉ»,", unicodedata.normalize("NFD", "Café.")]
+    buckets, counts = word_buckets(forms)
+    # " café " has four 3-grams and three 4-grams, and the word itself is a feature.
+    assert counts.tolist() == [8, 8, 8]
+    assert (buckets.reshape(3, 8) == buckets[:8]).all()
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(TEXTS)
+def test_offsets_index_the_original_and_no_visible_character_is_lost(text):
+    words = split_words(text)
+    assert [text[start:end] for start, end in word_spans(text)] == words
+    assert "".join(words) == "".join(text.split())
+    covered = [place for start, end in whole_words(text, "en") for place in range(start, end)]
+    assert covered == sorted(set(covered))
+    assert {place for place, character in enumerate(text) if character.isalnum()} <= set(covered)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(st.lists(st.tuples(TEXTS, TEXTS), max_size=4))
+def test_documents_are_cut_the_same_alone_and_together(pairs):
+    documents = [Document(*pair) for pair in pairs]
+    together = Vocabulary("en").segment(documents)
+    alone = [Vocabulary("en").segment([document]) for document in documents]
+    for name in ("sentence_lengths", "sentence_counts", "word_counts"):
+        assert getattr(together, name).tolist() == [value for each in alone for value in getattr(each, name)]
+    assert np.array_equal(together.word_counts, [len(split_words(each.full_text)) for each in documents])

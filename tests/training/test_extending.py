@@ -1,0 +1,139 @@
+import numpy as np
+import pytest
+from helpers import SAMPLE, all_scores, languages, quick, sample, write_jsonl
+
+import mhan
+from mhan import MhanError
+from mhan.inference.calibration import softmax
+from mhan.training.adaptation import fit_mixture
+
+OLD = sample("en", "test") + sample("es", "test")
+GERMAN_AS_ENGLISH = [
+    {**row, "labels": [{"Sport": "sport", "Wirtschaft": "business"}[row["labels"][0]]]}
+    for row in sample("de")
+    if row["labels"] != ["Kultur"]
+]
+
+
+def score(model, rows):
+    return model.evaluate(rows)["results"][0]["micro_f1"]
+
+
+@pytest.fixture(scope="module", params=["both", "none"])
+def base(request):
+    return quick(languages("en", "es"), model__share=request.param)
+
+
+@pytest.fixture(scope="module")
+def three_labels():
+    return quick([row for row in sample("en") if row["labels"] != ["technology"]])
+
+
+def test_a_new_language_with_new_labels_changes_no_old_prediction(base):
+    before = all_scores(base, OLD), all_scores(base, OLD, label_set="en")
+    extended = base.extend(languages("de"))
+    for model in (base, extended):
+        np.testing.assert_allclose(all_scores(model, OLD), before[0], atol=2e-6)
+        np.testing.assert_allclose(all_scores(model, OLD, label_set="en"), before[1], atol=2e-6)
+    assert (base.languages, extended.languages) == (["en", "es"], ["en", "es", "de"])
+    assert score(extended, sample("de", "test")) > 0.75
+    assert {result["lang"] for result in extended.metrics["results"]} == {"en", "es", "de"}
+
+
+def test_a_new_language_under_old_labels_changes_no_old_prediction(base, tmp_path):
+    base.extend(GERMAN_AS_ENGLISH, overrides={"label_set": "en"}).save(tmp_path / "new")
+    extended = mhan.load(tmp_path / "new")
+    np.testing.assert_allclose(all_scores(extended, OLD), all_scores(base, OLD), atol=2e-6)
+    assert (extended.label_sets, extended.predict(GERMAN_AS_ENGLISH)[0].setting) == (
+        base.label_sets,
+        "supervised",
+    )
+    assert score(extended, GERMAN_AS_ENGLISH) > 0.9
+
+
+@pytest.mark.parametrize("update", ["heads", "all"])
+def test_a_new_label_is_learnt_and_an_absent_one_is_kept(three_labels, update, caplog):
+    newer = [row for row in sample("en") if row["labels"] != ["sport"]]
+    extended = three_labels.extend(newer, update=update)
+    assert extended.label_sets["en"] == ["business", "politics", "sport", "technology"]
+    per_label = extended.evaluate(sample("en", "test"))["results"][0]["per_label"]
+    assert min(per_label["sport"]["recall"], per_label["technology"]["recall"]) >= 0.75
+    assert "no new document has sport" in caplog.text
+    assert extended.metrics["before"][0]["accuracy"] < extended.metrics["results"][0]["accuracy"]
+
+    old, new = three_labels._stored.network, extended._stored.network
+    assert np.array_equal(old["heads.0.weight"][2], new["heads.0.weight"][2])
+    moved = {name.partition(".")[0] for name in old if not np.array_equal(old[name], new[name])}
+    assert moved == ({"heads"} if update == "heads" else {"heads", "encoders", "attention", "residuals"})
+
+
+def test_the_other_languages_of_a_label_set_gain_its_new_label():
+    base = quick(
+        [row for row in sample("en") if row["labels"] != ["technology"]] + GERMAN_AS_ENGLISH, label_set="all"
+    )
+    extended = base.extend(sample("en"), update="heads")
+    assert "technology" in extended.predict(GERMAN_AS_ENGLISH)[0].scores
+    assert score(extended, GERMAN_AS_ENGLISH) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        (sample("en"), {}, "--update heads"),
+        (sample("de"), {"overrides": {"label_set": "en"}}, "lacks Kultur, Sport, Wirtschaft"),
+        (
+            [row for row in sample("en") if row["labels"] == ["technology"]],
+            {"update": "heads"},
+            "add examples of the old ones",
+        ),
+        (sample("de"), {"overrides": {"model.hidden_size": 3}}, "model.hidden_size"),
+        (sample("de"), {"overrides": {"embeddings.width": 5}}, r"are 5 wide and those of .en. 24"),
+        (sample("de"), {"update": "head"}, 'did you mean "heads"'),
+    ],
+)
+def test_what_an_extension_refuses(three_labels, rows, options, message):
+    with pytest.raises(MhanError, match=message):
+        three_labels.extend(rows, **options)
+
+
+@pytest.mark.parametrize("shares", [[0.25] * 4, [0.7, 0.1, 0.1, 0.1], [0.4, 0.3, 0.3, 0]])
+def test_a_languages_bias_is_found_whatever_its_classes_shares(shares):
+    generator = np.random.default_rng(0)
+    classes, means, bias = (
+        generator.choice(4, 1000, p=shares),
+        4 * (np.eye(4) - 0.25),
+        np.array([-1.5, 2, 0, -0.5]),
+    )
+    logits = bias + 0.8 * means[classes] + generator.normal(size=(1000, 4))
+    found, beliefs = fit_mixture(logits, means)
+    assert found == pytest.approx(bias, abs=0.2)
+    assert softmax(beliefs).mean(axis=0) == pytest.approx(shares, abs=0.04)
+
+
+@pytest.mark.parametrize("label_set", ["en", "es"])
+def test_adapting_reads_no_label_and_leaves_other_languages_alone(model, tmp_path, label_set):
+    rows = sample("fr", "test") * 3
+    files = [
+        write_jsonl(tmp_path / f"{number}.jsonl", own)
+        for number, own in enumerate([rows, [{**row, "labels": ["x"]} for row in rows]])
+    ]
+    first, second = (
+        model.extend({"languages": {"fr": {"unlabelled": path, "label_set": label_set}}}) for path in files
+    )
+    assert all_scores(first, rows) == all_scores(second, rows) != all_scores(model, rows, label_set=label_set)
+    assert [first.predict(rows[0], label_set=name)[0].setting for name in (None, "de")] == [
+        "adapted",
+        "zero_shot",
+    ]
+    np.testing.assert_allclose(all_scores(first, OLD), all_scores(model, OLD), atol=2e-6)
+
+
+def test_an_adapted_language_can_be_trained_later():
+    french = str(SAMPLE / "fr.test.jsonl")
+    adapted = quick(languages("en", fr={"unlabelled": french}))
+    trained = adapted.extend(french)
+    assert [own.predict(sample("fr", "test"))[0].setting for own in (adapted, trained)] == [
+        "adapted",
+        "supervised",
+    ]
+    assert score(trained, sample("fr", "test")) > 0.85
