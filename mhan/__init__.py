@@ -6,6 +6,8 @@ The names in `__all__` are the public API. Everything else may change.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from mhan.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from mhan.api import Model, load, train
     from mhan.errors import MhanError
@@ -13,7 +15,6 @@ if TYPE_CHECKING:
     from mhan.inference.results import Prediction
     from mhan.report.drawn import Explanation
 
-__version__ = "0.1.0"
 __all__ = ["Explanation", "MhanClassifier", "MhanError", "Model", "Prediction", "load", "train"]
 
 # Imported on first use, so that the command line starts quickly.

@@ -8,8 +8,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from mhan import __version__
 from mhan.errors import MhanError
+from mhan.version import __version__
 
 # Each is a module of this package with a docstring, EXAMPLE, add_arguments(parser) and run(args).
 COMMANDS = (

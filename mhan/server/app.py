@@ -8,7 +8,6 @@ from fastapi import APIRouter, Depends, FastAPI, HTTPException
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.security import HTTPBearer
 
-from mhan import __version__
 from mhan.inference.predictor import Predictor, batches
 from mhan.inference.results import Explanation, Prediction
 from mhan.report.cards import fragment
@@ -18,6 +17,7 @@ from mhan.server.gate import Gate
 from mhan.server.lane import Lane
 from mhan.server.problems import add_handlers
 from mhan.server.try_it import try_it_page
+from mhan.version import __version__
 
 if TYPE_CHECKING:
     from mhan.inference.explaining import Explainer

@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from importlib.metadata import version
 from itertools import islice
 
-from mhan import __version__
 from mhan.config.schema import Config
 from mhan.corpus.document import Document
 from mhan.embeddings.embedding import Embedding
@@ -16,6 +15,7 @@ from mhan.errors import MhanError, did_you_mean
 from mhan.storage.manifest import EmbeddingEntry, LabelSet, Language, Manifest, StoredModel
 from mhan.text.languages import UNDETERMINED, detect_language
 from mhan.training.gathering import Corpus, LanguageData
+from mhan.version import __version__
 
 _LOW_COVERAGE = 0.7
 _SAMPLE = 40

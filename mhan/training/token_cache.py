@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from mhan import __version__
 from mhan.corpus.spool import Documents
 from mhan.embeddings.embedding import Embedding
 from mhan.embeddings.tokenised import Tokenised, TokenTable
@@ -21,6 +20,7 @@ from mhan.errors import MhanError
 from mhan.files import cache_folder
 from mhan.inference.predictor import batches
 from mhan.text.vocabulary import Vocabulary
+from mhan.version import __version__
 
 _PARTS = ("ids", "sentence_lengths", "document_lengths")
 _INDEX = "index.json"
