@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mhan import arrays
 from mhan.embeddings.embedding import Embedding
 from mhan.errors import MhanError
 from mhan.storage.manifest import Manifest, StoredModel
-from mhan.version import __version__, arrays
+from mhan.version import __version__
 
 FORMAT = 1
 MANIFEST = "mhan.json"
