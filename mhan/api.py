@@ -137,7 +137,10 @@ class Model:
 
     def _read(self, documents: Any, lang: str | None, *, labelled: bool = False) -> Iterator[Document]:
         options = ReadOptions(
-            remembered=self._stored.manifest.remembered_columns, lang=lang, need_labels=labelled
+            remembered=self._stored.manifest.remembered_columns,
+            lang=lang,
+            need_labels=labelled,
+            label_separator=self._stored.manifest.config["label_separator"],
         )
         paths = _paths(documents, strings=labelled)
         return read_files(paths, options) if paths else read_objects(documents, options)

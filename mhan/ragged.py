@@ -15,6 +15,7 @@ Flags = NDArray[np.bool_]
 # SciPy is several times faster, but NumPy adds up this many numbers in the time of calling it, or
 # of importing it.
 _SCIPY_CALL, _SCIPY_IMPORT = 20_000, 2_000_000
+_SPARE_BYTES = 2**27
 
 
 class GrowingRows:
@@ -29,7 +30,11 @@ class GrowingRows:
     def extend(self, rows: NDArray[Any]) -> None:
         start, end = len(self), len(self) + len(rows)
         if end > len(self._buffer):
-            self._buffer = np.empty((2 * end, *self.rows.shape[1:]), self.rows.dtype)
+            # Room that is never written to costs no memory, and copying does.
+            self._buffer = np.empty(
+                (min(8 * end, 2 * end + _SPARE_BYTES // rows[:1].nbytes), *self.rows.shape[1:]),
+                self.rows.dtype,
+            )
             self._buffer[:start] = self.rows
         self._buffer[start:end] = rows
         self.rows = self._buffer[:end]

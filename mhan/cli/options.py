@@ -81,7 +81,8 @@ def read_options(
         need_labels=need_labels,
         encoding=args.encoding,
         delimiter=args.delimiter,
-        label_separator=args.label_separator,
+        label_separator=args.label_separator
+        or next((each.model.manifest.config["label_separator"] for each in predictors), None),
         sheet=args.sheet,
     )
 

@@ -249,5 +249,8 @@ class Config(LanguageSettings):
         merged = self.model_dump(include=set(LanguageSettings.model_fields) - set(FILE_KEYS))
         if code in self.languages:
             for key, value in self.languages[code].model_dump(exclude_unset=True).items():
-                merged[key] = merged[key] | value if key in ("columns", "split", "labels") else value
+                adds = key in ("columns", "split", "labels") or (
+                    key == "embeddings" and "source" not in value
+                )
+                merged[key] = merged[key] | value if adds else value
         return LanguageSettings.model_validate(merged)

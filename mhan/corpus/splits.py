@@ -12,18 +12,22 @@ _MOST_REPEATS = 10
 
 
 class Splitter:
-    """Splits one language after another. Documents with the same words or the same id form a group."""
+    """Splits one language after another. Documents with the same words form a group, and so do those
+    of `languages` with the same id."""
 
     def __init__(self, languages: Sequence[Sequence[Record]], seed: int) -> None:
         self._seed = seed
         self._sides: dict[int, str] = {}
         self._parents: dict[int, int] = {}
-        first_with_id: dict[str, int] = {}
+        first_with_id: dict[tuple[object, str], int] = {}
         for records in languages:
             repeats = Counter(record.id for record in records)
             for record in records:
-                if record.id is not None and repeats[record.id] <= _MOST_REPEATS:
-                    first = self._root(first_with_id.setdefault(record.id, record.fingerprint))
+                if record.id is None or repeats[record.id] > _MOST_REPEATS:
+                    continue
+                # Separate files often number their rows alike, so there the labels must agree too.
+                for scope in (record.place.rpartition(":")[0], record.labels):
+                    first = self._root(first_with_id.setdefault((scope, record.id), record.fingerprint))
                     if first != (own := self._root(record.fingerprint)):
                         self._parents[own] = first
 

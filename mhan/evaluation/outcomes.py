@@ -73,7 +73,12 @@ def collect(
             own = manifest.languages.get(route.lang)
             rules = own if own and own.label_set == route.label_set else rules
             rename, exclude = (
-                ({}, set()) if relabelled else ({**rules.rename, **(label_map or {})}, set(rules.exclude))
+                ({}, set())
+                if relabelled
+                else (
+                    {**rules.rename, **(label_map or {})},
+                    {*rules.exclude, *(set(rules.rare) - set(manifest.label_sets[route.label_set].labels))},
+                )
             )
             for row, position in enumerate(positions):
                 if labels := relabel(batch[position].labels, rename, exclude):

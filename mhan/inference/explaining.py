@@ -164,7 +164,7 @@ class _Reading:
         """(whole words, wanted labels). Each occurrence of a term gets its part of the term's share."""
         segmented, document = self._segmented, self._document
         toward = term.matrix @ directions
-        features, lengths = term.word_features(segmented.new_words)
+        features, lengths, _ = term.word_features(segmented.new_words)
         norms, bag = term.norms(features, lengths), word_bag(segmented)
         shares = segment_sum(toward, lengths, features) * (bag.weights * shrinkage(norms))[:, None]
         parts = np.ones(len(segmented.words))

@@ -14,15 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mhan.corpus.document import Document
-from mhan.ragged import Floats, GrowingRows, Ints, bounds, owners, ranges, segment_count, segment_sum
+from mhan.ragged import Flags, Floats, GrowingRows, Ints, bounds, owners, ranges, segment_count, segment_sum
 from mhan.text.ngrams import BUCKETS, Codes, run_buckets, word_buckets
 from mhan.text.vocabulary import Segmented
-from mhan.text.words import is_unspaced
 
 # A word of the title counts as this many.
 TITLE_COUNT = 4
 # Beyond this, a word's margins are too large to keep.
 _CACHED_LABELS = 1024
+_DENSE_BYTES = 2**25
 
 
 class Bag(NamedTuple):
@@ -81,7 +81,13 @@ class LexicalTerm:
         np.add.at(self._present, buckets >> 6, bits)
         self._before = bounds(np.bitwise_count(self._present)).astype(np.int32)
 
-    def find(self, buckets: Codes) -> tuple[NDArray[np.bool_], Ints]:
+    @property
+    def nbytes(self) -> int:
+        """About what it takes beyond its stored arrays, once in use."""
+        stored = sum(array.nbytes for array in self.arrays.values())
+        return self._present.nbytes + 2 * stored + _DENSE_BYTES * ("weights" not in self.arrays)
+
+    def find(self, buckets: Codes) -> tuple[Flags, Ints]:
         """Which buckets are features, and the number of each that is."""
         blocks = (buckets >> 6).astype(np.intp)
         # Shift so that the bucket's bit is the highest, and those of later buckets are gone.
@@ -89,11 +95,11 @@ class LexicalTerm:
         known = up_to.view(np.int64) < 0
         return known, (self._before[blocks] + np.bitwise_count(up_to) - 1)[known]
 
-    def word_features(self, words: list[str]) -> tuple[Ints, Ints]:
-        """features (features of all words,), and how many each word has (words,)."""
-        buckets, counts = word_buckets(words)
+    def word_features(self, words: list[str]) -> tuple[Ints, Ints, Flags]:
+        """features (features of all words,); how many each word has, and whether it is unspaced, (words,)."""
+        buckets, counts, unspaced = word_buckets(words)
         known, features = self.find(buckets)
-        return features, segment_count(known, counts)
+        return features, segment_count(known, counts), unspaced
 
     def run_bag(self, documents: Sequence[Document]) -> Bag:
         """The features that are n-grams of unspaced scripts."""
@@ -107,9 +113,27 @@ class LexicalTerm:
             return segment_sum(self.matrix, lengths, features, weights)
         from scipy.sparse import csr_array
 
+        dense, row_of = self._dense_rows
+        rows = row_of[features]
+        full = rows >= 0
         weights = np.ones(len(features), np.float32) if weights is None else weights
-        counts = csr_array((weights, features, bounds(lengths)), shape=(len(lengths), len(self.scales)))
-        return (counts @ self.matrix).toarray()
+        sums = segment_sum(dense, segment_count(full, lengths), rows[full], weights[full])
+        # Making a matrix dense adds up its repeated entries, several times faster than a sparse product.
+        rest, edges = self.matrix[features[~full]], bounds(segment_count(~full, lengths))
+        values = rest.data * np.repeat(weights[~full], np.diff(rest.indptr))
+        sums += csr_array((values, rest.indices, rest.indptr[edges]), shape=sums.shape).toarray()
+        return sums
+
+    @cached_property
+    def _dense_rows(self) -> tuple[Floats, Ints]:
+        """The sparse matrix's fullest rows, which are quicker to add dense, and each feature's among them
+        or -1."""
+        sizes = np.diff(self.matrix.indptr)
+        fullest = np.argsort(-sizes, kind="stable")[: _DENSE_BYTES // (4 * len(self.bias))]
+        fullest = fullest[sizes[fullest] > len(self.bias) // 16]
+        row_of = np.full(len(sizes), -1)
+        row_of[fullest] = np.arange(len(fullest))
+        return self.matrix[fullest].toarray(), row_of
 
     def norms(self, features: Ints, lengths: Ints) -> Floats:
         """The norm of each term before it is shrunk, which is its squared norm after, (terms,)."""
@@ -138,7 +162,7 @@ class LexicalScorer:
 
     @property
     def nbytes(self) -> int:
-        return self._margins.rows.nbytes + self._features.rows.nbytes
+        return self._term.nbytes + self._margins.rows.nbytes + self._features.rows.nbytes
 
     def __call__(self, documents: Sequence[Document], segmented: Segmented) -> Floats:
         """(documents, labels). Call it on each result of the Vocabulary, in order."""
@@ -164,9 +188,9 @@ class LexicalScorer:
         return sums * shrinkage(norms)[:, None] + term.bias
 
     def _add(self, words: list[str]) -> None:
-        features, counts = self._term.word_features(words)
+        features, counts, unspaced = self._term.word_features(words)
         self._norms.extend(self._term.norms(features, counts))
-        self._unspaced.extend(np.fromiter(map(is_unspaced, words), bool, len(words)))
+        self._unspaced.extend(unspaced)
         if len(self._term.bias) <= _CACHED_LABELS:
             self._margins.extend(self._term.sums(features, counts))
         else:

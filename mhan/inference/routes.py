@@ -25,11 +25,12 @@ class Refusal(NamedTuple):
 class Router:
     def __init__(self, manifest: Manifest) -> None:
         self._manifest = manifest
-        self._detectable = {
-            language.detected_as: lang
-            for lang, language in manifest.languages.items()
-            if language.detected_as
-        } | {lang: lang for lang in manifest.languages}
+        self._detectable = manifest.detectable
+        sizes = {lang: language.documents for lang, language in manifest.languages.items()}
+        # A text too short to tell is taken for the model's main language, if it has one.
+        self._usual = next(
+            (lang for lang, size in sizes.items() if size >= 0.8 * sum(sizes.values())), UNDETERMINED
+        )
         self._warned: set[tuple[int, str]] = set()
 
     def check_label_set(self, name: str | None) -> None:
@@ -69,8 +70,7 @@ class Router:
 
     def _detect(self, document: Document) -> str:
         lang = detect_language(document.full_text, self._detectable)
-        trained = [code for code, language in self._manifest.languages.items() if language.trained]
-        return trained[0] if lang == UNDETERMINED and len(trained) == 1 else self._detectable.get(lang, lang)
+        return self._usual if lang == UNDETERMINED else self._detectable.get(lang, lang)
 
     def _check_spaces(self, route: Route, embedding: int) -> Route | Refusal:
         manifest = self._manifest

@@ -109,6 +109,5 @@ class Scorer:
         scorers = self._scorers
         while sum(len(scorer.vocabulary) for scorer in scorers.values()) > CACHE_WORDS:
             max(scorers.values(), key=lambda scorer: len(scorer.vocabulary)).forget_words()
-        # Even an idle route holds its lexical term.
-        while sum(scorer.nbytes + 2**22 for scorer in scorers.values()) > CACHE_BYTES:
+        while sum(scorer.nbytes for scorer in scorers.values()) > CACHE_BYTES:
             del scorers[next(iter(scorers))]

@@ -28,7 +28,8 @@ class Language:
 
     `number`, `embedding`, `encoders`, `attention` and `residuals` name its arrays; languages that share a
     layer have the same number for it. `detected_as` is the code that the detector gives its documents.
-    `rename` and `exclude` are what was done to its labels, so that evaluation can do the same.
+    `rename`, `exclude` and `rare` (below `min_count`) are what was done to its labels, so that evaluation
+    can do the same.
     """
 
     number: int
@@ -43,6 +44,7 @@ class Language:
     detected_as: str | None = None
     rename: dict[str, str] = field(default_factory=dict)
     exclude: list[str] = field(default_factory=list)
+    rare: list[str] = field(default_factory=list)
 
     @property
     def trained(self) -> bool:
@@ -77,6 +79,12 @@ class Manifest:
     @property
     def remembered_columns(self) -> tuple[Columns, ...]:
         return tuple(Columns(**{**columns, "text": tuple(columns["text"])}) for columns in self.columns)
+
+    @property
+    def detectable(self) -> dict[str, str]:
+        """The language that each of the detector's codes stands for."""
+        aliases = {own.detected_as: lang for lang, own in self.languages.items() if own.detected_as}
+        return aliases | {lang: lang for lang in self.languages}
 
     def encoder(self, level: str) -> dict[str, Any]:
         """The name and options of the `word` or `sentence` encoder."""
@@ -126,6 +134,10 @@ class Manifest:
             columns=data["columns"],
             versions=data["versions"],
         )
+
+
+# What training from scratch extends.
+NO_MODEL = Manifest({}, [], {}, {})
 
 
 @dataclass(frozen=True)

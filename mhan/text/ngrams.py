@@ -1,8 +1,10 @@
 """Hash the character n-grams of many words at once. The hashes are part of the model format."""
 
+import re
 import unicodedata
 import zlib
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,13 +23,13 @@ _PUNCTUATION = CLOSERS + ".,;:!?([„‘‹¿¡…،؛؟।۔።፣-–—"
 Codes = NDArray[np.uint32]
 
 
-def word_buckets(words: list[str]) -> tuple[Codes, Ints]:
+def word_buckets(words: list[str]) -> tuple[Codes, Ints, Flags]:
     """The buckets of each word's n-grams and of the word itself: buckets (features,), counts (words,).
 
-    Case and edge punctuation are ignored, and unspaced scripts are left to `run_buckets`.
+    Case and edge punctuation are ignored, and unspaced scripts are left to `run_buckets`; the last result
+    flags the words that hold one.
     """
-    folded = [unicodedata.normalize("NFKC", word).lower() for word in words]
-    folded = [word.strip(_PUNCTUATION) or word for word in folded]
+    folded = [word.strip(_PUNCTUATION) or word for word in _fold(words)]
     # Each word stands between spaces, and no n-gram crosses the NUL after it.
     codes = _code_points(" " + " \0 ".join(folded) + " \0" if words else "")
     lengths = np.fromiter(map(len, folded), np.intp, len(words)) + 3
@@ -38,14 +40,16 @@ def word_buckets(words: list[str]) -> tuple[Codes, Ints]:
     ends = bounds(lengths)[1:] - 1
     whole = np.fromiter(map(zlib.crc32, map(str.encode, folded)), np.uint32, len(words))
     buckets[ends, 0] = whole >> 9 | WORD_BUCKETS
-    valid[ends, 0] = segment_count(unspaced, lengths) == 0
+    has_run = segment_count(unspaced, lengths) > 0
+    valid[ends, 0] = ~has_run
     flat = valid.ravel()
-    return buckets.ravel()[flat], segment_count(flat, lengths * len(WORD_SIZES))
+    return buckets.ravel()[flat], segment_count(flat, lengths * len(WORD_SIZES)), has_run
 
 
 def run_buckets(texts: Sequence[str]) -> tuple[Codes, Ints, Ints]:
     """The n-grams of unspaced scripts: for each (n-grams,) its bucket, its text, and its start in that
     text."""
+    given, texts = texts, [_compose(text) for text in texts]
     codes = _code_points("\0".join(texts) + "\0")
     buckets, valid = _ngrams(codes, _is_unspaced(codes), RUN_SIZES)
     found = np.flatnonzero(valid.ravel())
@@ -53,7 +57,33 @@ def run_buckets(texts: Sequence[str]) -> tuple[Codes, Ints, Ints]:
     edges = bounds(lengths)
     counts = np.diff(np.searchsorted(found, edges * len(RUN_SIZES)))
     starts = found // len(RUN_SIZES) - np.repeat(edges[:-1], counts)
+    for before, after, (first, end) in zip(given, texts, pairwise(bounds(counts)), strict=True):
+        if before is not after:
+            starts[first:end] = _places_before_composing(before, starts[first:end])
     return buckets.ravel()[found], np.repeat(np.arange(len(texts)), counts), starts
+
+
+def _fold(words: list[str]) -> list[str]:
+    text = "\0".join(words)
+    if not text.isascii():
+        # NFKC would do the same to these, but is far quicker on words that it leaves alone.
+        for wide, plain in zip("，；：！？（）", ",;:!?()", strict=True):
+            text = text.replace(wide, plain)
+        text = "\0".join([unicodedata.normalize("NFKC", word) for word in text.split("\0")])
+    return text.lower().split("\0")[: len(words)]
+
+
+def _compose(text: str) -> str:
+    """Decomposed and half-width kana become the usual ones. Most text is returned as it is."""
+    if unicodedata.is_normalized("NFC", text) and not re.search("[\uff66-\uff9f]", text):
+        return text
+    return unicodedata.normalize("NFKC", text)
+
+
+def _places_before_composing(text: str, places: Ints) -> Ints:
+    forms = (unicodedata.normalize("NFKC", character) for character in text)
+    ends = np.cumsum([0 if unicodedata.combining(form[0]) else len(form) for form in forms])
+    return np.minimum(np.searchsorted(ends, places, "right"), len(text) - 1)
 
 
 def _code_points(text: str) -> Codes:

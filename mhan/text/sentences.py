@@ -26,42 +26,43 @@ _DOTTED_ORDINALS = frozenset("de da no nb nn fi et is cs sk pl hu hr sl sr bs lv
 _WRAPPED_LINE = range(45, 101)
 
 
-def word_shape(word: str, lang: str) -> int:
-    """The flags above for one word."""
-    shape = LOWER if word[0].islower() else 0
-    if word[-1] not in _LAST_CHARACTERS:
-        return shape
+def word_shapes(words: list[str], lang: str) -> Ints:
+    """The flags above for each word, (words,)."""
+    endings = [_ending(word, lang) if word[-1] in _LAST_CHARACTERS else 0 for word in words]
+    return np.array(endings, np.int8) | np.array([word[0].islower() for word in words], np.int8) * LOWER
+
+
+def _ending(word: str, lang: str) -> int:
     if word in (LINE_END, TITLE_END):
         return LINE if word == LINE_END else TITLE
     bare = word.rstrip(CLOSERS)
     certain = ENDS if bare == word else MAY_END
     if bare[-1:] in _STOPS or bare.endswith("፡፡"):
-        return shape | certain
+        return certain
     if not bare.endswith("."):
-        return shape
+        return 0
     stem = bare[:-1].lstrip(CLOSERS + "(„")
     is_initial = len(stem) == 1 and stem.lower() != stem.upper()
     is_ordinal = len(stem) <= 2 and stem.isdigit() and lang in _DOTTED_ORDINALS
     is_dotted = len(stem) <= 7 and stem[-2:-1] == "." and stem[-1].isalpha()
     if is_initial or is_ordinal or is_dotted or stem.lower() in _ABBREVIATIONS:
-        return shape
+        return 0
     # A short word may be an abbreviation that the list lacks.
-    return shape | (MAY_END if 0 < len(stem) <= 4 or stem.endswith(".") else certain)
+    return MAY_END if 0 < len(stem) <= 4 or stem.endswith(".") else certain
 
 
-def sentence_starts(shapes: Ints, sizes: Ints, document_starts: Ints) -> Flags:
+def sentence_starts(shapes: Ints, sizes: Ints) -> Flags:
     """Which of the words, marks included, open a sentence.
 
-    shapes and sizes in characters (words,), the first word of each document (documents,) -> (words,).
+    shapes and sizes in characters (words,) -> (words,). The first word is a TITLE mark.
     """
     previous, following = shapes[:-1], shapes[1:]
     starts = np.zeros(len(shapes) + 1, bool)
     starts[1:-1] = (previous & (ENDS | TITLE) != 0) | ((previous & MAY_END != 0) & (following & LOWER == 0))
-    starts[document_starts] = True
     offsets = bounds(sizes + 1)
 
     breaks = np.flatnonzero(previous & LINE)
-    line_starts = np.union1d(np.flatnonzero(previous & (LINE | TITLE)) + 1, document_starts)
+    line_starts = np.flatnonzero(previous & (LINE | TITLE)) + 1
     line_sizes = offsets[breaks] - offsets[line_starts[np.searchsorted(line_starts, breaks, "right") - 1]]
     after = shapes[breaks + 1]
     wrapped = (after & LOWER != 0) | ((line_sizes >= _WRAPPED_LINE.start) & (line_sizes < _WRAPPED_LINE.stop))

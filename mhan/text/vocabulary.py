@@ -1,16 +1,18 @@
 """Number the words of documents as they come, and cut the documents into sentences."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count, islice
 from typing import Protocol
 
 import numpy as np
 
 from mhan.ragged import GrowingRows, Ints, bounds, segment_count
-from mhan.text.sentences import LINE, TITLE, sentence_starts, word_shape
-from mhan.text.words import LINE_END, MAX_WORD, TITLE_END, marked_words
+from mhan.text.sentences import sentence_starts, word_shapes
+from mhan.text.word_table import Runs, WordTable
+from mhan.text.words import LINE_END, MAX_WORD, TITLE_END, bounded_words, spaced
+
+# The marks take the first numbers. TITLE_END also stands before each title.
+_MARKS = (LINE_END, TITLE_END)
 
 
 class Titled(Protocol):
@@ -41,61 +43,37 @@ class Vocabulary:
 
     def __init__(self, lang: str) -> None:
         self._lang = lang
-        # The marks take the numbers -2 and -1, so that the words start at 0.
-        self._numbers: defaultdict[str, int] = defaultdict(count(-2).__next__)
-        self._shapes = GrowingRows(np.int16)
+        self._table = WordTable()
+        self._shapes = GrowingRows(np.int8)
         self._sizes = GrowingRows(np.int16)
-        self._numbers[LINE_END], self._numbers[TITLE_END]
-        self._describe([LINE_END, TITLE_END])
+        self._number(" ".join(_MARKS))
 
     def __len__(self) -> int:
-        return len(self._numbers) - 2
+        return self._table.size - len(_MARKS)
 
     def segment(self, documents: Sequence[Titled]) -> Segmented:
-        known = len(self._numbers)
-        numbers, lengths, title_lengths, new_words = self._number(documents, bounded=False)
-        # Overlong runs are rare, so look for them among the new words and not in every document.
-        if max(map(len, new_words), default=0) > MAX_WORD:
-            for _ in new_words:
-                self._numbers.popitem()
-            self._numbers.default_factory = count(known - 2).__next__
-            numbers, lengths, title_lengths, new_words = self._number(documents, bounded=True)
-        self._describe(new_words)
-
-        rows = numbers + 2
-        shapes = self._shapes.rows[rows]
-        document_edges = bounds(lengths)
-        starts = np.flatnonzero(sentence_starts(shapes, self._sizes.rows[rows], document_edges[:-1]))
-        is_word = shapes & (LINE | TITLE) == 0
+        parts = (spaced(part) for document in documents for part in (document.title, document.text))
+        numbers, new_words = self._number("".join(f" {TITLE_END} {part}" for part in parts))
+        part_edges = np.append(np.flatnonzero(numbers == _MARKS.index(TITLE_END)), len(numbers))
+        starts = np.flatnonzero(sentence_starts(self._shapes.rows[numbers], self._sizes.rows[numbers]))
+        is_word = numbers >= len(_MARKS)
         words_before = bounds(is_word)
         sentence_lengths = np.diff(words_before[starts], append=words_before[-1])
         filled = sentence_lengths > 0
         return Segmented(
-            words=numbers[is_word],
+            words=numbers[is_word] - len(_MARKS),
             sentence_lengths=sentence_lengths[filled],
-            sentence_counts=segment_count(filled, np.diff(np.searchsorted(starts, document_edges))),
-            word_counts=np.diff(words_before[document_edges]),
-            title_lengths=title_lengths,
+            sentence_counts=segment_count(filled, np.diff(np.searchsorted(starts, part_edges[::2] + 1))),
+            word_counts=np.diff(words_before[part_edges[::2]]),
+            title_lengths=np.diff(words_before[part_edges])[::2],
             new_words=new_words,
         )
 
-    def _number(self, documents: Sequence[Titled], *, bounded: bool) -> tuple[Ints, Ints, Ints, list[str]]:
-        known = len(self._numbers)
-        number = self._numbers.__getitem__
-        numbers: list[int] = []
-        lengths, title_lengths = [], []
-        for document in documents:
-            before = len(numbers)
-            title = marked_words(document.title, bounded=bounded) if document.title else []
-            title_lengths.append(len(title) - title.count(LINE_END))
-            numbers += map(number, title)
-            numbers.append(-1)
-            numbers += map(number, marked_words(document.text, bounded=bounded))
-            lengths.append(len(numbers) - before)
-        new_words = list(islice(reversed(self._numbers), len(self._numbers) - known))[::-1]
-        flat = np.fromiter(numbers, np.intp, len(numbers))
-        return flat, np.array(lengths, np.intp), np.array(title_lengths, np.intp), new_words
-
-    def _describe(self, words: list[str]) -> None:
-        self._shapes.extend(np.array([word_shape(word, self._lang) for word in words], np.int16))
-        self._sizes.extend(np.fromiter(map(len, words), np.int16, len(words)))
+    def _number(self, text: str) -> tuple[Ints, list[str]]:
+        runs = Runs(text)
+        if runs.lengths.max(initial=0) > MAX_WORD:
+            runs = Runs(" ".join(bounded_words(text)))
+        numbers, new_words = self._table.number(runs)
+        self._shapes.extend(word_shapes(new_words, self._lang))
+        self._sizes.extend(np.fromiter(map(len, new_words), np.int16, len(new_words)))
+        return numbers, new_words

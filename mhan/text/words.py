@@ -13,7 +13,7 @@ TITLE_END = "\0\0"
 # Thai and Lao, Tibetan and Myanmar, Khmer, kana, and Han.
 UNSPACED_RANGES = (
     (0x0E00, 0x109F), (0x1780, 0x17FF), (0x3040, 0x30FF), (0x3400, 0x9FFF),
-    (0xF900, 0xFAFF), (0x20000, 0x323AF),
+    (0xF900, 0xFAFF), (0xFF66, 0xFF9F), (0x20000, 0x323AF),
 )  # fmt: skip
 CLOSERS = "\"'”’“»«›)]」』）》】"
 CLAUSE_MARKS = "。，、；：！？｡።፡"
@@ -28,21 +28,26 @@ def has_content(text: str) -> bool:
     return any(unicodedata.category(character)[0] in "LNS" for character in bare)
 
 
-def marked_words(text: str, *, bounded: bool = True) -> list[str]:
-    """The words of `text`, with LINE_END for each line break. If `bounded`, none is over MAX_WORD long."""
+def spaced(text: str) -> str:
+    """The text with a space after each clause mark, and LINE_END for each line break."""
     if "\r" in text or "\u2029" in text:
         for line_break, plain in _LINE_BREAKS.items():
             text = text.replace(line_break, plain)
     if not text.isascii() and any(mark in text for mark in CLAUSE_MARKS):
         text = " ".join(re.findall(f"[^{CLAUSE_MARKS}]*(?:[{CLAUSE_MARKS}]+[”’」』）》】]*)?", text))
-    words = text.replace("\n", f" {LINE_END} ").split()
-    if bounded and max(map(len, words), default=0) > MAX_WORD:
+    return text.replace("\n", f" {LINE_END} ")
+
+
+def bounded_words(text: str) -> list[str]:
+    """The runs without spaces, cut so that none is over MAX_WORD long."""
+    words = text.split()
+    if max(map(len, words), default=0) > MAX_WORD:
         return [word[start : start + MAX_WORD] for word in words for start in range(0, len(word), MAX_WORD)]
     return words
 
 
 def split_words(text: str) -> list[str]:
-    return [word for word in marked_words(text) if word != LINE_END]
+    return [word for word in bounded_words(spaced(text)) if word != LINE_END]
 
 
 def word_spans(text: str) -> Iterator[tuple[int, int]]:

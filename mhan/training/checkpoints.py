@@ -26,16 +26,20 @@ class Stopped(BaseException):
 
 
 class Checkpoints(lightning.Callback):
-    """`identity` names each setting and each part of the data, with a value that changes when it does."""
+    """`identity` names each setting and each part of the data, with a value that changes when it
+    does. Without a `path`, nothing is saved and a signal only stops."""
 
-    def __init__(self, path: Path, identity: Mapping[str, str], seconds: float) -> None:
+    def __init__(self, path: Path | None, identity: Mapping[str, str], seconds: float) -> None:
         self._path, self._identity, self._seconds = path, dict(identity), seconds
         self._saved_at = time.monotonic()
         self._signal: int | None = None
+        # Lightning wraps these while it runs, so note them now.
         self._handlers: dict[int, Any] = {}
+        if threading.current_thread() is threading.main_thread():
+            self._handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
 
     def resume(self, module: TrainingModule) -> None:
-        if not self._path.exists():
+        if self._path is None or not self._path.exists():
             logger.warning("there is no checkpoint at %s, so training starts from the beginning", self._path)
             return
         try:
@@ -52,10 +56,8 @@ class Checkpoints(lightning.Callback):
         logger.info("Resuming after step %d of epoch %d", module.position.step, module.position.epoch + 1)
 
     def on_train_start(self, trainer: lightning.Trainer, pl_module: Any) -> None:
-        if threading.current_thread() is threading.main_thread():
-            self._handlers = {
-                number: signal.signal(number, self._note) for number in (signal.SIGINT, signal.SIGTERM)
-            }
+        for number in self._handlers:
+            signal.signal(number, self._note)
 
     def on_train_batch_end(self, trainer: lightning.Trainer, pl_module: Any, *args: Any) -> None:
         # After an epoch's last step, wait for its dev scores.
@@ -69,7 +71,8 @@ class Checkpoints(lightning.Callback):
 
     def restore_signals(self) -> None:
         while self._handlers:
-            signal.signal(*self._handlers.popitem())
+            number, handler = self._handlers.popitem()
+            signal.signal(number, handler or signal.SIG_DFL)
 
     def _note(self, number: int, frame: Any) -> None:
         """The step under way is finished first, unless the signal comes twice."""
@@ -80,12 +83,15 @@ class Checkpoints(lightning.Callback):
     def _save_if_due(
         self, trainer: lightning.Trainer, module: TrainingModule, *, always: bool = False
     ) -> None:
-        if trainer.is_global_zero and (
-            always or self._signal or time.monotonic() - self._saved_at >= self._seconds
+        if (
+            self._path
+            and trainer.is_global_zero
+            and (always or self._signal or time.monotonic() - self._saved_at >= self._seconds)
         ):
             with replacing(self._path) as partial, partial.open("wb") as file:
                 torch.save({"identity": self._identity, **module.progress()}, file)
             self._saved_at = time.monotonic()
         if self._signal:
-            logger.warning("stopped; the same command with --resume goes on from here")
+            if self._path:
+                logger.warning("stopped; the same command with --resume goes on from here")
             raise Stopped(self._signal)

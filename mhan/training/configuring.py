@@ -7,6 +7,8 @@ from typing import Any
 
 from mhan.config.loading import is_config_file, load_config
 from mhan.config.schema import Config, LanguageSettings
+from mhan.corpus.findings import some
+from mhan.corpus.sources import expand_paths
 from mhan.corpus.split_names import split_of_file
 from mhan.errors import MhanError, did_you_mean
 from mhan.storage.manifest import StoredModel
@@ -24,15 +26,28 @@ def config_source(paths: Sequence[str], lang: str | None = None) -> str | dict[s
         if len(paths) > 1:
             raise MhanError(f"{configs[0]} is a config; give it alone, and name the other files in it")
         return configs[0]
-    splits = {path: split_of_file(path) for path in paths}
+    splits = {file: split for path in paths for file, split in _splits_within(path).items()}
     if "train" not in splits.values():
         splits = dict.fromkeys(paths, "train")
     files: dict[str, Any] = {}
     for path, split in splits.items():
         files.setdefault(split, []).append(path)
+    for split, own in files.items():
         if split != "train":
-            logger.info("%s: taken for the %s split, by its name", path, split)
+            logger.info("%s: taken for the %s split, by the name", some(own), split)
     return {"languages": {lang: files}} if lang else files
+
+
+def _splits_within(path: str) -> dict[str, str]:
+    """A folder or a glob stays whole unless it holds several splits, since its folders may be its labels."""
+    files = expand_paths([path])
+    splits = {
+        str(file): split_of_file(
+            str(file), one_document=file.suffix in (".txt", ".html", ".htm") and len(files) > 9
+        )
+        for file in files
+    }
+    return splits if len(set(splits.values())) > 1 else {path: split_of_file(path)}
 
 
 def configure(
@@ -48,7 +63,8 @@ def configure(
         raise MhanError(f'update is "{update}"; {did_you_mean(update, UPDATES)}')
     old = base.manifest.config
     hardware = ("accelerator", "devices", "num_nodes", "precision", "logger")
-    inherited = {key: old[key] for key in ("preset", "model")}
+    inherited = {key: old[key] for key in ("preset", "model", "label_separator")}
+    inherited["labels"] = {"min_count": old["labels"]["min_count"]}
     inherited["training"] = {key: value for key, value in old["training"].items() if key not in hardware}
     # Another language's vector file is of no use to a new one.
     if old["embeddings"]["source"] in ("learned", "fasttext") and not old["embeddings"]["align"]:
@@ -68,5 +84,7 @@ def _normalise_codes(config: Config) -> Config:
         code = normalise_language(written) or UNDETERMINED
         if code in languages:
             raise MhanError(f'languages.{written}: "{code}" stands twice; list its files under one key')
+        if settings.label_set in config.languages:
+            settings = settings.model_copy(update={"label_set": normalise_language(settings.label_set)})
         languages[code] = settings
     return config.model_copy(update={"languages": languages})

@@ -63,7 +63,9 @@ class DataModule(lightning.LightningDataModule):
         """What is left of the current epoch. A step's batches do not depend on the steps before it."""
         settings, epoch, (rank, ranks) = self._settings, self._position.epoch, self._rank
         steps = epoch_steps(self._train, settings, epoch, ranks)
-        self._position.steps = len(steps) // ranks
+        position, count = self._position, len(steps) // ranks
+        # A run that is resumed on other ranks goes on from the same share of the epoch.
+        position.step, position.steps = position.step * count // max(position.steps, 1), count
 
         def make(index: int) -> Load:
             generator = np.random.default_rng([settings.seed, epoch, index + 1])

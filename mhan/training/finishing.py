@@ -17,13 +17,15 @@ from mhan.inference.calibration import Calibration
 from mhan.inference.predictor import Predictor
 from mhan.inference.routes import Route
 from mhan.inference.scorer import Scorer, lexical_term
-from mhan.storage.manifest import StoredModel
+from mhan.storage.manifest import Manifest, StoredModel
 from mhan.training.adaptation import profile
 from mhan.training.gathering import Corpus
 from mhan.training.lexical_fitting import fit_lexical, with_labels
 
 # Two weights and a few thresholds need no more dev documents than this.
 _CALIBRATION_DOCUMENTS = 5000
+# In an extension, the old calibration counts as much as this many new dev documents.
+_OLD_FIT_DOCUMENTS = 100
 
 logger = logging.getLogger(__name__)
 
@@ -34,23 +36,23 @@ def add_lexical_terms(model: StoredModel, corpus: Corpus) -> StoredModel:
     for lang, language in manifest.languages.items():
         route, label_set = Route(lang, language.label_set), manifest.label_sets[language.label_set]
         data = corpus.languages.get(lang)
-        term = lexical_term(model, route) if language.trained or language.adapted else None
+        is_new = data and data.train and language.documents == len(data.train)
+        # What a newly trained language has is from an adaptation, perhaps to other labels.
+        term = None if is_new or not (language.trained or language.adapted) else lexical_term(model, route)
         term = term and with_labels(term, len(label_set.labels))
         if data and data.train and manifest.settings["lexical"]:
             logger.info("Fitting the lexical term of %s", lang)
             truth = indicator(data.train.labels, label_set.labels)
-            # Counts from before this run mean that an old term is this language's own, not an adaptation.
-            prior = term if language.documents > len(data.train) else None
             term = fit_lexical(
-                lang, data.train, truth, label_set.labels, prior, manifest.config["training"]["seed"]
+                lang, data.train, truth, label_set.labels, term, manifest.config["training"]["seed"]
             )
         model = model.with_arrays("lexical", f"language.{language.number}", term.arrays if term else {})
     return model
 
 
-def calibrate(model: StoredModel, corpus: Corpus, update: str) -> StoredModel:
+def calibrate(model: StoredModel, corpus: Corpus, base: Manifest, update: str) -> StoredModel:
     """Each trained language under its own labels, and each label set for the languages that it has not
-    seen."""
+    seen. `base` is the manifest that is being extended, or an empty one."""
     manifest = model.manifest
     dev = {
         Route(lang, manifest.languages[lang].label_set): data.dev[:_CALIBRATION_DOCUMENTS]
@@ -62,26 +64,26 @@ def calibrate(model: StoredModel, corpus: Corpus, update: str) -> StoredModel:
         manifest.prefix(*route): _dev_scores(model, scorer, [(route, own)]) for route, own in dev.items()
     }
     for name in dict.fromkeys(route.label_set for route in dev):
-        prefix = f"label_set.{manifest.label_sets[name].number}"
-        if update != "new" or not under(prefix, model.decisions):
-            scores[prefix] = own = _dev_scores(
-                model, plain, [pair for pair in dev.items() if pair[0].label_set == name]
-            )
-            model = model.with_arrays(
-                "decisions", f"profile.{manifest.label_sets[name].number}", profile(own)
-            )
+        label_set = manifest.label_sets[name]
+        before = base.label_sets.get(name)
+        if update != "new" or before is None:
+            own = _dev_scores(model, plain, [pair for pair in dev.items() if pair[0].label_set == name])
+            scores[f"label_set.{label_set.number}"] = own
+            if before is None or before.labels != label_set.labels or len(own.truth) >= _OLD_FIT_DOCUMENTS:
+                model = model.with_arrays("decisions", f"profile.{label_set.number}", profile(own))
 
-    fitted = dict(zip(scores, fit_calibrations(list(scores.values())), strict=True))
-    for lang, language in manifest.languages.items():
+    calibrations = dict(zip(scores, fit_calibrations(list(scores.values())), strict=True))
+    blends = {}
+    for lang, language in base.languages.items():
         label_set = manifest.label_sets[language.label_set]
-        for prefix in (manifest.prefix(lang, language.label_set), f"label_set.{label_set.number}"):
-            old = under(prefix, model.decisions)
-            calibration = fitted.get(prefix) or _widened(Calibration(**old), len(label_set.labels))
-            if old and prefix in fitted:
-                # Dev says nothing of the labels that it lacks.
-                absent = np.flatnonzero(~scores[prefix].truth[:, : len(old["thresholds"])].any(axis=0))
-                calibration.thresholds[absent] = old["thresholds"][absent]
-            model = model.with_arrays("decisions", prefix, vars(calibration))
+        prefixes = {f"label_set.{label_set.number}"}
+        if manifest.setting(lang, language.label_set) == base.setting(lang, language.label_set):
+            prefixes.add(manifest.prefix(lang, language.label_set))
+        for prefix in prefixes:
+            old = _widened(Calibration(**under(prefix, model.decisions)), len(label_set.labels))
+            blends[prefix] = _blended(old, calibrations[prefix], scores[prefix]) if prefix in scores else old
+    for prefix, calibration in (calibrations | blends).items():
+        model = model.with_arrays("decisions", prefix, vars(calibration))
     return model
 
 
@@ -127,6 +129,17 @@ def _dev_scores(
         )
     margins = np.concatenate(lexical) if lexical else None
     return DevScores(np.concatenate(network), margins, np.concatenate(truth), label_set.multi_label)
+
+
+def _blended(old: Calibration, new: Calibration, dev: DevScores) -> Calibration:
+    share = np.float32(len(dev.truth) / (len(dev.truth) + _OLD_FIT_DOCUMENTS))
+    # Dev says nothing of the labels that it lacks.
+    by_label = share * dev.truth.any(axis=0)
+    return Calibration(
+        old.mix + share * (new.mix - old.mix),
+        old.bias + share * (new.bias - old.bias),
+        old.thresholds + by_label * (new.thresholds - old.thresholds),
+    )
 
 
 def _widened(calibration: Calibration, labels: int) -> Calibration:

@@ -18,12 +18,19 @@ from mhan.storage.manifest import Manifest
 from mhan.text.languages import UNDETERMINED, detect_language
 from mhan.text.words import has_content
 
-# A detected language this much smaller than the largest may be a mistake, and with this few
-# documents is taken for one.
-_MINOR_SHARE, _FEWEST_DETECTED = 0.05, 5
+# A small detected language is real from this many documents: the first with labels of its own, the
+# second with those of the largest language.
+_FEWEST_DETECTED, _FEWEST_ALIKE = 5, 50
 
 logger = logging.getLogger(__name__)
 _Records = defaultdict[str, defaultdict[str, list[Record]]]
+
+
+@dataclass(frozen=True)
+class LabelRules:
+    rename: dict[str, str]
+    exclude: list[str]
+    rare: list[str]
 
 
 @dataclass(frozen=True)
@@ -33,8 +40,7 @@ class LanguageData:
     dev: Documents
     test: Documents
     unlabelled: Documents
-    rename: dict[str, str]
-    exclude: list[str]
+    rules: LabelRules
 
 
 @dataclass
@@ -43,7 +49,7 @@ class Corpus:
     layouts: list[Layout] = field(default_factory=list)
 
 
-def gather(config: Config, spool: Spool, objects: Any = None, base: Manifest | None = None) -> Corpus:
+def gather(config: Config, spool: Spool, objects: Any, base: Manifest) -> Corpus:
     """`objects` are training documents in memory. `base` is the model that is being extended."""
     corpus = Corpus()
     records = _read(config, spool, objects, base, corpus.layouts)
@@ -51,15 +57,24 @@ def gather(config: Config, spool: Spool, objects: Any = None, base: Manifest | N
     _report_findings(records, spool)
     rules = _relabel(records, settings, base)
     seed = config.training.seed
-    splitter = Splitter([splits["train"] for splits in records.values()], seed)
+    splitter = Splitter(
+        [splits["train"] for lang, splits in records.items() if settings[lang].split.by == "random"], seed
+    )
     for lang, splits in records.items():
         own = settings[lang]
         shares = {side: getattr(own.split, side) for side in ("test", "dev") if not splits[side]}
         splits.update(splitter.split(splits["train"], shares, own.split.by))
+        for side, share in shares.items():
+            if not splits[side] and share * len(splits["train"]) >= 2:
+                logger.warning(
+                    "%s: no %s documents could be held out without parting copies or a label's last example",
+                    lang,
+                    side,
+                )
         if own.sample is not None:
             splits["train"] = sample(splits["train"], own.sample, seed)
         parts = {key: Documents(spool, lang, splits[key]) for key in FILE_KEYS}
-        corpus.languages[lang] = LanguageData(own, **parts, rename=rules[lang][0], exclude=rules[lang][1])
+        corpus.languages[lang] = LanguageData(own, **parts, rules=rules[lang])
     for lang, data in corpus.languages.items():
         if data.settings.train and not data.train:
             raise MhanError(
@@ -67,7 +82,7 @@ def gather(config: Config, spool: Spool, objects: Any = None, base: Manifest | N
                 "both text and a label; "
                 "check its `lang` column and the `labels` settings, or run `mhan check` on it"
             )
-    if base is None and not any(data.train for data in corpus.languages.values()):
+    if not base.languages and not any(data.train for data in corpus.languages.values()):
         raise MhanError(
             f"{', '.join(config.train) or 'config'}: nothing to train on; `train` must name files "
             "with documents that have text and a label, and that the `labels` settings keep"
@@ -76,9 +91,9 @@ def gather(config: Config, spool: Spool, objects: Any = None, base: Manifest | N
 
 
 def _documents(
-    config: Config, objects: Any, base: Manifest | None, layouts: list[Layout]
+    config: Config, objects: Any, base: Manifest, layouts: list[Layout]
 ) -> Iterator[tuple[str, Document]]:
-    remembered = base.remembered_columns if base else ()
+    remembered = base.remembered_columns
     for code in (*config.languages, None):
         settings = config.language(code)
         columns = Columns(**{**settings.columns.model_dump(), "text": tuple(settings.columns.text)})
@@ -96,13 +111,11 @@ def _documents(
         yield from (("train", document) for document in read_objects(objects, options, layouts))
 
 
-def _read(
-    config: Config, spool: Spool, objects: Any, base: Manifest | None, layouts: list[Layout]
-) -> _Records:
+def _read(config: Config, spool: Spool, objects: Any, base: Manifest, layouts: list[Layout]) -> _Records:
     records: _Records = defaultdict(
         lambda: defaultdict(list), {code: defaultdict(list) for code in config.languages}
     )
-    declared = dict.fromkeys([*config.languages, *(base.languages if base else ())])
+    declared = base.detectable | {code: code for code in config.languages}
     skipped: defaultdict[str, list[str]] = defaultdict(list)
     for split, document in _documents(config, objects, base, layouts):
         if document.error or not (has_content(document.text) or has_content(document.title)):
@@ -110,48 +123,46 @@ def _read(
         elif not document.labels and split != "unlabelled":
             skipped["no label"].append(document.place)
         else:
-            lang = document.lang or detect_language(document.full_text, declared)
-            if document.lang:
-                declared[lang] = None
+            if lang := document.lang:
+                declared[lang] = lang
+            else:
+                lang = detect_language(document.full_text, declared)
+                lang = declared.get(lang, lang)
             records[lang][split].append(spool.add(document))
     for why, places in skipped.items():
         logger.warning("%s skipped (%s), the first at %s", f"{len(places):,}", why, places[0])
-    _settle_detected(records, declared, spool)
+    _settle_detected(records, declared.values(), spool)
     return records
 
 
 def _settle_detected(records: _Records, declared: Iterable[str], spool: Spool) -> None:
-    """The detector errs on short and odd texts; its mistakes must not become languages with labels of
+    """The detector's mistakes, and a few stray foreign articles, must not become languages with labels of
     their own."""
     sizes = Counter({lang: sum(map(len, splits.values())) for lang, splits in records.items()})
-    ranked = sorted(
-        sizes, key=lambda lang: (lang == UNDETERMINED and sizes[lang] <= sizes.total() * 0.9, -sizes[lang])
-    )
-    if not ranked:
+    if not sizes.total():
         return
-    limit = max(_MINOR_SHARE * sizes[ranked[0]], _FEWEST_DETECTED)
-    major = [
-        ranked[0],
-        *declared,
-        *(lang for lang in ranked if sizes[lang] >= limit and lang != UNDETERMINED),
-    ]
-    for lang in [lang for lang in ranked if lang not in major]:
-        guesses = [
-            (split, record, detect_language(spool.read(record).full_text, major))
-            for split, members in records.pop(lang).items()
-            for record in members
-        ]
-        is_real = (
-            lang != UNDETERMINED and sum(guess not in major for *_, guess in guesses) >= _FEWEST_DETECTED
+    main = max(sizes, key=lambda lang: sizes[lang] / (10 if lang == UNDETERMINED else 1))
+    large = [lang for lang, size in sizes.items() if 4 * size >= sizes[main] and size >= _FEWEST_DETECTED]
+    major = [main, *declared, *(lang for lang in large if lang != UNDETERMINED)]
+    main_labels = {label for record in records[main]["train"] for label in record.labels}
+    for lang in [lang for lang in sizes if lang not in major]:
+        unsettled = []
+        for split, members in records.pop(lang).items():
+            for record in members:
+                if (guess := detect_language(spool.read(record).full_text, major)) in major:
+                    records[guess][split].append(record)
+                else:
+                    unsettled.append((split, record))
+        has_own_labels = any(label not in main_labels for _, record in unsettled for label in record.labels)
+        is_real = lang != UNDETERMINED and len(unsettled) >= (
+            _FEWEST_DETECTED if has_own_labels else _FEWEST_ALIKE
         )
-        doubtful = []
-        for split, record, guess in guesses:
-            records[guess if guess in major else lang if is_real else ranked[0]][split].append(record)
-            doubtful += [record.place] * (guess not in major and not is_real)
-        if doubtful:
+        for split, record in unsettled:
+            records[lang if is_real else main][split].append(record)
+        if unsettled and not is_real:
             logger.warning(
                 '%d detected as "%s" and taken for "%s", the first at %s; a `lang` column declares languages',
-                len(doubtful), lang, ranked[0], doubtful[0],
+                len(unsettled), lang, main, unsettled[0][1].place,
             )  # fmt: skip
 
 
@@ -167,30 +178,33 @@ def _report_findings(records: _Records, spool: Spool) -> None:
 
 
 def _relabel(
-    records: _Records, settings: Mapping[str, LanguageSettings], base: Manifest | None
-) -> dict[str, tuple[dict[str, str], list[str]]]:
-    """Apply the `labels` settings in place. Gives each language's renamings and its dropped labels."""
-    rules = {}
+    records: _Records, settings: Mapping[str, LanguageSettings], base: Manifest
+) -> dict[str, LabelRules]:
+    """Apply the `labels` settings in place. A label that the model has is never too rare."""
+    names, rules = {}, {}
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for lang, own in settings.items():
-        old = base.languages.get(lang) if base else None
+        old = base.languages.get(lang)
+        names[lang] = own.label_set or (old.label_set if old else lang)
         rename = {canonical(name): canonical(new) for name, new in own.labels.rename.items()}
-        exclude = set(map(canonical, own.labels.exclude))
-        rules[lang] = (old.rename if old else {}) | rename, exclude | set(old.exclude if old else ())
+        exclude = {*map(canonical, own.labels.exclude), *(old.exclude if old else ())}
+        rules[lang] = LabelRules(
+            (old.rename if old else {}) | rename, sorted(exclude), old.rare if old else []
+        )
         for record in records[lang]["train"]:
-            counts[own.label_set or lang].update(relabel(record.labels, *rules[lang]))
+            counts[names[lang]].update(relabel(record.labels, rules[lang].rename, exclude))
     for lang, own in settings.items():
-        rename, exclude = rules[lang]
-        exclude |= {
-            label for label, count in counts[own.label_set or lang].items() if count < own.labels.min_count
-        }
+        seen, known = counts[names[lang]], base.label_sets.get(names[lang])
+        rare = {label for label in (*seen, *rules[lang].rare) if seen[label] < own.labels.min_count}
+        rules[lang] = replace(rules[lang], rare=sorted(rare - set(known.labels if known else ())))
+        dropped = {*rules[lang].exclude, *rules[lang].rare}
         for split in ("train", "dev", "test"):
             members = records[lang][split]
             for record in members:
-                record.labels = relabel(record.labels, rename, exclude)
+                record.labels = relabel(record.labels, rules[lang].rename, dropped)
             records[lang][split] = [record for record in members if record.labels]
             if lost := len(members) - len(records[lang][split]):
                 logger.warning(
                     "%s %s: %d skipped, since the `labels` settings leave no label", lang, split, lost
                 )
-    return {lang: (rename, sorted(exclude)) for lang, (rename, exclude) in rules.items()}
+    return rules

@@ -23,6 +23,7 @@ from mhan.ragged import Ints
 from mhan.storage.manifest import MULTILINGUAL, Manifest, StoredModel
 from mhan.training import transplant
 from mhan.training.checkpoints import Checkpoints
+from mhan.training.cluster import launched
 from mhan.training.code_switching import CodeSwitcher
 from mhan.training.data_module import DataModule
 from mhan.training.examples import SWITCHED_SHARE, Examples
@@ -64,6 +65,9 @@ def fit_network(
     settings = TrainingSettings(**manifest.config["training"])
     if base and update == "all":
         settings = settings.model_copy(update={"learning_rate": _ALL_RATE * settings.learning_rate})
+    # Lightning would start the caller's whole script again for each device, which only the command expects.
+    if workspace.checkpoint is None and settings.devices == "auto" and not launched():
+        settings = settings.model_copy(update={"devices": 1})
     known = len(base.embeddings) if base else 0
     used = {manifest.languages[lang].embedding for lang, data in corpus.languages.items() if data.train}
     learnt = [
@@ -131,11 +135,10 @@ def _run(
     workspace: Workspace,
     identity: Mapping[str, str],
 ) -> None:
-    settings, checkpoints = module.settings, None
-    if workspace.checkpoint:
-        checkpoints = Checkpoints(workspace.checkpoint, identity, settings.checkpoint_seconds)
-        if workspace.resume:
-            checkpoints.resume(module)
+    settings = module.settings
+    checkpoints = Checkpoints(workspace.checkpoint, identity, settings.checkpoint_seconds)
+    if workspace.resume:
+        checkpoints.resume(module)
     fit(module, DataModule(train, dev, settings, module.position), checkpoints, workspace.logs)
     module.network.load_state_dict(module.best["weights"], strict=False)
 

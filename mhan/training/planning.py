@@ -12,7 +12,7 @@ from mhan.corpus.document import Document
 from mhan.embeddings.embedding import Embedding
 from mhan.embeddings.sources import EmbeddingBuilder, Sourced, coverage
 from mhan.errors import MhanError, did_you_mean
-from mhan.storage.manifest import EmbeddingEntry, LabelSet, Language, Manifest, StoredModel
+from mhan.storage.manifest import NO_MODEL, EmbeddingEntry, LabelSet, Language, Manifest, StoredModel
 from mhan.text.languages import UNDETERMINED, detect_language
 from mhan.training.gathering import Corpus, LanguageData
 from mhan.version import __version__
@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 def plan(
     config: Config, corpus: Corpus, base: StoredModel | None, update: str
 ) -> tuple[Manifest, list[Embedding]]:
-    old = base.manifest if base else Manifest({}, [], {}, {})
+    old = base.manifest if base else NO_MODEL
     names = _label_set_names(corpus, old)
     label_sets = _label_sets(corpus, names, old, update)
     data = {lang: corpus.languages[lang] for lang in names}
@@ -167,10 +167,15 @@ def _check_update(
             "so the model cannot learn to tell "
             f"them apart; add examples of the old ones ({', '.join(before.labels[:8])})"
         )
+    if update != "new" and len(counts) == 1 and len(before.labels) > 1:
+        raise MhanError(
+            f'every new document of "{name}" has the label {next(iter(counts))}, which would teach '
+            "the model to give it to everything; add examples of the other labels"
+        )
     absent = [label for label in before.labels if label not in counts]
     if absent and update != "new":
         logger.warning(
-            '"%s": no new document has %s, so those labels are kept as they are%s',
+            '"%s": no new document has %s, so those keep their weights but may lose recall%s',
             name, ", ".join(absent[:8]) + ", …" * (len(absent) > 8),
             "; a new label needs examples of the old ones beside it to be told from them" if new else "",
         )  # fmt: skip
@@ -202,8 +207,7 @@ def _language(
         adapted=language.adapted and same_labels and not data.train,
         coverage=language.coverage if covered is None else covered,
         detected_as=language.detected_as or _detected_as(lang, some),
-        rename=data.rename,
-        exclude=data.exclude,
+        **asdict(data.rules),
     )
 
 

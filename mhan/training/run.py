@@ -8,7 +8,7 @@ from typing import Any
 
 from mhan.config.schema import Config
 from mhan.corpus.spool import Spool
-from mhan.storage.manifest import StoredModel
+from mhan.storage.manifest import NO_MODEL, StoredModel
 from mhan.training.adaptation import adapt
 from mhan.training.finishing import add_lexical_terms, calibrate, score_splits
 from mhan.training.gathering import gather
@@ -36,7 +36,8 @@ def run(
         tempfile.TemporaryDirectory(prefix="mhan-") as scratch,
         (Path(scratch) / "documents").open("w+b") as file,
     ):
-        corpus = gather(config, Spool(file), objects, base.manifest if base else None)
+        old = base.manifest if base else NO_MODEL
+        corpus = gather(config, Spool(file), objects, old)
         manifest, embeddings = plan(config, corpus, base, update)
         for lang, data in corpus.languages.items():
             counts = {key: len(getattr(data, key)) for key in ("train", "dev", "test", "unlabelled")}
@@ -57,7 +58,7 @@ def run(
             logs = Path(f"{out or 'mhan'}.logs")
             workspace = Workspace(Path(scratch), logs, checkpoint_path(out) if out else None, resume)
             model = fit_network(manifest, embeddings, corpus, workspace, base, update)
-            model = calibrate(add_lexical_terms(model, corpus), corpus, update)
+            model = calibrate(add_lexical_terms(model, corpus), corpus, old, update)
         for lang, data in corpus.languages.items():
             if data.unlabelled and lang in manifest.languages:
                 model = adapt(model, lang, data.unlabelled)
@@ -68,9 +69,9 @@ def run(
             scored = {(result["lang"], result["split"]) for result in metrics["results"]}
             # With `new`, the old languages' predictions are unchanged, so their scores still hold.
             kept = [
-                old
-                for old in base.metrics["results"]
-                if update == "new" and (old["lang"], old["split"]) not in scored
+                own
+                for own in base.metrics["results"]
+                if update == "new" and (own["lang"], own["split"]) not in scored
             ]
             metrics["results"] = kept + metrics["results"]
         return replace(model, metrics=metrics)

@@ -34,11 +34,11 @@ _LOGGERS: dict[str, Any] = {
 }
 
 
-def fit(module: TrainingModule, data: DataModule, checkpoints: Checkpoints | None, logs: Path) -> None:
+def fit(module: TrainingModule, data: DataModule, checkpoints: Checkpoints, logs: Path) -> None:
     """Run the epochs that are left. Of several processes, only the first returns; the others exit."""
     bar = ProgressBar()
     with _quietly():
-        trainer = _trainer(module, [bar, *filter(None, [checkpoints])], logs)
+        trainer = _trainer(module, [bar, checkpoints], logs)
         try:
             trainer.fit(module, datamodule=data)
         except Stopped as stopped:
@@ -47,8 +47,7 @@ def fit(module: TrainingModule, data: DataModule, checkpoints: Checkpoints | Non
             raise SystemExit(128 + stopped.number) from None
         finally:
             bar.close()
-            if checkpoints:
-                checkpoints.restore_signals()
+            checkpoints.restore_signals()
     if trainer.world_size > 1:
         first = trainer.is_global_zero
         torch.distributed.destroy_process_group()

@@ -33,6 +33,19 @@ def test_copies_and_translations_stay_on_one_side():
     assert len(first["dev"]) == 20
 
 
+def test_unrelated_files_that_number_their_rows_alike_are_split_apart():
+    english = [record(number, "a", str(number)) for number in range(1000)]
+    german = [
+        Record(0, 0, 0, 5000 + number, ("b",), str(number), None, f"de.csv:{number}") for number in range(40)
+    ]
+    for seed in range(5):
+        splitter = Splitter([english, german], seed)
+        assert [len(splitter.split(own, {"dev": 0.1}, "random")["dev"]) for own in (english, german)] == [
+            100,
+            4,
+        ]
+
+
 def test_a_split_by_date_holds_out_the_newest():
     records = [record(day, "a", date=f"{day}.03.2024") for day in (3, 10, 1, 21, 2, 9, 4, 8, 5, 7)]
     sides = Splitter([records], 0).split(records, {"test": 0.1, "dev": 0.2}, "date")

@@ -10,7 +10,7 @@ from mhan.corpus.document import Document
 from mhan.ragged import bounds
 from mhan.text.clean import clean
 from mhan.text.highlights import whole_words
-from mhan.text.ngrams import word_buckets
+from mhan.text.ngrams import run_buckets, word_buckets
 from mhan.text.sentences import MAX_SENTENCE
 from mhan.text.vocabulary import Vocabulary
 from mhan.text.words import MAX_WORD, has_content, split_words, word_spans
@@ -100,10 +100,27 @@ def test_text_without_content(text):
 
 def test_case_punctuation_and_unicode_form_do_not_change_a_words_features():
     forms = ["café", "«CAFÉ»,", unicodedata.normalize("NFD", "Café.")]
-    buckets, counts = word_buckets(forms)
+    buckets, counts, _ = word_buckets(forms)
     # " café " has four 3-grams and three 4-grams, and the word itself is a feature.
     assert counts.tolist() == [8, 8, 8]
     assert (buckets.reshape(3, 8) == buckets[:8]).all()
+
+
+@pytest.mark.parametrize("form", [unicodedata.normalize("NFD", "ガスの値段"), "ｶﾞｽの値段"])
+def test_unicode_form_does_not_change_the_features_of_unspaced_text(form):
+    (buckets, _, starts), (expected, _, _) = run_buckets([form]), run_buckets(["ガスの値段"])
+    assert buckets.tolist() == expected.tolist()
+    assert sorted(set(starts)) == [0, 2, 3, 4, 5]
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(TEXTS, max_size=5))
+def test_a_vocabulary_numbers_words_as_a_dict_would(texts):
+    vocabulary, numbers = Vocabulary("en"), {}
+    for text in [*texts, " ".join(texts) * 2, "😀" * 130 + "".join(texts)]:
+        known, expected = len(numbers), [numbers.setdefault(word, len(numbers)) for word in split_words(text)]
+        segmented = vocabulary.segment([Document(text)])
+        assert (segmented.words.tolist(), segmented.new_words) == (expected, list(numbers)[known:])
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)

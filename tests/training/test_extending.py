@@ -80,6 +80,11 @@ def test_the_other_languages_of_a_label_set_gain_its_new_label():
     ("rows", "options", "message"),
     [
         (sample("en"), {}, "--update heads"),
+        (
+            [row for row in sample("en") if row["labels"] == ["sport"]],
+            {"update": "heads"},
+            "give it to everything",
+        ),
         (sample("de"), {"overrides": {"label_set": "en"}}, "lacks Kultur, Sport, Wirtschaft"),
         (
             [row for row in sample("en") if row["labels"] == ["technology"]],
@@ -126,6 +131,52 @@ def test_adapting_reads_no_label_and_leaves_other_languages_alone(model, tmp_pat
         "zero_shot",
     ]
     np.testing.assert_allclose(all_scores(first, OLD), all_scores(model, OLD), atol=2e-6)
+
+
+def test_a_few_newer_documents_leave_the_calibration_nearly_as_it_was(base):
+    extended = base.extend(sample("es", "test"), update="heads")
+    for name in ("mix", "bias", "thresholds"):
+        old, new = (own._stored.decisions[f"language.1.{name}"] for own in (base, extended))
+        np.testing.assert_allclose(new, old, atol=0.05)
+
+
+def test_min_count_is_inherited_but_bans_no_label_and_spares_the_known_ones():
+    rows = {
+        label: [row for row in sample("en") if row["labels"] == [label]]
+        for label in ("sport", "politics", "business")
+    }
+    base = quick(rows["sport"] + rows["politics"] + rows["business"][:2], labels__min_count=3)
+    newer = [
+        *rows["sport"][:1],
+        *rows["politics"],
+        *rows["business"],
+        {**rows["sport"][1], "labels": ["typo"]},
+    ]
+    extended = base.extend(newer, update="heads")
+    assert [own.label_sets["en"] for own in (base, extended)] == [
+        ["politics", "sport"],
+        ["politics", "sport", "business"],
+    ]
+    assert [own.evaluate(sample("en", "test"))["results"][0]["documents"] for own in (base, extended)] == [
+        12,
+        16,
+    ]
+
+
+def test_newer_documents_reach_a_language_that_the_detector_lacks():
+    base = quick([{**row, "lang": "gsw"} for row in sample("de")], training__max_epochs=1)
+    assert base.extend([{**row, "lang": ""} for row in sample("de", "test")], update="heads").languages == [
+        "gsw"
+    ]
+
+
+def test_an_adapted_language_can_take_labels_of_its_own(model, tmp_path):
+    adapted = model.extend(
+        {"languages": {"fr": {"unlabelled": write_jsonl(tmp_path / "fr.jsonl", sample("fr", "test") * 3)}}},
+        overrides={"label_set": "en"},
+    )
+    rows = [row for row in sample("fr", "test") if row["labels"][0] in ("sport", "politics")]
+    assert score(adapted.extend(rows, overrides={"label_set": "fr"}), rows) == 1
 
 
 def test_an_adapted_language_can_be_trained_later():

@@ -44,7 +44,7 @@ def test_margins_follow_the_formula():
     counts = Counter(documents[0].title.split() * TITLE_COUNT + documents[0].text.split())
     total, squares = 0, 0
     for word, occurrences in counts.items():
-        features, _ = term.word_features([word])
+        features, *_ = term.word_features([word])
         if norm := np.linalg.norm(term.scales[features]):
             total += (1 + np.log(occurrences)) * term.matrix[features].sum(axis=0) / np.sqrt(norm)
             squares += (1 + np.log(occurrences)) ** 2 * norm

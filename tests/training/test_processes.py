@@ -92,6 +92,26 @@ def test_resuming_is_refused_if_the_config_or_the_data_changed(train, tmp_path, 
     assert "model.checkpoint is damaged" in train("model", "--resume").err
 
 
+def test_ctrl_c_in_python_is_a_keyboard_interrupt_and_the_handlers_come_back(monkeypatch):
+    before = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    quick(sample("en"), training__max_epochs=1)
+    stop_at(monkeypatch, 2, lambda: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        quick(sample("en"))
+    assert [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)] == before
+
+
+def test_a_run_resumed_with_fewer_steps_an_epoch_still_trains_every_epoch(train, tmp_path, monkeypatch):
+    import torch
+
+    stop_at(monkeypatch, 2, lambda: signal.raise_signal(signal.SIGINT))
+    train("model")
+    saved = torch.load(tmp_path / "model.checkpoint")
+    saved["position"].update(step=95, steps=100)
+    torch.save(saved, tmp_path / "model.checkpoint")
+    assert train("model", "--resume").err.count("Epoch") == 2
+
+
 def test_metrics_go_to_lightnings_logger(train, tmp_path):
     train("model", "--set", "training.logger=csv")
     (path,) = tmp_path.glob("model.logs/csv/*/metrics.csv")

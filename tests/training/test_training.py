@@ -106,6 +106,31 @@ def test_a_stray_detection_does_not_become_a_language(caplog):
     assert "1 skipped (no label)" in caplog.text
 
 
+def test_a_few_foreign_articles_under_the_same_labels_get_no_classifier():
+    rows = [{**row, "lang": ""} for row in [*sample("en"), *sample("fr", "test")[:6]]]
+    assert quick(rows, training__max_epochs=1).languages == ["en"]
+
+
+def test_a_label_set_may_be_named_as_its_language_is_written():
+    french = {"train": str(SAMPLE / "fr.test.jsonl"), "label_set": "en-GB", "embeddings": {"width": 24}}
+    model = quick({"languages": {"en-GB": {"train": str(SAMPLE / "en.train.jsonl")}, "fr": french}})
+    assert (list(model.label_sets), model.info()["languages"]["fr"]["embeddings"]) == (["en"], "learned")
+
+
+def test_a_folders_test_file_is_held_out_and_a_label_separator_is_remembered(tmp_path):
+    for split in ("train", "test"):
+        write_jsonl(
+            tmp_path / f"{split}.jsonl",
+            [{**row, "labels": f"{row['labels'][0]};news"} for row in sample("en", split)],
+        )
+    model = quick(tmp_path, label_separator="none", training__max_epochs=1)
+    assert [(own["split"], own["documents"]) for own in model.metrics["results"]] == [
+        ("dev", 6),
+        ("test", 16),
+    ]
+    assert model.evaluate(tmp_path / "test.jsonl")["results"][0]["unseen_labels"] == []
+
+
 def test_a_language_that_the_detector_lacks_is_found_by_what_it_is_taken_for():
     model = quick([{**row, "lang": "gsw"} for row in sample("de")] + sample("en"), training__max_epochs=1)
     assert model.predict(sample("de", "test")[0]["text"])[0].lang == "gsw"
