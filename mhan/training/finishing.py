@@ -44,7 +44,7 @@ def add_lexical_terms(model: StoredModel, corpus: Corpus) -> StoredModel:
             logger.info("Fitting the lexical term of %s", lang)
             truth = indicator(data.train.labels, label_set.labels)
             term = fit_lexical(
-                lang, data.train, truth, label_set.labels, term, manifest.config["training"]["seed"]
+                lang, data.train, truth, label_set.labels, term, manifest.config["training"]["seed"], data.dev
             )
         model = model.with_arrays("lexical", f"language.{language.number}", term.arrays if term else {})
     return model

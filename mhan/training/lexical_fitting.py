@@ -3,20 +3,24 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array, diags_array, hstack
 
 from mhan.arrays import Arrays
 from mhan.corpus.document import Document
+from mhan.evaluation.fitting import least_loss
+from mhan.evaluation.outcomes import indicator
 from mhan.inference.lexical import LexicalTerm
 from mhan.ragged import Flags, Floats, Ints
 from mhan.text.ngrams import Codes
 from mhan.training.lexical_features import choose_features, count
 from mhan.training.svm import MAX_GRAM, fit_duals, linear_kernel
 
-COST = 3.0
+# The first is the usual cost of an error. Where labels are noisy, dev prefers a lower one.
+COSTS = (3.0, 0.5)
+_FEWEST_DEV, _MOST_DEV = 50, 1000
 # Before any example is seen, a label's weights are this many times the features of its own name.
 NAME_WEIGHT = 2.0
 _MAX_DOCUMENTS = 30_000
@@ -33,17 +37,20 @@ def fit_lexical(
     labels: list[str],
     prior: LexicalTerm | None,
     seed: int,
+    dev: Sequence[Document] = (),
 ) -> LexicalTerm:
     """truth (documents, labels). With a `prior`, only the change from it is fitted, and a label that no
-    document has keeps its weights."""
+    document has keeps its weights. `dev` chooses the cost."""
     chosen = _sample(truth, _MAX_DOCUMENTS if len(labels) <= _DENSE_LABELS else MAX_GRAM, seed)
     truth = truth[chosen]
     names = [Document(re.sub(r"[-_/]", " ", label)) for label in labels]
-    counts, scales = choose_features(
-        count(lang, chain(map(documents.__getitem__, chosen), names)), truth, prior
-    )
+    dev = dev[:_MOST_DEV] if len(dev) >= _FEWEST_DEV and len(labels) <= _DENSE_LABELS else ()
+    counts = count(lang, chain(map(documents.__getitem__, chosen), names, dev))
+    counts, scales = choose_features(counts, truth, prior)
     terms, features = counts.scaled(scales)
-    terms, named = terms[: len(truth)], terms[len(truth) :]
+    terms, named, held_out = (
+        terms[first:end] for first, end in pairwise(accumulate([0, len(truth), len(names), len(dev)]))
+    )
 
     start = NAME_WEIGHT * (named @ features).T.tocsc()
     bias = np.zeros(len(labels), np.float32)
@@ -55,13 +62,27 @@ def fit_lexical(
 
     kernel = linear_kernel(terms, features, len(labels))
     mean = features.T @ terms.mean(axis=0)
+    dev_truth, multi_label = (
+        indicator([document.labels for document in dev], labels),
+        truth.sum() > len(truth),
+    )
     blocks = []
     for first in range(0, len(labels), _LABELS_AT_ONCE):
         block = slice(first, first + _LABELS_AT_ONCE)
         offsets = (terms @ (features @ start[:, block])).toarray() + bias[block]
-        duals = fit_duals(kernel, 2 * truth[:, block].astype(np.float32) - 1, offsets, COST) * moves[block]
-        weights = features.T @ (terms.T @ duals) + start[:, block].toarray()
-        bias[block] += duals.sum(axis=0)
+        signs = 2 * truth[:, block].astype(np.float32) - 1
+        fits: list[tuple[float, Floats, Floats]] = []
+        for cost in COSTS if dev else COSTS[:1]:
+            duals = fit_duals(kernel, signs, offsets, cost) * moves[block]
+            weights, shift = features.T @ (terms.T @ duals) + start[:, block].toarray(), duals.sum(axis=0)
+            loss = (
+                least_loss(held_out @ (features @ weights) + bias + shift, dev_truth, multi_label)
+                if dev
+                else 0
+            )
+            fits.append((loss, weights, shift))
+        _, weights, shift = min(fits, key=lambda fit: fit[0])
+        bias[block] += shift
         if len(labels) > _DENSE_LABELS:
             pruned = _prune(weights, mean * scales)
             # What the dropped weights gave the average document moves into the bias.
