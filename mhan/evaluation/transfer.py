@@ -64,6 +64,8 @@ def read_label_map(path: Path) -> LabelMap:
             if any(cells) and (len(cells) < 2 or any(cells[2:])):
                 raise MhanError(f"{path}:{number}: expected two columns, a document's label and the model's")
             pairs += [(cells[0], cells[1])] if any(cells) else []
+    if not pairs:
+        raise MhanError(f"{path}: it maps no label; give a line for each label to translate")
     label_map: dict[str, list[str]] = {}
     for label, target in pairs:
         if not isinstance(target, str | None):

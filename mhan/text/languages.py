@@ -22,7 +22,7 @@ _PLAUSIBLE = 0.1
 @lru_cache(maxsize=1024)
 def normalise_language(code: str) -> str | None:
     """`EN`, `en_GB`, `eng` and `English` all give `en`. An unknown code is lower-cased; a blank is None."""
-    name = unicodedata.normalize("NFC", code).strip().lower()
+    name = unicodedata.normalize("NFKC", code).strip().removesuffix(".").lower()
     if name in _UNDECLARED:
         return None
     tag = _TAG.fullmatch(name)

@@ -6,6 +6,7 @@ improved by the language's own words, and become the training labels of its lexi
 """
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -30,6 +31,8 @@ _FEWEST_FOR_SELF_TRAINING = 50
 _MIXTURE_LABELS = 64
 # Even a label that most documents have is absent from the lowest fifth.
 _BACKGROUND = 0.2
+# Trust rises from none to full over either of these ranges.
+_AGREEMENT, _BIAS_TO_SPREAD = (0.55, 0.8), (1.0, 1.5)
 
 logger = logging.getLogger(__name__)
 
@@ -74,19 +77,25 @@ def adapt(model: StoredModel, lang: str, unlabelled: Documents) -> StoredModel:
 
     source = under(f"profile.{label_set.number}", model.decisions)
     old = Calibration(**under(f"label_set.{label_set.number}", model.decisions))
-    mix, term = old.mix, {}
-    if "means" in source and len(label_set.labels) > 1:
-        bias, beliefs = fit_mixture(logits, source["means"])
-        if manifest.settings["lexical"] and len(documents) >= _FEWEST_FOR_SELF_TRAINING:
-            guessed = _co_train(lang, documents, beliefs).argmax(axis=1)[:, None] == np.arange(
-                logits.shape[1]
-            )
-            term = fit_lexical(lang, documents, guessed, label_set.labels, None, seed).arrays
-            mix = np.array(USUAL_MIX, np.float32)
+    if "means" in source and len(label_set.labels) > 1 and len(documents) > 2:
+        trust, bias, guesses = _guess(lang, documents, logits, old.mix[0], source["means"])
     else:
         own = np.quantile(logits, _BACKGROUND, axis=0)
-        bias = own - source.get("background", own)
-    trust = len(documents) / (len(documents) + 20)
+        trust, bias, guesses = _size_trust(documents), own - source.get("background", own), None
+    if not trust:
+        logger.warning(
+            'the unlabelled text of "%s" gives too little to go on, so its scores stay as they were', lang
+        )
+    mix, term = old.mix, {}
+    if (
+        trust
+        and guesses is not None
+        and manifest.settings["lexical"]
+        and len(documents) >= _FEWEST_FOR_SELF_TRAINING
+    ):
+        guessed = guesses.argmax(axis=1)[:, None] == np.arange(logits.shape[1])
+        term = fit_lexical(lang, documents, guessed, label_set.labels, None, seed).arrays
+        mix = (trust * np.array(USUAL_MIX) + (1 - trust) * np.array([old.mix[0], 0])).astype(np.float32)
     calibration = Calibration(mix, (old.bias - mix[0] * trust * bias).astype(np.float32), old.thresholds)
     prefix = f"language.{language.number}"
     model = _with_adapted(model, lang, adapted=True).with_arrays("decisions", prefix, vars(calibration))
@@ -125,19 +134,56 @@ def _with_adapted(model: StoredModel, lang: str, *, adapted: bool) -> StoredMode
     return replace(model, manifest=replace(model.manifest, languages=languages))
 
 
-def _co_train(lang: str, documents: list[Document], beliefs: Floats) -> Floats:
-    """Add to each document's log-probabilities what ridge regression on all the others' says of it."""
+def _size_trust(documents: list[Document]) -> float:
+    return len(documents) / (len(documents) + 20)
+
+
+def _guess(
+    lang: str, documents: list[Document], logits: Floats, sharpness: float, means: Floats
+) -> tuple[float, Floats, Floats]:
+    """How far to trust the adaptation, from 0 to 1; the bias (labels,); and probabilities (documents,
+    labels).
+
+    It is trusted where the language's words group the documents as the mixture does, or where the bias is too
+    large to be anything else. On single sentences neither holds, and adapting would do harm.
+    """
+    bias, beliefs = fit_mixture(logits, means)
+    bias *= _size_trust(documents)
+    by_words, guesses = _by_words(lang, documents), softmax(beliefs)
+    shares, said = guesses.mean(axis=0), by_words(guesses)
+    agreement = (said * (guesses - shares)).mean() / (guesses - shares).std().clip(1e-9)
+    centred = logits - logits.mean(axis=1, keepdims=True)
+    spread = np.sqrt(centred.var(axis=0).sum()).clip(1e-9)
+    trust = float(
+        max(
+            np.interp(agreement, _AGREEMENT, (0, 1)),
+            np.interp(np.linalg.norm(bias) / spread, _BIAS_TO_SPREAD, (0, 1)),
+        )
+    )
+    trust *= 1 if len(documents) >= _FEWEST_FOR_SELF_TRAINING else 0.3
+
+    corrected = sharpness * (logits - bias) + 0.5 * np.log(shares + 0.02)
+    start = trust * (0.75 * corrected + 0.25 * beliefs) + (1 - trust) * sharpness * logits
+    # Words find the topics within a dominant class too, so they get less say there.
+    weight = 3.6 * trust * max(1 - shares.max(), 0) ** 1.5
+    guesses = softmax(start)
+    for _ in range(8):
+        guesses = softmax(start + weight * by_words(guesses))
+    return trust, bias, guesses
+
+
+def _by_words(lang: str, documents: list[Document]) -> Callable[[Floats], Floats]:
+    """What ridge regression on all the other documents' probabilities says of each one, standardised."""
     counts, scales = choose_features(count(lang, documents), np.ones((len(documents), 1), bool), None)
     gram = gram_matrix(*counts.scaled(scales))
     lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-9))
     gram /= np.outer(lengths, lengths)
     gram += gram.mean() - gram.mean(axis=0) - gram.mean(axis=1)[:, None]
     inverse = np.linalg.inv(gram + np.eye(len(gram), dtype=np.float32))
-    guesses = softmax(beliefs)
-    # Words find the topics within a dominant class too, so they get less say there.
-    weight = 6 * max(1 - guesses.mean(axis=0).max(), 0) ** 1.5
-    for _ in range(8):
-        centred = guesses - guesses.mean(axis=0)
-        left_out = centred - inverse @ centred / inverse.diagonal()[:, None]
-        guesses = softmax(beliefs + weight * left_out / (left_out.std() + 1e-9))
-    return guesses
+
+    def left_out(probabilities: Floats) -> Floats:
+        centred = probabilities - probabilities.mean(axis=0)
+        said = centred - inverse @ centred / inverse.diagonal()[:, None]
+        return said / (said.std() + 1e-9)
+
+    return left_out

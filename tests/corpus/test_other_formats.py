@@ -46,6 +46,7 @@ def test_fasttext(pairs, name):
 
 
 def test_annif(pairs):
+    assert pairs('"He said ""no""."\t<a:b>\n', "quoted.tsv") == [('He said "no".', "a:b")]
     content = '"One" two\t<http://example.org/1> <http://example.org/2>\r\nThree\t\n'
     assert pairs(content, "a.tsv") == [
         ('"One" two', "http://example.org/1", "http://example.org/2"),

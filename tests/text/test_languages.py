@@ -23,7 +23,14 @@ SENTENCES = {
     [
         *[(name, "en") for name in ("EN", " en ", "en-GB", "en_US.UTF-8", "eng", "English (US)")],
         *[(name, "de") for name in ("deu", "ger", "German", "Deutsch", "deu_Latn")],
-        *[("pt_BR", "pt"), ("zh-Hant-TW", "zh"), ("iw", "he"), ("Русский", "ru"), ("Bahasa Melayu", "ms")],
+        *[
+            ("pt_BR", "pt"),
+            ("zh-Hant-TW", "zh"),
+            ("ｅｓ.", "es"),
+            ("iw", "he"),
+            ("Русский", "ru"),
+            ("Bahasa Melayu", "ms"),
+        ],
         *[("no", "no"), ("NA", "na"), ("PCM", "pcm"), ("pcm_NG", "pcm"), ("Klingon", "klingon")],
         *[(name, None) for name in ("", "  ", "und", "N/A")],
     ],

@@ -188,3 +188,13 @@ def test_an_adapted_language_can_be_trained_later():
         "supervised",
     ]
     assert score(trained, sample("fr", "test")) > 0.85
+
+
+def test_text_that_gives_nothing_to_go_on_changes_no_score(model, tmp_path, caplog):
+    words = " ".join(row["text"] for row in sample("en")).split()
+    rows = [
+        {"text": " ".join(np.random.default_rng(seed).choice(words, 3)), "lang": "fr"} for seed in range(200)
+    ]
+    adapted = model.extend({"languages": {"fr": {"unlabelled": write_jsonl(tmp_path / "fr.jsonl", rows)}}})
+    assert "too little to go on" in caplog.text
+    np.testing.assert_allclose(all_scores(adapted, rows[:9]), all_scores(model, rows[:9]), atol=2e-6)
