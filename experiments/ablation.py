@@ -42,13 +42,14 @@ LEXICAL_TERMS: dict[str, dict[str, Any]] = {
 def _measure(bench: Bench, corpora: list[str], model: mhan.Model) -> Result:
     dev = [row for corpus in corpora for row in read_split(bench.data, corpus, "dev")]
     alone = mhan.Model(replace(model._stored, lexical={}))
-    explanations = [model.explain(row) for row in dev[:: len(dev) // 60]]
+    explanations = model.explain(dev[:: len(dev) // 60])
+    assert isinstance(explanations, list)
     weights = [
         word.weight * sentence.weight
         for each in explanations
         for sentence in each.sentences
         for word in sentence.words
-    ]  # type: ignore[union-attr]
+    ]
     return {
         "alone": scores_of(alone.evaluate(dev)["results"])["test"],
         "ignored": 100 * weights.count(0) / len(weights),
@@ -57,7 +58,7 @@ def _measure(bench: Bench, corpora: list[str], model: mhan.Model) -> Result:
 
 def network(bench: Bench) -> Table:
     corpora = SUITES["news"] if bench.full else SMALL
-    rows: list[tuple[str, list[float | None]]] = []
+    rows = []
     for name, overrides in NETWORKS.items():
         result = bench.train(
             f"ablation/network/{name}", bench.languages(corpora), overrides, partial(_measure, bench, corpora)

@@ -4,7 +4,6 @@ English words are rows of BERT's input table. The other languages' words are sum
 multilingual table. The spaces are left in OUT/vectors, for zero-shot runs with and without alignment.
 """
 
-import argparse
 from collections import Counter
 from functools import cache, partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from experiments.harness import Bench, Table, main
 from experiments.results import remember
 from experiments.suites import full_text, read_split, split_path
 from mhan.embeddings.alignment import align, precision_at, read_dictionary
@@ -78,24 +78,19 @@ def measure(data: Path, folder: Path, lang: str) -> dict[str, Any]:
     return {"before": precision_at(foreign, english, test), "after": precision_at(aligned, english, test)}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "data", metavar="DATA", type=Path, help="the folder that holds topics5 and _dictionaries"
-    )
-    parser.add_argument("--out", type=Path, default=Path("runs/results"), help="where results are kept")
-    args = parser.parse_args()
-    print("| into English | words | P@1 before | P@1 after | P@5 before | P@5 after |")
-    print("|---|--:|--:|--:|--:|--:|")
+def translation(bench: Bench) -> Table:
+    rows = []
     for lang in LANGUAGES:
         result = remember(
-            args.out, f"alignment/{lang}", partial(measure, args.data, args.out / "vectors", lang)
+            bench.out, f"alignment/{lang}", partial(measure, bench.data, bench.out / "vectors", lang)
         )
-        scores = [
-            f"{100 * result[when][key]:.1f}" for key in ("p_at_1", "p_at_5") for when in ("before", "after")
-        ]
-        print(f"| {lang} | {result['after']['words']:,} | {' | '.join(scores)} |", flush=True)
+        rows.append(
+            (lang, [100 * result[when][key] for key in ("p_at_1", "p_at_5") for when in ("before", "after")])
+        )
+    return Table(
+        "alignment", ["into English", "P@1 before", "P@1 after", "P@5 before", "P@5 after"], rows, "precision"
+    )
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, {"translation": translation})

@@ -11,6 +11,8 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+import numpy as np
+
 import mhan
 from experiments.results import remember
 from experiments.suites import language_of, split_path
@@ -25,7 +27,7 @@ class Table:
 
     name: str
     header: list[str]
-    rows: list[tuple[str, list[float | None]]]
+    rows: Sequence[tuple[str, Sequence[float | None]]]
     unit: str = "score"
     digits: int = 1
     plotted: slice | None = None
@@ -141,10 +143,10 @@ def _plot(table: Table, path: Path) -> None:
     axes = figure.subplots()
     names = [name.strip("*") for name, _ in table.rows]
     for column in range(len(table.header) - 1)[table.plotted or slice(None)]:
-        values = [float("nan") if row[column] is None else row[column] for _, row in table.rows]
+        values = np.array([row[column] for _, row in table.rows], float)
         axes.plot(
             values, range(len(names)), "os^Dv<>ph*"[column % 10], label=table.header[column + 1], alpha=0.8
-        )  # type: ignore[arg-type]
+        )
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel=table.unit, ylim=(len(names) - 0.5, -0.5))
     axes.grid(alpha=0.3)

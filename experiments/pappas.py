@@ -78,7 +78,7 @@ def encoders(bench: Bench) -> Table:
 def parameters(bench: Bench) -> Table:
     """Without word vectors. Counting needs a model but no training, so each takes one step."""
     names = list(MODELS)[2:]
-    rows: list[tuple[str, list[float | None]]] = []
+    rows = []
     for count in (1, 2, 4, 8):
         languages = {
             lang: {"train": own["dev"], "split": {"dev": 0}}

@@ -52,7 +52,7 @@ def _two_epochs(bench: Bench, count: int, scratch: Path) -> Result:
 
 
 def documents(bench: Bench) -> Table:
-    rows: list[tuple[str, list[float | None]]] = []
+    rows = []
     for count in (10_000, 100_000):
         result = in_scratch(bench, f"scale/documents/{count}", partial(_two_epochs, bench, count))
         rows.append(
@@ -165,9 +165,7 @@ def bigru(bench: Bench) -> Table:
     """Forward and backward passes of `yang2016` on one thread, over whole BBC articles in batches of 32."""
     torch.set_num_threads(1)
     own = bench.remember("scale/bigru", partial(_bigru, bench))
-    rows: list[tuple[str, list[float | None]]] = [
-        (name, [rate, rate / own["padded"]]) for name, rate in own.items()
-    ]
+    rows = [(name, [rate, rate / own["padded"]]) for name, rate in own.items()]
     return Table(
         "scale-bigru", ["biGRU", "documents a second", "ratio"], rows, "documents a second", plotted=slice(1)
     )

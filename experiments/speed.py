@@ -61,7 +61,7 @@ def documents_a_second(bench: Bench) -> Table:
         results = {
             corpus: bench.remember(f"speed/{corpus}", partial(_measure, bench, corpus)) for corpus in CORPORA
         }
-    rows: list[tuple[str, list[float | None]]] = [
+    rows = [
         (
             corpus,
             [

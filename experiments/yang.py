@@ -6,12 +6,12 @@ _POOLINGS = {"HN-AVE": "mean", "HN-MAX": "max", "HN-ATT": "attention"}
 
 
 def pooling(bench: Bench) -> Table:
-    rows: list[tuple[str, list[float | None]]] = []
-    for name, kind in reversed(_POOLINGS.items()):
+    rows = []
+    for name, kind in _POOLINGS.items():
         result = bench.train(
             f"yang/{name}", bench.languages(["yelp_stars/en"]), {"preset": "yang2016", "model.pooling": kind}
         )
-        rows.insert(0, (name, [result["dev"]["en"], result["test"]["en"]]))
+        rows.append((name, [result["dev"]["en"], result["test"]["en"]]))
     return Table("yang", ["model", "dev", "test"], rows, "accuracy")
 
 

@@ -4,16 +4,15 @@ A file is taken for the dev or the test split if its name, or its folder's, says
 """
 
 import argparse
-import json
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
-from mhan.cli.options import add_files, add_reading, read_options
+from mhan.cli.options import add_files, add_json, add_reading, print_json, read_options
 from mhan.corpus.document import Layout
 from mhan.corpus.split_names import split_of_file
+from mhan.errors import MhanError
 
 if TYPE_CHECKING:
     from mhan.corpus.checks import Checker, Group
@@ -26,7 +25,7 @@ _LOW_COVERAGE = 0.8
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_files(parser)
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_json(parser)
     add_reading(parser)
 
 
@@ -35,6 +34,8 @@ def run(args: argparse.Namespace) -> None:
     from mhan.corpus.reader import read_files
     from mhan.text.languages import detect_language
 
+    if configs := [name for name in args.files if name.lower().endswith((".yaml", ".yml"))]:
+        raise MhanError(f"{configs[0]} is a config; give `mhan check` the files that it names")
     options = replace(read_options(args, need_labels=True), labels_optional=True)
     checker = Checker()
     layouts: list[Layout] = []
@@ -48,7 +49,9 @@ def run(args: argparse.Namespace) -> None:
         lang = document.lang or detect_language(document.full_text, usual)
         languages[lang] += 1
         checker.add(document, split, lang)
-    print_report(build_report(checker, layouts, shared_labels=args.label_set is not None), as_json=args.json)
+    (print_json if args.json else print_report)(
+        build_report(checker, layouts, shared_labels=args.label_set is not None)
+    )
 
 
 def build_report(
@@ -95,17 +98,21 @@ def _describe(lang: str, split: str, group: "Group", embedding: "Embedding | Non
     }
 
 
-def print_report(report: dict[str, Any], *, as_json: bool = False) -> None:
-    if as_json:
-        print(json.dumps(report, ensure_ascii=False))
-        return
+def print_report(report: dict[str, Any]) -> None:
     from mhan.corpus.findings import some
+    from mhan.report.tables import print_table, printable
 
     alike: dict[str, list[str]] = {}
     for file in report["files"]:
         alike.setdefault(_how_read(file), []).append(file["path"])
-    lines = [line for how, paths in alike.items() for line in (some(paths, 3), f"  {how}")]
-    lines += ["", *_table(report["languages"]), ""]
+    for how, paths in alike.items():
+        print(printable(some(paths, 3)), printable(how), sep="\n  ")
+    print()
+    header = ["lang", "split", "documents", "empty", "unlabelled", "labels"]
+    print_table(
+        [*header, "characters (min / median / max)", "coverage"], map(_row, report["languages"]), names=2
+    )
+    lines = [""]
     if all(group["coverage"] is None for group in report["languages"]):
         lines += ["Coverage is shown once the multilingual embeddings are downloaded, as by `mhan demo`.", ""]
     for group in report["languages"]:
@@ -115,10 +122,7 @@ def print_report(report: dict[str, Any], *, as_json: bool = False) -> None:
     lines += [""] if lines[-1] else []
     lines += [f"{'Serious' if each['serious'] else 'Note'}: {each['message']}" for each in report["findings"]]
     lines += [] if report["findings"] else ["No problems found."]
-    # Control characters in a label or a column's name must not drive the terminal.
-    print(
-        "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], line) for line in lines)
-    )
+    print("\n".join(map(printable, lines)))
 
 
 def _how_read(file: dict[str, Any]) -> str:
@@ -133,26 +137,8 @@ def _how_read(file: dict[str, Any]) -> str:
     return ", ".join(filter(None, parts)) + (f"; columns: {named}" if named else "")
 
 
-def _table(groups: list[dict[str, Any]]) -> list[str]:
-    rows = [
-        [
-            "lang",
-            "split",
-            "documents",
-            "empty",
-            "unlabelled",
-            "labels",
-            "characters (min / median / max)",
-            "coverage",
-        ]
-    ]
-    for group in groups:
-        counts = (group["documents"], group["empty"], group["unlabelled"], len(group["labels"]))
-        lengths = " / ".join(f"{length:,}" for length in group["characters"].values())
-        coverage = "-" if group["coverage"] is None else f"{group['coverage']:.0%}"
-        rows.append([group["lang"], group["split"], *(f"{count:,}" for count in counts), lengths, coverage])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(cell.ljust(widths[at]) if at < 2 else cell.rjust(widths[at]) for at, cell in enumerate(row))
-        for row in rows
-    ]
+def _row(group: dict[str, Any]) -> list[str]:
+    counts = (group["documents"], group["empty"], group["unlabelled"], len(group["labels"]))
+    lengths = " / ".join(f"{length:,}" for length in group["characters"].values())
+    coverage = "–" if group["coverage"] is None else f"{group['coverage']:.0%}"
+    return [group["lang"], group["split"], *(f"{count:,}" for count in counts), lengths, coverage]

@@ -159,7 +159,7 @@ def _open_standard_input() -> AbstractContextManager[Any]:
         raise OSError("it is closed")
     if sys.stdin is sys.__stdin__:
         # A buffer of our own: Python aborts at exit if a thread is still waiting on that of sys.stdin.
-        return os.fdopen(sys.stdin.fileno(), "rb", closefd=False)
+        return os.fdopen(0, "rb", closefd=False)
     return nullcontext(
         sys.stdin.buffer if hasattr(sys.stdin, "buffer") else io.BytesIO(sys.stdin.read().encode())
     )

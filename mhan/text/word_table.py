@@ -40,7 +40,10 @@ class Runs:
                 keys[longer] ^ (windows[self.starts[longer] + done] & _MASKS.take(left, mode="clip"))
             )
             longer, done = longer[left > 4], done + 4
-        return (keys + self.lengths.astype(np.uint64)) << 1 | 1
+        keys += self.lengths.astype(np.uint64)
+        keys <<= 1
+        keys |= 1
+        return keys
 
     def words(self, chosen: Ints) -> list[str]:
         return (
