@@ -1,5 +1,4 @@
-"""Do the highlighted words matter? Delete a tenth of a document's words and see the predicted label's
-probability fall."""
+"""Do the highlighted words matter? Delete a tenth of the words, and see the label's probability fall."""
 
 import math
 import random

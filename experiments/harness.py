@@ -1,5 +1,4 @@
-"""What every experiment shares: its command line, remembered training runs, and the files that a table
-becomes."""
+"""What every experiment shares: its command line, remembered runs, and the files that a table becomes."""
 
 import argparse
 import json

@@ -1,5 +1,4 @@
-"""Does sharing pay? 50 training documents in each of four languages, each with its own labels, beside
-English."""
+"""Does sharing pay? 50 documents in each of four languages, each with its own labels, beside English."""
 
 from functools import partial
 from pathlib import Path

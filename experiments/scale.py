@@ -1,5 +1,4 @@
-"""How training grows with the documents and the labels, and what the ragged biGRU saves. Run it on an
-idle machine."""
+"""How training grows with documents and labels, and what the ragged biGRU saves. Needs an idle machine."""
 
 import random
 import time

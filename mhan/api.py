@@ -180,8 +180,10 @@ def _train(source: Any, overrides: Mapping[str, Any] | None, base: StoredModel |
 
 
 def _paths(source: Any, *, strings: bool) -> list[str]:
-    """The files that `source` names, if it does. A string is a path only where a bare text would be of no
-    use."""
+    """The files that `source` names, if it does.
+
+    A string is a path only where a bare text would be of no use.
+    """
     items = source if isinstance(source, list | tuple) else [source]
     kinds = (os.PathLike, str) if strings else (os.PathLike,)
     if not all(isinstance(item, kinds) for item in items):

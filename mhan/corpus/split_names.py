@@ -10,8 +10,10 @@ _SPLITS = {
 
 
 def split_of_file(path: str, *, one_document: bool = False) -> str:
-    """By the file's name or its folder's. A file that is one document goes by the folder above its
-    label's."""
+    """By the file's name or its folder's.
+
+    A file that is one document goes by the folder above its label's.
+    """
     file = PurePath(path)
     for depth, name in enumerate(
         [file.parent.parent.name] if one_document else [file.name, file.parent.name]

@@ -32,8 +32,10 @@ class Splitter:
                         self._parents[own] = first
 
     def split(self, records: Sequence[Record], shares: dict[str, float], by: str) -> dict[str, list[Record]]:
-        """`shares` gives the sides to hold out, the one for the newest documents first. The rest is
-        `train`."""
+        """`shares` gives the sides to hold out, the one for the newest documents first.
+
+        The rest is `train`.
+        """
         groups: defaultdict[int, list[Record]] = defaultdict(list)
         for record in records:
             groups[self._root(record.fingerprint)].append(record)

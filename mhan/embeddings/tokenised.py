@@ -79,8 +79,10 @@ class TokenTable:
         return self._ids.rows.nbytes + 2 * self._starts.rows.nbytes + self.composed.rows.nbytes
 
     def tokenise(self, segmented: Segmented) -> Tokenised:
-        """Call it on each result of the Vocabulary, in order. Ids past the table's end are rows of
-        `composed`."""
+        """Call it on each result of the Vocabulary, in order.
+
+        Ids past the table's end are rows of `composed`.
+        """
         tokens = self._embedding.encode(segmented.new_words)
         self._starts.extend(len(self._ids) + bounds(tokens.counts)[:-1])
         self._counts.extend(tokens.counts)

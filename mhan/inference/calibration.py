@@ -18,8 +18,10 @@ def sigmoid(logits: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Calibration:
-    """`mix` (2,) weighs the network's logits and the lexical margins. `bias` and `thresholds` are
-    (labels,)."""
+    """`mix` (2,) weighs the network's logits and the lexical margins.
+
+    `bias` and `thresholds` are (labels,).
+    """
 
     mix: Floats
     bias: Floats

@@ -1,5 +1,4 @@
-"""Encoders turn a segment's items into states: (items, input_size) and lengths (segments,) -> (items,
-output_size)."""
+"""Encoders: states (items, input_size) and segment lengths (segments,) -> (items, output_size)."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress

@@ -11,8 +11,10 @@ _FIRST, _LAST = regex.compile(_WORD_CHARACTER), regex.compile(f"(?r){_WORD_CHARA
 
 
 def whole_words(text: str, lang: str) -> list[tuple[int, int]]:
-    """Their spans, in order and without the punctuation around them. Punctuation that stands alone is a
-    word."""
+    """Their spans, in order and without the punctuation around them.
+
+    Punctuation that stands alone is a word.
+    """
     spans = []
     for match in _RUN.finditer(text):
         found, start = [], match.start()

@@ -1,5 +1,4 @@
-"""Find sentence ends from what each word looks like, so that a word is examined once however often it
-occurs."""
+"""Find sentence ends from each word's shape, so that a word is examined once however often it occurs."""
 
 import numpy as np
 

@@ -28,8 +28,10 @@ _ROWS_AT_ONCE = 10_000
 
 @dataclass(frozen=True)
 class CodeSwitcher:
-    """`tokens` (switched,) are sorted. `neighbours` is (switched + 1, neighbours), with a first row for
-    no token."""
+    """`tokens` (switched,) are sorted.
+
+    `neighbours` is (switched + 1, neighbours), with a first row for no token.
+    """
 
     tokens: Ints
     neighbours: Ints

@@ -20,8 +20,10 @@ logger = logging.getLogger(__name__)
 
 
 def config_source(paths: Sequence[str], lang: str | None = None) -> str | dict[str, Any]:
-    """A config's path, or a config for bare files. Beside a training file, one named dev or test is held
-    out."""
+    """A config's path, or a config for bare files.
+
+    Beside a training file, one named dev or test is held out.
+    """
     if configs := [path for path in paths if is_config_file(path)]:
         if len(paths) > 1:
             raise MhanError(f"{configs[0]} is a config; give it alone, and name the other files in it")

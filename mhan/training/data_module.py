@@ -76,8 +76,10 @@ class DataModule(lightning.LightningDataModule):
         return _Loader(range(self._position.step * ranks + rank, len(steps), ranks), make)
 
     def val_dataloader(self) -> _Loader:
-        """Each document once over all ranks. A rank with none gets an empty load, so that it joins the
-        others."""
+        """Each document once over all ranks.
+
+        A rank with none gets an empty load, so that it joins the others.
+        """
         rank, ranks = self._rank
         parts = [
             (examples, usable[part])

@@ -68,8 +68,10 @@ def plan(
 
 
 def _label_set_names(corpus: Corpus, old: Manifest) -> dict[str, str]:
-    """Each language's label set. A language that has only come up in the rows of a test file may have
-    none."""
+    """Each language's label set.
+
+    A language that has only come up in the rows of a test file may have none.
+    """
     names = {}
     for lang, data in corpus.languages.items():
         before = old.languages.get(lang)

@@ -30,8 +30,10 @@ def run(
     out: Path | None = None,
     resume: bool = False,
 ) -> StoredModel:
-    """`objects` are training documents in memory. Checkpoints and logs go beside `out`; saving is the
-    caller's."""
+    """`objects` are training documents in memory.
+
+    Checkpoints and logs go beside `out`; saving is the caller's.
+    """
     with (
         tempfile.TemporaryDirectory(prefix="mhan-") as scratch,
         (Path(scratch) / "documents").open("w+b") as file,

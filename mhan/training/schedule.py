@@ -1,5 +1,4 @@
-"""Which documents of which languages each step of an epoch takes. It depends only on the seed and the
-epoch."""
+"""Which documents of which languages each step takes. It depends only on the seed and the epoch."""
 
 import math
 from collections.abc import Mapping

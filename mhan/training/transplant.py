@@ -65,8 +65,10 @@ def transplant(
 
 
 def with_something_to_teach(network: MHAN, train: Mapping[str, Examples]) -> dict[str, Examples]:
-    """Every batch must reach a weight that may move. Under frozen layers, a language may have only its
-    residuals."""
+    """Every batch must reach a weight that may move.
+
+    Under frozen layers, a language may have only its residuals.
+    """
     manifest, teaching = network.manifest, {}
     moving = {".".join(name.split(".")[:2]) for name, own in network.named_parameters() if own.requires_grad}
     for lang, examples in train.items():
