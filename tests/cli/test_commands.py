@@ -20,7 +20,12 @@ LINE = json.dumps({"text": "The striker scored a goal.", "lang": "en"}).encode()
 
 def start(*args, **options):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen([sys.executable, "-m", "mhan", *map(str, args)], **pipes, **options)
+    # A job in a shell's background ignores Ctrl-C, and would pass that on.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen([sys.executable, "-m", "mhan", *map(str, args)], **pipes, **options)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def wait_until(condition):
