@@ -5,6 +5,7 @@ The sample is model-written and model-labelled, so its scores are no benchmark.
 
 import argparse
 import shutil
+import sys
 from pathlib import Path
 
 from mhan.errors import MhanError
@@ -57,5 +58,7 @@ def run(args: argparse.Namespace) -> None:
             label = prediction.labels[0]
             print(f"  {label} ({prediction.scores[label]:.0%})  {document.title}")
 
+    # After `make demo`, the virtual environment is not on the path.
+    command = "mhan" if shutil.which("mhan") else f"{sys.executable} -m mhan"
     print(f"\nOpen {page} to see why. Then try:")
-    print(f'  echo "Der FC Basel gewinnt das Finale." | mhan predict {model} -')
+    print(f'  echo "Der FC Basel gewinnt das Finale." | {command} predict {model} -')
