@@ -8,6 +8,7 @@ from pathlib import Path
 
 from data_prep.articles import Splits
 from mhan.errors import MhanError
+from mhan.files import replacing
 
 logger = logging.getLogger(__name__)
 
@@ -38,18 +39,13 @@ def write_corpus(
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
     """Write a whole UTF-8 file or none, gzipped if its name says so. Equal lines give equal bytes."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        with (
-            partial.open("wb") as raw,
-            gzip.GzipFile("", "wb", 6, raw, mtime=0) if path.suffix == ".gz" else raw as file,
-        ):
-            for line in lines:
-                file.write(f"{line}\n".encode())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with (
+        replacing(path) as partial,
+        partial.open("wb") as raw,
+        gzip.GzipFile("", "wb", 6, raw, mtime=0) if path.suffix == ".gz" else raw as file,
+    ):
+        for line in lines:
+            file.write(f"{line}\n".encode())
 
 
 def _write_language(folder: Path, lang: str, splits: Splits) -> dict[str, str]:

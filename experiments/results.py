@@ -1,10 +1,11 @@
 """A store of finished results, so that an interrupted experiment resumes where it stopped."""
 
 import json
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from mhan.files import replacing
 
 
 def remember(out: Path, key: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
@@ -12,10 +13,7 @@ def remember(out: Path, key: str, compute: Callable[[], dict[str, Any]]) -> dict
     path = out / f"{key}.json"
     if not path.exists():
         text = json.dumps(compute(), ensure_ascii=False, indent=1)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Renamed into place, so a killed run never leaves half a result.
-        partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-        partial.write_text(text + "\n", encoding="utf-8")
-        partial.replace(path)
+        with replacing(path) as partial:
+            partial.write_text(text + "\n", encoding="utf-8")
     result: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
     return result
