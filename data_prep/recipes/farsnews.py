@@ -7,8 +7,8 @@ from typing import Any
 from data_prep.articles import Article, usable, with_common_labels
 from data_prep.reading import read_json
 from data_prep.recipe import Recipe
+from data_prep.recipes import persian_course
 from data_prep.splitting import split_anew
-from data_prep.upstream import Upstream
 from data_prep.writing import write_corpus
 
 FILES = tuple(f"fars-news-{number}.json" for number in range(1, 6))
@@ -43,12 +43,10 @@ def _is_often_misfiled(story: dict[str, Any]) -> bool:
 
 RECIPE = Recipe(
     summary="Fars News, Persian, 7 sections",
-    licence="repository Apache-2.0; none stated for the articles",
-    citation="github.com/language-ml/course-nlp-ir-1-text-exploring",
+    licence=persian_course.LICENCE,
+    citation=persian_course.CITATION,
     build=build,
-    upstream=Upstream(
-        repository="language-ml/course-nlp-ir-1-text-exploring",
-        commit="48c7d56a33a6f75709e90b001529bf7705420674",
+    upstream=persian_course.upstream(
         root="exploring-datasets/news",
         files=FILES,
         checksum="aec23bb8e33eb0835b5770216f0affbdd962bbebbdc0d01eb2eb186381c7306c",

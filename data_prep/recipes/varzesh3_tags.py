@@ -5,8 +5,8 @@ from pathlib import Path
 from data_prep.articles import Article, usable, with_common_labels
 from data_prep.reading import read_json
 from data_prep.recipe import Recipe
+from data_prep.recipes import persian_course
 from data_prep.splitting import split_anew
-from data_prep.upstream import Upstream
 from data_prep.writing import write_corpus
 
 FILES = tuple(f"varzesh3-{number}.json" for number in range(1, 6))
@@ -24,12 +24,10 @@ def build(source: Path, folder: Path) -> None:
 
 RECIPE = Recipe(
     summary="varzesh3.com, Persian, editors' tags, multi-label",
-    licence="repository Apache-2.0; none stated for the articles",
-    citation="github.com/language-ml/course-nlp-ir-1-text-exploring",
+    licence=persian_course.LICENCE,
+    citation=persian_course.CITATION,
     build=build,
-    upstream=Upstream(
-        repository="language-ml/course-nlp-ir-1-text-exploring",
-        commit="48c7d56a33a6f75709e90b001529bf7705420674",
+    upstream=persian_course.upstream(
         root="exploring-datasets/sports",
         files=FILES,
         checksum="ce345973843d4e36a9717c75b11a77acfa25c2915584774794989405b2b5e6d8",
