@@ -14,6 +14,8 @@ QUICK = {
     "model.attention_size": 6,
     "training.max_epochs": 2,
     "training.min_epoch_steps": 10,
+    # The sample's languages are all scarce, and most tests want residuals.
+    "training.scarce_below": 0,
     "training.learning_rate": 0.02,
     "training.accelerator": "cpu",
 }

@@ -14,6 +14,7 @@ _PUBLISHED_TRAINING = {
     "word_dropout": 0,
     "sampled_tokens": None,
     "code_switching": False,
+    "scarce_below": 0,
 }
 
 # The rates and the epochs were chosen on dev, for corpora far smaller than the papers'.

@@ -62,6 +62,10 @@ class ModelSettings(Settings):
         default=True, description="Learn a correction for each token that a language uses."
     )
     lexical: bool = Field(default=True, description="Add a linear model on character n-grams to the logits.")
+    style: bool = Field(
+        default=True,
+        description="Let the lexical term see capitals, punctuation and short words, if dev gains.",
+    )
     hidden_size: int = Field(default=128, ge=1, description="An encoder's width, for each direction.")
     attention_size: int | None = Field(
         default=32, ge=1, description="The attention's width; null is the encoder's."
@@ -102,6 +106,12 @@ class TrainingSettings(Settings):
         ge=0,
         le=1,
         description="0 draws languages by their size, and 1 draws them equally often.",
+    )
+    scarce_below: int = Field(
+        default=300,
+        ge=0,
+        description="A language with fewer documents gets no residuals, is repeated more, "
+        "and learns from its labels' names too.",
     )
     optimizer: Literal["adamw", "adam", "sgd"] = Field(
         default="adamw", description="`sgd` has a momentum of 0.9."

@@ -13,7 +13,7 @@ import torch
 from mhan.corpus.document import Document
 from mhan.embeddings.tokenised import TokenTable
 from mhan.inference.calibration import softmax
-from mhan.inference.lexical import TITLE_COUNT, LexicalTerm, run_text, shrinkage, word_bag
+from mhan.inference.lexical import STYLE_LENGTHS, TITLE_COUNT, LexicalTerm, run_text, shrinkage, word_bag
 from mhan.inference.predictor import TOP_K, Predictor, batches
 from mhan.inference.results import Evidence, Explanation, Prediction, Sentence, Word
 from mhan.inference.routes import Route
@@ -22,6 +22,7 @@ from mhan.network.batch import BatchMaker
 from mhan.ragged import Floats, Ints, bounds, owners, segment_sum
 from mhan.text.highlights import whole_words
 from mhan.text.ngrams import run_buckets
+from mhan.text.style import StyleTable
 from mhan.text.vocabulary import Segmented, Vocabulary
 from mhan.text.words import is_unspaced, word_spans
 
@@ -91,6 +92,12 @@ def _directions(reading: "_Reading", columns: list[int], multi_label: bool) -> F
     return directions
 
 
+def _parts(features: Ints) -> tuple[Floats, Ints]:
+    """For each occurrence, its part of the feature's sublinear frequency, and the feature's count."""
+    _, kinds, counts = np.unique(features, return_inverse=True, return_counts=True)
+    return ((1 + np.log(counts)) / counts)[kinds], counts[kinds]
+
+
 class _Reading:
     """One document run through the network, with each token traced to a whole word of the text.
 
@@ -100,7 +107,7 @@ class _Reading:
     def __init__(self, predictor: Predictor, route: Route, document: Document) -> None:
         model, text = predictor.model, document.full_text
         self._predictor, self._route, self._document = predictor, route, document
-        embedding = model.embeddings[model.manifest.embedding(route.lang) or 0]
+        embedding = model.embedding(route.lang)
         self._segmented: Segmented = Vocabulary(route.lang).segment([document])
         self._runs = np.array(list(word_spans(text)))
         self.spans = np.array(whole_words(text, route.lang))
@@ -179,13 +186,27 @@ class _Reading:
         starts, length = starts[known], len(document.full_text)
         # The title's repeats follow the text.
         starts = np.where(starts < length, starts, (starts - length - 1) % (len(document.title) + 1))
-        _, kinds, counts = np.unique(features, return_inverse=True, return_counts=True)
-        weights = ((1 + np.log(counts)) / counts)[kinds]
+        weights, counts = _parts(features)
         evidence += self._by_word(
             self._word_at(starts), toward[features] * (weights * shrinkage(term.scales[features]))[:, None]
         )
-        total = norms @ bag.weights**2 + term.scales[features] @ (weights**2 * counts[kinds])
-        return evidence * shrinkage(total)
+        total = norms @ bag.weights**2 + term.scales[features] @ (weights**2 * counts)
+        return evidence * shrinkage(total) + self._style_evidence(term, toward)
+
+    def _style_evidence(self, term: LexicalTerm, toward: Floats) -> Floats:
+        """toward (features, wanted labels) -> (whole words, wanted labels)."""
+        table, words = StyleTable(), self._segmented.words
+        table.add(self._segmented.new_words)
+        short = table.short.rows[words]
+        kinds = table.ngrams(table.shapes.rows[words]), (short[short > 0], short > 0)
+        evidence = np.zeros((len(self.spans), toward.shape[1]), np.float32)
+        for (buckets, lengths), length in zip(kinds, STYLE_LENGTHS, strict=True):
+            known, features = term.find(buckets)
+            parts, counts = _parts(features)
+            parts *= length * shrinkage(term.scales[features] ** 2 @ (parts**2 * counts))
+            places = np.repeat(self._runs.sum(axis=1) // 2, lengths)[known]
+            evidence += self._by_word(self._word_at(places), toward[features] * parts[:, None])
+        return evidence
 
     def _word_at(self, places: Ints) -> Ints:
         """The whole word that each character belongs to; punctuation goes with a word of its own run."""

@@ -4,6 +4,8 @@ A term is a word, or in a script without spaces, a short n-gram. Its features ar
 itself, each times its scale, and the whole is shrunk to the root of its norm so that long words do not
 dominate. A document is the sum of its distinct terms, each times `1 + log(count)`, divided by the root of the
 sum of those terms' squared norms.
+
+Each kind of style feature adds an ordinary TF-IDF vector, normalised by itself.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,11 +17,14 @@ from numpy.typing import NDArray
 
 from mhan.corpus.document import Document
 from mhan.ragged import Flags, Floats, GrowingRows, Ints, bounds, owners, ranges, segment_count, segment_sum
-from mhan.text.ngrams import BUCKETS, Codes, run_buckets, word_buckets
+from mhan.text.ngrams import BUCKETS, SHAPE_BUCKETS, Codes, run_buckets, word_buckets
+from mhan.text.style import StyleTable
 from mhan.text.vocabulary import Segmented
 
 # A word of the title counts as this many.
 TITLE_COUNT = 4
+# The lengths of a document's vectors of shapes and of short words; that of its terms is about 1.
+STYLE_LENGTHS = (0.63, 0.55)
 # Beyond this, a word's margins are too large to keep.
 _CACHED_LABELS = 1024
 _DENSE_BYTES = 2**25
@@ -36,6 +41,11 @@ class Bag(NamedTuple):
 
 def count_terms(terms: Ints, owner: Ints, documents: int) -> Bag:
     """terms and the document of each, (occurrences,) -> their sublinear frequencies."""
+    bag = _tally(terms, owner, documents)
+    return bag._replace(weights=1 + np.log(bag.weights))
+
+
+def _tally(terms: Ints, owner: Ints, documents: int) -> Bag:
     bits = int(terms.max(initial=0)).bit_length()
     # Narrow keys sort twice as fast.
     narrow: Any = np.uint32 if documents << bits < 2**32 else np.int64
@@ -46,8 +56,7 @@ def count_terms(terms: Ints, owner: Ints, documents: int) -> Bag:
     edges = np.flatnonzero(first)
     keys = keys[edges[:-1]]
     lengths = np.diff(np.searchsorted(keys, np.arange(documents + 1, dtype=narrow) << bits))
-    weights = 1 + np.log(np.diff(edges).astype(np.float32))
-    return Bag((keys & ((1 << bits) - 1)).astype(np.intp), weights, lengths)
+    return Bag((keys & ((1 << bits) - 1)).astype(np.intp), np.diff(edges).astype(np.float32), lengths)
 
 
 def word_bag(segmented: Segmented) -> Bag:
@@ -55,6 +64,22 @@ def word_bag(segmented: Segmented) -> Bag:
     title = np.tile(ranges(bounds(segmented.word_counts)[:-1], segmented.title_lengths), TITLE_COUNT - 1)
     terms = np.concatenate([segmented.words, segmented.words[title]])
     return count_terms(terms, np.concatenate([owner, owner[title]]), len(segmented.word_counts))
+
+
+def style_bags(table: StyleTable, segmented: Segmented) -> tuple[Bag, Bag]:
+    """The buckets of shapes, and of short words. Call it on each result of the Vocabulary, in order."""
+    table.add(segmented.new_words)
+    documents, owner = len(segmented.word_counts), owners(segmented.word_counts)
+    shapes = _tally(table.shapes.rows[segmented.words], owner, documents)
+    buckets, counts = table.ngrams(shapes.terms)
+    keys = np.repeat(owners(shapes.lengths), counts) * BUCKETS + buckets
+    keys, places = np.unique(keys, return_inverse=True)
+    weights = 1 + np.log(np.bincount(places, np.repeat(shapes.weights, counts)), dtype=np.float32)
+    short = table.short.rows[segmented.words]
+    return (
+        Bag(keys % BUCKETS, weights, np.bincount(keys // BUCKETS, minlength=documents)),
+        count_terms(short[short > 0], owner[short > 0], documents),
+    )
 
 
 def shrinkage(norms: Floats) -> Floats:
@@ -74,6 +99,7 @@ class LexicalTerm:
         self.arrays = dict(arrays)
         self.bias: Floats = arrays["bias"]
         self.scales: Floats = arrays["scales"].astype(np.float32)
+        self.has_style = bool(arrays["buckets"].max(initial=0) >= SHAPE_BUCKETS)
         # A bit for each bucket, and the features before each 64 bits, fit the processor's cache.
         buckets = arrays["buckets"]
         bits = np.uint64(1) << (buckets & 63).astype(np.uint64)
@@ -159,6 +185,7 @@ class LexicalScorer:
         self._unspaced = GrowingRows(bool)
         self._margins = GrowingRows(np.float32, len(term.bias))
         self._features, self._starts, self._counts = (GrowingRows(np.intp) for _ in range(3))
+        self._style = StyleTable()
 
     @property
     def nbytes(self) -> int:
@@ -185,7 +212,18 @@ class LexicalScorer:
             run_norms = term.scales[runs.terms]
             sums[with_runs] += term.sums(runs.terms, runs.lengths, runs.weights * shrinkage(run_norms))
             norms[with_runs] += segment_sum((run_norms * runs.weights**2)[:, None], runs.lengths)[:, 0]
-        return sums * shrinkage(norms)[:, None] + term.bias
+        margins = sums * shrinkage(norms)[:, None] + term.bias
+        if term.has_style:
+            for bag, length in zip(style_bags(self._style, segmented), STYLE_LENGTHS, strict=True):
+                margins += length * self._normalised_sums(bag)
+        return margins
+
+    def _normalised_sums(self, bag: Bag) -> Floats:
+        """A bag of buckets -> (documents, labels)."""
+        known, features = self._term.find(bag.terms)
+        weights, lengths = bag.weights[known], segment_count(known, bag.lengths)
+        norms = segment_sum((weights * self._term.scales[features])[:, None] ** 2, lengths)
+        return self._term.sums(features, lengths, weights) * shrinkage(norms)
 
     def _add(self, words: list[str]) -> None:
         features, counts, unspaced = self._term.word_features(words)

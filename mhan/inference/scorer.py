@@ -94,7 +94,7 @@ class Scorer:
 
     def _build(self, route: Route) -> _RouteScorer:
         model = self._model
-        embedding = model.embeddings[model.manifest.embedding(route.lang) or 0]
+        embedding = model.embedding(route.lang)
         if self._fold:
             return _RouteScorer(
                 route.lang, FoldedNetwork(model, route, embedding), lexical_term(model, route)

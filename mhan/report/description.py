@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mhan.storage.folder import FORMAT
 from mhan.storage.manifest import StoredModel
+from mhan.storage.migrations import FORMAT
 
 _SCORES = (
     "lang",
@@ -54,7 +54,7 @@ def describe(model: StoredModel) -> dict[str, Any]:
         },
         "parameters": parameters,
         "scores": [{key: result[key] for key in _SCORES} for result in model.metrics["results"]],
-        "versions": {"format": FORMAT, **manifest.versions},
+        "versions": {"format": model.read_format or FORMAT, **manifest.versions},
     }
 
 

@@ -14,9 +14,9 @@ from mhan import arrays
 from mhan.embeddings.embedding import Embedding
 from mhan.errors import MhanError
 from mhan.storage.manifest import Manifest, StoredModel
+from mhan.storage.migrations import FORMAT, migrate
 from mhan.version import __version__
 
-FORMAT = 1
 MANIFEST = "mhan.json"
 METRICS = "metrics.json"
 _GROUPS = ("network", "lexical", "decisions")
@@ -65,7 +65,7 @@ def _parse(read: Callable[[str], NDArray[np.uint8]], folder: Path) -> StoredMode
     """`folder` is only for messages."""
     data = _parse_manifest(read(MANIFEST).tobytes(), folder / MANIFEST)
     try:
-        manifest = Manifest.from_json(data)
+        manifest = Manifest.from_json(migrate(data))
         checksums = data["checksums"]
     except (KeyError, TypeError, AttributeError) as error:
         raise MhanError(f"{folder / MANIFEST} is damaged ({error}); {_RESTORE}") from None
@@ -83,7 +83,11 @@ def _parse(read: Callable[[str], NDArray[np.uint8]], folder: Path) -> StoredMode
     metrics = read(METRICS).tobytes().replace(b"\r\n", b"\n")
     _check(folder / METRICS, arrays.checksum(metrics), checksums)
     return StoredModel(
-        manifest, embeddings, **{name: group(name) for name in _GROUPS}, metrics=json.loads(metrics)
+        manifest,
+        embeddings,
+        **{name: group(name) for name in _GROUPS},
+        metrics=json.loads(metrics),
+        read_format=data["format"],
     )
 
 

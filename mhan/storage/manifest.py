@@ -110,9 +110,15 @@ class Manifest:
             (number for number, entry in enumerate(self.embeddings) if entry.source == MULTILINGUAL), None
         )
 
+    def known_embedding(self, lang: str) -> int:
+        """As `embedding`, for a language that routing has let through."""
+        number = self.embedding(lang)
+        assert number is not None
+        return number
+
     def aligned(self, lang: str, other: str) -> bool:
         """Do words of the same meaning have like vectors in these two languages?"""
-        first, second = (self.embeddings[self.embedding(code) or 0] for code in (lang, other))
+        first, second = (self.embeddings[self.known_embedding(code)] for code in (lang, other))
         return lang == other or (first.space == second.space and first.source != "learned")
 
     def prefix(self, lang: str, label_set: str) -> str:
@@ -144,7 +150,8 @@ NO_MODEL = Manifest({}, [], {}, {})
 class StoredModel:
     """`network` is the torch network's state, `lexical` the lexical terms, and `decisions` the calibrations.
 
-    `metrics` holds the scores on dev and test, and the training curves.
+    `metrics` holds the scores on dev and test, and the training curves. `read_format` is that of the
+    files it came from.
     """
 
     manifest: Manifest
@@ -153,6 +160,10 @@ class StoredModel:
     lexical: Arrays = field(default_factory=dict)
     decisions: Arrays = field(default_factory=dict)
     metrics: dict[str, Any] = field(default_factory=dict)
+    read_format: int | None = None
+
+    def embedding(self, lang: str) -> Embedding:
+        return self.embeddings[self.manifest.known_embedding(lang)]
 
     def residual_tokens(self, lang: str, label_set: str) -> Ints | None:
         """The token ids that have residuals; a language under other labels than its own uses none."""

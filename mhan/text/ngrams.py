@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from mhan.ragged import Flags, Ints, bounds, segment_count
 from mhan.text.words import CLOSERS, UNSPACED_RANGES
 
-# N-grams take the lower half of the buckets, and whole words the upper.
-BUCKETS = 1 << 24
-WORD_BUCKETS = BUCKETS // 2
+# N-grams take the lowest buckets. Those of whole words, of shapes' n-grams and of short words start here.
+WORD_BUCKETS, SHAPE_BUCKETS, SHORT_BUCKETS, BUCKETS = (millions << 20 for millions in (8, 16, 17, 18))
 WORD_SIZES = (3, 4)
 RUN_SIZES = (1, 2, 3)
 
@@ -31,10 +30,10 @@ def word_buckets(words: list[str]) -> tuple[Codes, Ints, Flags]:
     """
     folded = [word.strip(_PUNCTUATION) or word for word in _fold(words)]
     # Each word stands between spaces, and no n-gram crosses the NUL after it.
-    codes = _code_points(" " + " \0 ".join(folded) + " \0" if words else "")
+    codes = code_points(" " + " \0 ".join(folded) + " \0" if words else "")
     lengths = np.fromiter(map(len, folded), np.intp, len(words)) + 3
     unspaced = _is_unspaced(codes)
-    buckets, valid = _ngrams(codes, (codes != 0) & ~unspaced, WORD_SIZES)
+    buckets, valid = hash_ngrams(codes, (codes != 0) & ~unspaced, WORD_SIZES)
 
     # The slot of a word's NUL is free to hold the word's own bucket.
     ends = bounds(lengths)[1:] - 1
@@ -50,8 +49,8 @@ def run_buckets(texts: Sequence[str]) -> tuple[Codes, Ints, Ints]:
     """The n-grams of unspaced scripts: for each (n-grams,) its bucket, its text, and its start in that
     text."""
     given, texts = texts, [_compose(text) for text in texts]
-    codes = _code_points("\0".join(texts) + "\0")
-    buckets, valid = _ngrams(codes, _is_unspaced(codes), RUN_SIZES)
+    codes = code_points("\0".join(texts) + "\0")
+    buckets, valid = hash_ngrams(codes, _is_unspaced(codes), RUN_SIZES)
     found = np.flatnonzero(valid.ravel())
     lengths = np.fromiter(map(len, texts), np.intp, len(texts)) + 1
     edges = bounds(lengths)
@@ -86,7 +85,7 @@ def _places_before_composing(text: str, places: Ints) -> Ints:
     return np.minimum(np.searchsorted(ends, places, "right"), len(text) - 1)
 
 
-def _code_points(text: str) -> Codes:
+def code_points(text: str) -> Codes:
     return np.frombuffer(text.encode("utf-32-le"), np.uint32)
 
 
@@ -99,7 +98,7 @@ def _is_unspaced(codes: Codes) -> Flags:
     return unspaced
 
 
-def _ngrams(codes: Codes, usable: Flags, sizes: tuple[int, ...]) -> tuple[Codes, Flags]:
+def hash_ngrams(codes: Codes, usable: Flags, sizes: tuple[int, ...]) -> tuple[Codes, Flags]:
     """The bucket of the n-gram of each size from each position, and whether all its characters are usable."""
     buckets = np.zeros((len(codes), len(sizes)), np.uint32)
     valid = np.zeros(buckets.shape, bool)

@@ -1,4 +1,4 @@
-"""Find sentence ends from each word's shape, so that a word is examined once however often it occurs."""
+"""Find sentence ends from flags for each word, so that a word is examined once however often it occurs."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ _DOTTED_ORDINALS = frozenset("de da no nb nn fi et is cs sk pl hu hr sl sr bs lv
 _WRAPPED_LINE = range(45, 101)
 
 
-def word_shapes(words: list[str], lang: str) -> Ints:
+def boundary_flags(words: list[str], lang: str) -> Ints:
     """The flags above for each word, (words,)."""
     endings = [_ending(word, lang) if word[-1] in _LAST_CHARACTERS else 0 for word in words]
     return np.array(endings, np.int8) | np.array([word[0].islower() for word in words], np.int8) * LOWER
@@ -50,20 +50,20 @@ def _ending(word: str, lang: str) -> int:
     return MAY_END if 0 < len(stem) <= 4 or stem.endswith(".") else certain
 
 
-def sentence_starts(shapes: Ints, sizes: Ints) -> Flags:
+def sentence_starts(flags: Ints, sizes: Ints) -> Flags:
     """Which of the words, marks included, open a sentence.
 
-    shapes and sizes in characters (words,) -> (words,). The first word is a TITLE mark.
+    flags and sizes in characters (words,) -> (words,). The first word is a TITLE mark.
     """
-    previous, following = shapes[:-1], shapes[1:]
-    starts = np.zeros(len(shapes) + 1, bool)
+    previous, following = flags[:-1], flags[1:]
+    starts = np.zeros(len(flags) + 1, bool)
     starts[1:-1] = (previous & (ENDS | TITLE) != 0) | ((previous & MAY_END != 0) & (following & LOWER == 0))
     offsets = bounds(sizes + 1)
 
     breaks = np.flatnonzero(previous & LINE)
     line_starts = np.flatnonzero(previous & (LINE | TITLE)) + 1
     line_sizes = offsets[breaks] - offsets[line_starts[np.searchsorted(line_starts, breaks, "right") - 1]]
-    after = shapes[breaks + 1]
+    after = flags[breaks + 1]
     wrapped = (after & LOWER != 0) | ((line_sizes >= _WRAPPED_LINE.start) & (line_sizes < _WRAPPED_LINE.stop))
     starts[breaks + 1] |= ~wrapped | (line_sizes == 0)
 

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from mhan.ragged import GrowingRows, Ints, bounds, segment_count
-from mhan.text.sentences import sentence_starts, word_shapes
+from mhan.text.sentences import boundary_flags, sentence_starts
 from mhan.text.word_table import Runs, WordTable
 from mhan.text.words import LINE_END, MAX_WORD, TITLE_END, bounded_words, spaced
 
@@ -44,7 +44,7 @@ class Vocabulary:
     def __init__(self, lang: str) -> None:
         self._lang = lang
         self._table = WordTable()
-        self._shapes = GrowingRows(np.int8)
+        self._flags = GrowingRows(np.int8)
         self._sizes = GrowingRows(np.int16)
         self._number(" ".join(_MARKS))
 
@@ -55,7 +55,7 @@ class Vocabulary:
         parts = (spaced(part) for document in documents for part in (document.title, document.text))
         numbers, new_words = self._number("".join(f" {TITLE_END} {part}" for part in parts))
         part_edges = np.append(np.flatnonzero(numbers == _MARKS.index(TITLE_END)), len(numbers))
-        starts = np.flatnonzero(sentence_starts(self._shapes.rows[numbers], self._sizes.rows[numbers]))
+        starts = np.flatnonzero(sentence_starts(self._flags.rows[numbers], self._sizes.rows[numbers]))
         is_word = numbers >= len(_MARKS)
         words_before = bounds(is_word)
         sentence_lengths = np.diff(words_before[starts], append=words_before[-1])
@@ -74,6 +74,6 @@ class Vocabulary:
         if runs.lengths.max(initial=0) > MAX_WORD:
             runs = Runs(" ".join(bounded_words(text)))
         numbers, new_words = self._table.number(runs)
-        self._shapes.extend(word_shapes(new_words, self._lang))
+        self._flags.extend(boundary_flags(new_words, self._lang))
         self._sizes.extend(np.fromiter(map(len, new_words), np.int16, len(new_words)))
         return numbers, new_words

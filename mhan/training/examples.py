@@ -28,6 +28,7 @@ class Examples:
     make_batch: BatchMaker
     switch: CodeSwitcher | None = None
     plain_share: float = PLAIN_SHARE
+    scarce: bool = False
 
     @property
     def usable(self) -> Ints:

@@ -43,9 +43,12 @@ def add_lexical_terms(model: StoredModel, corpus: Corpus) -> StoredModel:
         if data and data.train and manifest.settings["lexical"]:
             logger.info("Fitting the lexical term of %s", lang)
             truth = indicator(data.train.labels, label_set.labels)
-            term = fit_lexical(
-                lang, data.train, truth, label_set.labels, term, manifest.config["training"]["seed"], data.dev
-            )
+            seed, style = manifest.config["training"]["seed"], manifest.settings["style"]
+            term = fit_lexical(lang, data.train, truth, label_set.labels, term, seed, data.dev, style=style)
+            if term.has_style:
+                logger.info(
+                    "%s also goes by capitals and punctuation; `model.style: false` ignores them", lang
+                )
         model = model.with_arrays("lexical", f"language.{language.number}", term.arrays if term else {})
     return model
 

@@ -7,10 +7,28 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array, hstack, vstack
 
 from mhan.corpus.document import Document
-from mhan.inference.lexical import Bag, LexicalTerm, count_terms, run_text, shrinkage, word_bag
+from mhan.inference.lexical import (
+    STYLE_LENGTHS,
+    Bag,
+    LexicalTerm,
+    count_terms,
+    run_text,
+    shrinkage,
+    style_bags,
+    word_bag,
+)
 from mhan.inference.predictor import batches
-from mhan.ragged import Flags, Floats, bounds
-from mhan.text.ngrams import BUCKETS, WORD_BUCKETS, Codes, run_buckets, word_buckets
+from mhan.ragged import Flags, Floats, Ints, bounds, owners
+from mhan.text.ngrams import (
+    BUCKETS,
+    SHAPE_BUCKETS,
+    SHORT_BUCKETS,
+    WORD_BUCKETS,
+    Codes,
+    run_buckets,
+    word_buckets,
+)
+from mhan.text.style import StyleTable
 from mhan.text.vocabulary import Vocabulary
 from mhan.text.words import is_unspaced
 
@@ -39,18 +57,34 @@ class Counts:
         )
         return Counts(self.terms, _narrow(self.features @ selection), buckets)
 
+    def without_style(self) -> "Counts":
+        words = np.flatnonzero(self._kinds == 0)
+        return Counts(self.terms[:, words], self.features[words], self.buckets)
+
+    @property
+    def _kinds(self) -> Ints:
+        """1 for a term that is of a shape, 2 for a short word, and else 0, (terms,)."""
+        return (self.features @ np.digitize(self.buckets, [SHAPE_BUCKETS, SHORT_BUCKETS])).astype(np.int8)
+
     def scaled(self, scales: Floats) -> tuple[csr_array, csr_array]:
         """The two factors of the design matrix."""
-        norms = np.sqrt(self.features @ scales**2)
-        by_document = shrinkage(self.terms.power(2) @ norms)
-        terms = diags_array(by_document) @ self.terms @ diags_array(shrinkage(norms))
-        return _narrow(terms), _narrow(self.features @ diags_array(scales))
+        norms, kinds = np.sqrt(self.features @ scales**2), self._kinds
+        by_term = np.where(kinds == 0, shrinkage(norms), 1)
+        lengths = np.array([1, *STYLE_LENGTHS], np.float32)
+        squares = (by_term * norms)[:, None] ** 2 * (kinds[:, None] == np.arange(len(lengths)))
+        by_document = lengths * shrinkage(self.terms.power(2) @ squares)
+        terms = self.terms.copy()
+        terms.data *= (
+            by_term[terms.indices] * by_document[owners(np.diff(terms.indptr)), kinds[terms.indices]]
+        )
+        return terms, _narrow(self.features @ diags_array(scales))
 
 
-def count(lang: str, documents: Iterable[Document]) -> Counts:
-    vocabulary = Vocabulary(lang)
+def count(lang: str, documents: Iterable[Document], *, style: bool = False) -> Counts:
+    vocabulary, style_table = Vocabulary(lang), StyleTable()
     words: list[str] = []
     word_bags, run_bags = [], []
+    by_style: list[list[Bag]] = [[] for _ in STYLE_LENGTHS]
     has_runs = False
     for batch in batches(documents):
         segmented = vocabulary.segment(batch)
@@ -59,8 +93,12 @@ def count(lang: str, documents: Iterable[Document]) -> Counts:
         has_runs = has_runs or any(map(is_unspaced, segmented.new_words))
         buckets, owner, _ = run_buckets([run_text(document) for document in batch] if has_runs else [])
         run_bags.append(count_terms(buckets, owner, len(batch)))
+        if style:
+            for bags, bag in zip(by_style, style_bags(style_table, segmented), strict=True):
+                bags.append(bag)
 
-    runs = _matrix(run_bags, BUCKETS)
+    # Each of these terms is one feature.
+    runs = sum((_matrix(bags, BUCKETS) for bags in by_style if bags), _matrix(run_bags, BUCKETS))
     run_terms, columns = _distinct(runs.indices)
     runs = csr_array((runs.data, columns, runs.indptr), shape=(runs.shape[0], len(run_terms)))
     parts = [
@@ -94,7 +132,7 @@ def choose_features(counts: Counts, truth: Flags, prior: LexicalTerm | None) -> 
     frequency = len(truth) * -np.expm1(counts.features.T @ np.log1p(-by_term / (len(truth) + 1)))
     idf = 1 + np.log((1 + len(truth)) / (1 + frequency))
     scales = idf * np.sqrt(0.5 + _best_log_odds(present, counts.features, truth))
-    scales[counts.buckets >= WORD_BUCKETS] *= _WORD_GAIN
+    scales[(counts.buckets >= WORD_BUCKETS) & (counts.buckets < SHAPE_BUCKETS)] *= _WORD_GAIN
     if prior is not None:
         scales[np.searchsorted(counts.buckets, prior.arrays["buckets"])] = prior.scales
     return counts, scales.astype(np.float16).astype(np.float32)

@@ -1,6 +1,5 @@
 """Fit a language's lexical term, apart from the network."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate, chain, pairwise
@@ -12,10 +11,11 @@ from mhan.arrays import Arrays
 from mhan.corpus.document import Document
 from mhan.evaluation.fitting import least_loss
 from mhan.evaluation.outcomes import indicator
-from mhan.inference.lexical import LexicalTerm
+from mhan.inference.lexical import STYLE_LENGTHS, LexicalTerm
 from mhan.ragged import Flags, Floats, Ints
-from mhan.text.ngrams import Codes
-from mhan.training.lexical_features import choose_features, count
+from mhan.text.ngrams import SHAPE_BUCKETS, Codes
+from mhan.training.label_names import named_documents
+from mhan.training.lexical_features import Counts, choose_features, count
 from mhan.training.svm import MAX_GRAM, fit_duals, linear_kernel
 
 # The first is the usual cost of an error. Where labels are noisy, dev prefers a lower one.
@@ -38,59 +38,78 @@ def fit_lexical(
     prior: LexicalTerm | None,
     seed: int,
     dev: Sequence[Document] = (),
+    *,
+    style: bool = False,
 ) -> LexicalTerm:
     """truth (documents, labels). With a `prior`, only the change from it is fitted, and a label that no
-    document has keeps its weights. `dev` chooses the cost."""
+    document has keeps its weights. `dev` chooses the cost, and whether `style` is worth having."""
     chosen = _sample(truth, _MAX_DOCUMENTS if len(labels) <= _DENSE_LABELS else MAX_GRAM, seed)
-    truth = truth[chosen]
-    names = [Document(re.sub(r"[-_/]", " ", label)) for label in labels]
     dev = dev[:_MOST_DEV] if len(dev) >= _FEWEST_DEV and len(labels) <= _DENSE_LABELS else ()
-    counts = count(lang, chain(map(documents.__getitem__, chosen), names, dev))
+    dev_truth = indicator([document.labels for document in dev], labels)
+    # Style ties a model to how its documents are typeset, so it stays out unless dev speaks for it.
+    had_style = prior is not None and prior.has_style
+    on_trial = style and bool(dev) and not had_style
+    everything = chain(map(documents.__getitem__, chosen), named_documents(labels), dev)
+    counts = count(lang, everything, style=had_style or on_trial)
+    fits = [
+        _fit(own, truth[chosen], dev_truth, prior)
+        for own in ([counts.without_style(), counts] if on_trial else [counts])
+    ]
+    return min(fits, key=lambda fit: fit[0])[1]
+
+
+def _fit(
+    counts: Counts, truth: Flags, dev_truth: Flags, prior: LexicalTerm | None
+) -> tuple[float, LexicalTerm]:
+    """The loss on dev, and the term. `counts` holds the documents, then the labels' names, then dev."""
+    labels, has_dev = truth.shape[1], len(dev_truth) > 0
     counts, scales = choose_features(counts, truth, prior)
     terms, features = counts.scaled(scales)
     terms, named, held_out = (
-        terms[first:end] for first, end in pairwise(accumulate([0, len(truth), len(names), len(dev)]))
+        terms[first:end] for first, end in pairwise(accumulate([0, len(truth), labels, len(dev_truth)]))
     )
 
-    start = NAME_WEIGHT * (named @ features).T.tocsc()
-    bias = np.zeros(len(labels), np.float32)
-    moves = np.ones(len(labels), bool)
+    # The style of a label's name says nothing of its documents.
+    start = (
+        named @ features @ diags_array(np.float32(NAME_WEIGHT) * (counts.buckets < SHAPE_BUCKETS))
+    ).T.tocsc()
+    bias = np.zeros(labels, np.float32)
+    moves = np.ones(labels, bool)
     if prior is not None:
         old = _prior_weights(prior, counts.buckets)
         start = (old + start @ diags_array((old.count_nonzero(axis=0) == 0).astype(np.float32))).tocsc()
         bias, moves = prior.bias.copy(), truth.sum(axis=0) > 0
 
-    kernel = linear_kernel(terms, features, len(labels))
+    kernel = linear_kernel(terms, features, labels)
     mean = features.T @ terms.mean(axis=0)
-    dev_truth, multi_label = (
-        indicator([document.labels for document in dev], labels),
-        truth.sum() > len(truth),
-    )
+    multi_label = truth.sum() > len(truth)
+    # Longer vectors fit more closely at the same cost.
+    size = 1 + sum(length**2 for length in STYLE_LENGTHS) * bool((counts.buckets >= SHAPE_BUCKETS).any())
     blocks = []
-    for first in range(0, len(labels), _LABELS_AT_ONCE):
+    for first in range(0, labels, _LABELS_AT_ONCE):
         block = slice(first, first + _LABELS_AT_ONCE)
         offsets = (terms @ (features @ start[:, block])).toarray() + bias[block]
         signs = 2 * truth[:, block].astype(np.float32) - 1
         fits: list[tuple[float, Floats, Floats]] = []
-        for cost in COSTS if dev else COSTS[:1]:
-            duals = fit_duals(kernel, signs, offsets, cost) * moves[block]
+        for cost in COSTS if has_dev else COSTS[:1]:
+            duals = fit_duals(kernel, signs, offsets, cost / size) * moves[block]
             weights, shift = features.T @ (terms.T @ duals) + start[:, block].toarray(), duals.sum(axis=0)
             loss = (
                 least_loss(held_out @ (features @ weights) + bias + shift, dev_truth, multi_label)
-                if dev
+                if has_dev
                 else 0
             )
             fits.append((loss, weights, shift))
-        _, weights, shift = min(fits, key=lambda fit: fit[0])
+        loss, weights, shift = min(fits, key=lambda fit: fit[0])
         bias[block] += shift
-        if len(labels) > _DENSE_LABELS:
+        if labels > _DENSE_LABELS:
             pruned = _prune(weights, mean * scales)
             # What the dropped weights gave the average document moves into the bias.
             bias[block] += mean @ weights - mean @ pruned
             weights = pruned
         blocks.append(csc_array(weights))
     matrix = diags_array(scales) @ hstack(blocks, format="csr")
-    return LexicalTerm(
+    return loss, LexicalTerm(
         {"buckets": counts.buckets, "scales": scales.astype(np.float16), "bias": bias, **_pack(matrix)}
     )
 

@@ -29,6 +29,7 @@ from mhan.training.data_module import DataModule
 from mhan.training.examples import SWITCHED_SHARE, Examples
 from mhan.training.gathering import Corpus
 from mhan.training.module import TrainingModule
+from mhan.training.scarcity import as_scarce, scarce_languages
 from mhan.training.token_cache import embedding_digest, tokenise
 from mhan.training.trainer import fit
 
@@ -37,8 +38,16 @@ _RESIDUAL_COUNT, _RESIDUAL_TOKENS = 4, 30_000
 _IDS_AT_ONCE = 2**22
 # When all old weights may move they take smaller steps, so that they forget less.
 _ALL_RATE = 0.3
-# These may differ when a run is resumed.
-_FREE_SETTINGS = ("accelerator", "devices", "num_nodes", "logger", "checkpoint_seconds")
+# These may differ when a run is resumed, as may `scarce_below` while it picks the same languages.
+_FREE_SETTINGS = (
+    "accelerator",
+    "devices",
+    "num_nodes",
+    "logger",
+    "checkpoint_seconds",
+    "style",
+    "scarce_below",
+)
 
 logger = logging.getLogger(__name__)
 
@@ -101,6 +110,10 @@ def fit_network(
 
     train = {lang: examples(data.train, "train") for lang, data in corpus.languages.items() if data.train}
     dev = {lang: examples(corpus.languages[lang].dev, "dev") for lang in train}
+    for lang in set(scarce_languages(manifest)) & set(train):
+        train[lang] = as_scarce(
+            train[lang], embeddings[manifest.languages[lang].embedding], manifest.settings
+        )
 
     # It teaches the encoders and the attention, so it is of no use where they are frozen.
     if settings.code_switching and (base is None or update == "all"):
@@ -190,13 +203,18 @@ def _with_code_switching(
 @torch.no_grad()
 def _start_at_priors(network: MHAN) -> None:
     manifest = network.manifest
+    scarce = scarce_languages(manifest)
     for name, label_set in manifest.label_sets.items():
         documents = sum(
             language.documents for language in manifest.languages.values() if language.label_set == name
         )
         shares = (torch.tensor(label_set.counts) + 0.5) / (documents + 1)
         priors = shares.logit() if label_set.multi_label else shares.log()
-        network.heads[str(label_set.number)].bias.copy_(priors)
+        head = network.heads[str(label_set.number)]
+        head.bias.copy_(priors)
+        # Few documents would never undo random weights.
+        if label_set.anchor in scarce:
+            head.weight.zero_()
 
 
 def _arrays(network: MHAN, residual_tokens: Mapping[int, Ints]) -> Arrays:
@@ -222,6 +240,8 @@ def _identity(
             for key, value in settings.items()
             if key not in _FREE_SETTINGS
         }
+    if scarce := scarce_languages(manifest):
+        identity["training.scarce_below"] = repr(scarce)
     for lang, data in corpus.languages.items():
         identity[f"the label set or weight of {lang}"] = repr(
             (data.settings.label_set, data.settings.multi_label, data.settings.weight)

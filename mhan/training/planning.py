@@ -48,6 +48,11 @@ def plan(
     for lang, own in data.items():
         number = builder.number(lang)
         language = languages.get(lang) or Language(len(languages), names[lang], number)
+        # Under frozen layers and an old classifier, only its residuals can learn.
+        frozen = update == "new" and names[lang] in old.label_sets
+        plenty = language.documents + len(own.train) >= config.training.scarce_below
+        if config.model.residuals and own.train and (plenty or frozen):
+            language = replace(language, residuals=language.number)
         languages[lang] = _language(config, language, own, names[lang], builder.built[number].embedding)
 
     columns = [{**asdict(each.columns), "text": list(each.columns.text)} for each in corpus.layouts]
@@ -199,7 +204,6 @@ def _language(
             language,
             encoders=0 if share in ("encoders", "both") else language.number,
             attention=0 if share in ("attention", "both") else language.number,
-            residuals=language.number if config.model.residuals else None,
         )
     same_labels = label_set == language.label_set
     return replace(

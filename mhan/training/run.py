@@ -76,4 +76,4 @@ def run(
                 if update == "new" and (own["lang"], own["split"]) not in scored
             ]
             metrics["results"] = kept + metrics["results"]
-        return replace(model, metrics=metrics)
+        return replace(model, metrics=metrics, read_format=None)

@@ -13,6 +13,8 @@ Step = list[tuple[str, Ints]]
 
 # Short of equal shares, no language is repeated more often than this in an epoch, lest it be overfitted.
 _MOST_REPEATS = 3
+# A scarce language has no residuals to overfit with, and fills so many places with at most so many repeats.
+_SCARCE_QUOTA, _SCARCE_REPEATS = 500, 10
 # A classifier with many labels learns each one more slowly.
 _MULTI_LABEL_PASSES = 1.5
 
@@ -50,7 +52,9 @@ def _quotas(
     repeats = (sizes.max() / sizes) ** settings.balance
     if settings.balance < 1:
         passes = [_MULTI_LABEL_PASSES if examples.multi_label else 1 for examples in languages.values()]
-        repeats = np.minimum(repeats, _MOST_REPEATS) * passes
+        scarce = np.array([examples.scarce for examples in languages.values()])
+        fewest = scarce * np.minimum(min(_SCARCE_QUOTA, sizes.max()) / sizes, _SCARCE_REPEATS)
+        repeats = np.maximum(np.minimum(repeats, _MOST_REPEATS), fewest) * passes
     batches = (sizes * repeats / np.minimum(sizes, settings.batch_size)).sum()
     repeats *= max(1, settings.min_epoch_steps * batches_a_step / batches)
     return dict(zip(languages, np.rint(sizes * repeats).astype(int).tolist(), strict=True))

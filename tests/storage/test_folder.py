@@ -55,8 +55,8 @@ def test_a_damaged_file_is_refused_by_name(copy, name, damage):
 
 
 def test_a_newer_format_is_refused(copy):
-    (copy / "mhan.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(MhanError, match=r"mhan.json has format version 2.*upgrade"):
+    (copy / "mhan.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(MhanError, match=r"mhan.json has format version 99.*upgrade"):
         mhan.load(copy)
 
 

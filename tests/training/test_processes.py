@@ -226,3 +226,12 @@ def test_cuda_training_learns_and_predicts_as_the_cpu_does(precision, model, mon
     trained.save(tmp_path / "model")
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     np.testing.assert_allclose(all_scores(mhan.load(tmp_path / "model"), rows), on_gpu, atol=2e-3)
+
+
+def test_resuming_minds_only_what_changes_the_network(train, monkeypatch):
+    stop_at(monkeypatch, 2, lambda: signal.raise_signal(signal.SIGINT))
+    train("model")
+    refused = train("model", "--resume", "--set", "training.scarce_below=300")
+    assert "have changed: training.scarce_below" in refused.err
+    resumed = train("model", "--resume", "--set", "training.scarce_below=5", "--set", "model.style=false")
+    assert (resumed.code, "Resuming after step 3" in resumed.err) == (0, True)

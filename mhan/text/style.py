@@ -1,0 +1,99 @@
+"""How a text is written, which tells desks and genres apart. These features are part of the model format.
+
+They are of two kinds. A word's shape is its capitals, digits and punctuation: `“Anti-5G,` has the shape
+`“Xx-0X,`. Short words, as written, are mostly function words and abbreviations.
+"""
+
+import sys
+import unicodedata
+import zlib
+
+import numpy as np
+
+from mhan.ragged import GrowingRows, Ints, bounds, ranges, segment_count
+from mhan.text.ngrams import SHAPE_BUCKETS, SHORT_BUCKETS, Codes, code_points, hash_ngrams
+from mhan.text.word_table import Runs, WordTable
+
+SHORT = 4
+SHAPE_SIZES = (1, 2, 3)
+
+_SPACE = ord(" ")
+# Combining marks are dropped, so that composed and decomposed text have one shape.
+_DROPPED = sys.maxunicode + 1
+_CLASSES = {"Lu": "X", "Lt": "X", "Ll": "x", "Lm": "x", "Lo": "x", "Nd": "0"}
+# What each character stands for in a shape; 0 until it is first met.
+_SIGNS = np.zeros(sys.maxunicode + 1, np.uint32)
+
+
+def shapes_of(words: list[str]) -> str:
+    """The words' shapes with spaces between."""
+    # An empty shape would lose its place, so a word that opens with a mark gets a letter to carry it.
+    signs = _signs(code_points(" " + " ".join(words)))
+    signs[1:][(signs[1:] == _DROPPED) & (signs[:-1] == _SPACE)] = ord("x")
+    signs = signs[signs != _DROPPED]
+    signs, repeats = signs[1:], signs[1:] == signs[:-1]
+    repeats &= (signs == ord("x")) | (signs == ord("X")) | (signs == ord("0"))
+    return signs[~repeats].tobytes().decode("utf-32-le")
+
+
+def shape_buckets(shapes: list[str]) -> tuple[Codes, Ints]:
+    """The buckets of each shape's n-grams: buckets (n-grams,), counts (shapes,)."""
+    codes = code_points("".join(f" {shape} \0" for shape in shapes))
+    buckets, valid = hash_ngrams(codes, codes != 0, SHAPE_SIZES)
+    valid[codes == _SPACE, 0] = False
+    lengths = np.fromiter(map(len, shapes), np.intp, len(shapes)) + 3
+    buckets >>= 3
+    buckets |= SHAPE_BUCKETS
+    return buckets[valid], segment_count(valid.ravel(), lengths * len(SHAPE_SIZES))
+
+
+def short_buckets(words: list[str]) -> Codes:
+    """Each word's bucket, or 0 if it is not short, (words,)."""
+    composed = [word if word.isascii() else unicodedata.normalize("NFC", word) for word in words]
+    return np.array(
+        [zlib.crc32(word.encode()) >> 12 | SHORT_BUCKETS if len(word) <= SHORT else 0 for word in composed],
+        np.uint32,
+    )
+
+
+class StyleTable:
+    """The style features of the words of one Vocabulary. Shapes are few, so each is hashed once.
+
+    `shapes` numbers each word's shape, and `short` is as `short_buckets`; both have a row for each word.
+    """
+
+    def __init__(self) -> None:
+        self.shapes, self.short = GrowingRows(np.int32), GrowingRows(np.uint32)
+        self._table = WordTable()
+        self._buckets = GrowingRows(np.uint32)
+        self._starts, self._counts = GrowingRows(np.intp), GrowingRows(np.intp)
+
+    def add(self, new_words: list[str]) -> None:
+        if not new_words:
+            return
+        numbers, new_shapes = self._table.number(Runs(shapes_of(new_words)))
+        self.shapes.extend(numbers)
+        self.short.extend(short_buckets(new_words))
+        if new_shapes:
+            buckets, counts = shape_buckets(new_shapes)
+            self._starts.extend(len(self._buckets) + bounds(counts)[:-1])
+            self._counts.extend(counts)
+            self._buckets.extend(buckets)
+
+    def ngrams(self, shapes: Ints) -> tuple[Codes, Ints]:
+        """As `shape_buckets`, for shapes by their numbers."""
+        counts = self._counts.rows[shapes]
+        return self._buckets.rows[ranges(self._starts.rows[shapes], counts)], counts
+
+
+def _signs(codes: Codes) -> Codes:
+    signs = _SIGNS.take(codes)
+    if len(new := np.unique(codes[signs == 0])):
+        _SIGNS[new] = [_sign(chr(code)) for code in new.tolist()]
+        signs = _SIGNS.take(codes)
+    return signs
+
+
+def _sign(character: str) -> int:
+    category = unicodedata.category(character)
+    return _DROPPED if category[0] == "M" else ord(_CLASSES.get(category, character))
