@@ -5,7 +5,7 @@ import json
 import logging
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -14,7 +14,7 @@ import numpy as np
 
 import mhan
 from experiments.results import remember
-from experiments.suites import language_of, split_path
+from experiments.suites import Row, language_of, split_path
 from mhan.evaluation.metrics import headline
 
 Result = dict[str, Any]
@@ -93,6 +93,11 @@ def scores_of(results: Iterable[Result]) -> Result:
         if split == "test":
             scores["calibration_error"][result["lang"]] = result["calibration_error"]
     return scores
+
+
+def network_alone(model: mhan.Model, rows: list[Row]) -> dict[str, float]:
+    """Each language's score on `rows` without the lexical term."""
+    return scores_of(mhan.Model(replace(model._stored, lexical={})).evaluate(rows)["results"])["test"]
 
 
 def mean_row(

@@ -3,7 +3,8 @@
 from functools import partial
 from pathlib import Path
 
-from experiments.harness import Bench, Result, Table, main, mean_row
+import mhan
+from experiments.harness import Bench, Result, Table, main, mean_row, network_alone
 from experiments.peers import tune
 from experiments.suites import Row, language_of, read_split
 from mhan.corpus.splits import stratified_order
@@ -26,33 +27,45 @@ def _svm(data: Path, corpus: str, seed: int) -> Result:
     return tune("char_svm", _sample(data, corpus, seed), dev[:200], test, language_of(corpus))
 
 
-def sharing(bench: Bench) -> Table:
-    small = bench.languages(CORPORA, sample=DOCUMENTS)
-    runs: dict[str, list[dict[str, float]]] = {
-        "character SVM": [],
-        "a model per language": [],
-        "one joint model": [],
+def _alone(data: Path, corpora: list[str], model: mhan.Model) -> Result:
+    return {"alone": network_alone(model, [row for own in corpora for row in read_split(data, own, "test")])}
+
+
+def _one_seed(bench: Bench, seed: int) -> dict[str, dict[str, float]]:
+    def train(name: str, corpora: list[str], others: list[str], overrides: Result) -> Result:
+        languages = bench.languages(others) | bench.languages(corpora, sample=DOCUMENTS)
+        measure = partial(_alone, bench.data, corpora)
+        return bench.train(f"{key}/{name}", languages, {"training.seed": seed, **overrides}, measure)
+
+    key = f"low_resource/{seed}"
+    svms = {
+        language_of(own): bench.remember(f"{key}/svm/{own}", partial(_svm, bench.data, own, seed))
+        for own in CORPORA
     }
-    for seed in range(bench.seeds or 5):
-        key, overrides = f"low_resource/{seed}", {"training.seed": seed}
-        svms = {
-            language_of(own): bench.remember(f"{key}/svm/{own}", partial(_svm, bench.data, own, seed))
-            for own in CORPORA
-        }
-        runs["character SVM"].append({lang: 100 * result["test"] for lang, result in svms.items()})
-        runs["a model per language"].append(
-            {
-                lang: bench.train(f"{key}/{lang}", {lang: own}, overrides)["test"][lang]
-                for lang, own in small.items()
-            }
-        )
-        runs["one joint model"].append(
-            bench.train(f"{key}/joint", bench.languages(["bbc/en"]) | small, overrides)["test"]
-        )
+    apart = {language_of(own): train(language_of(own), [own], [], {}) for own in CORPORA}
+    joint = train("joint", CORPORA, ["bbc/en"], {})
+    unaided = train("unaided", CORPORA, ["bbc/en"], {"training.scarce_below": 0})
+    return {
+        "character SVM": {lang: 100 * result["test"] for lang, result in svms.items()},
+        "a model per language": {lang: result["test"][lang] for lang, result in apart.items()},
+        "one joint model": joint["test"],
+        "one joint model, `scarce_below: 0`": unaided["test"],
+        "the network alone, one per language": {
+            lang: result["alone"][lang] for lang, result in apart.items()
+        },
+        "the network alone, joint": joint["alone"],
+    }
+
+
+def sharing(bench: Bench) -> Table:
+    runs, languages = (
+        [_one_seed(bench, seed) for seed in range(bench.seeds or 5)],
+        [*map(language_of, CORPORA)],
+    )
     return Table(
         "low-resource",
-        ["model", *small, "mean"],
-        [mean_row(name, own, small) for name, own in runs.items()],
+        ["model", *languages, "mean"],
+        [mean_row(name, [run[name] for run in runs], languages) for name in runs[0]],
         "accuracy",
     )
 
