@@ -49,11 +49,12 @@ def shape_buckets(shapes: list[str]) -> tuple[Codes, Ints]:
 
 def short_buckets(words: list[str]) -> Codes:
     """Each word's bucket, or 0 if it is not short, (words,)."""
-    composed = [word if word.isascii() else unicodedata.normalize("NFC", word) for word in words]
-    return np.array(
-        [zlib.crc32(word.encode()) >> 12 | SHORT_BUCKETS if len(word) <= SHORT else 0 for word in composed],
-        np.uint32,
-    )
+    if not unicodedata.is_normalized("NFC", " ".join(words)):
+        words = [unicodedata.normalize("NFC", word) for word in words]
+    short = np.flatnonzero(np.fromiter(map(len, words), np.intp, len(words)) <= SHORT)
+    buckets = np.zeros(len(words), np.uint32)
+    buckets[short] = [zlib.crc32(words[index].encode()) >> 12 | SHORT_BUCKETS for index in short.tolist()]
+    return buckets
 
 
 class StyleTable:
