@@ -110,7 +110,7 @@ class TrainingSettings(Settings):
     scarce_below: int = Field(
         default=300,
         ge=0,
-        description="A language with fewer documents gets no residuals, is repeated more, "
+        description="A language with fewer training documents gets no residuals, is repeated more, "
         "and learns from its labels' names too.",
     )
     optimizer: Literal["adamw", "adam", "sgd"] = Field(

@@ -58,7 +58,7 @@ def configure(
     base: StoredModel | None = None,
     update: str = "new",
 ) -> Config:
-    """An extension starts from the settings of `base`, and keeps its `model` section."""
+    """An extension starts from the settings of `base`, and keeps its layers."""
     if base is None:
         return _normalise_codes(load_config(source, overrides))
     if update not in UPDATES:
@@ -72,9 +72,8 @@ def configure(
     if old["embeddings"]["source"] in ("learned", "fasttext") and not old["embeddings"]["align"]:
         inherited["embeddings"] = old["embeddings"]
     config = _normalise_codes(load_config(source, overrides, inherited))
-    if changed := [
-        key for key, value in config.model.model_dump(mode="json").items() if old["model"][key] != value
-    ]:
+    layers = config.model.model_dump(mode="json", exclude={"style"})
+    if changed := [key for key, value in layers.items() if old["model"][key] != value]:
         raise MhanError(f"model.{changed[0]}: a trained model's layers cannot change; remove the key")
     return config
 

@@ -44,8 +44,9 @@ def add_lexical_terms(model: StoredModel, corpus: Corpus) -> StoredModel:
             logger.info("Fitting the lexical term of %s", lang)
             truth = indicator(data.train.labels, label_set.labels)
             seed, style = manifest.config["training"]["seed"], manifest.settings["style"]
+            had_style = term is not None and term.has_style
             term = fit_lexical(lang, data.train, truth, label_set.labels, term, seed, data.dev, style=style)
-            if term.has_style:
+            if term.has_style and not had_style:
                 logger.info(
                     "%s also goes by capitals and punctuation; `model.style: false` ignores them", lang
                 )

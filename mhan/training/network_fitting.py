@@ -241,7 +241,7 @@ def _identity(
             if key not in _FREE_SETTINGS
         }
     if scarce := scarce_languages(manifest):
-        identity["training.scarce_below"] = repr(scarce)
+        identity["training.scarce_below (0 in mhan 0.1)"] = repr(scarce)
     for lang, data in corpus.languages.items():
         identity[f"the label set or weight of {lang}"] = repr(
             (data.settings.label_set, data.settings.multi_label, data.settings.weight)

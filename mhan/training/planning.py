@@ -50,7 +50,8 @@ def plan(
         language = languages.get(lang) or Language(len(languages), names[lang], number)
         # Under frozen layers and an old classifier, only its residuals can learn.
         frozen = update == "new" and names[lang] in old.label_sets
-        plenty = language.documents + len(own.train) >= config.training.scarce_below
+        # Their tokens are chosen once, from this run's documents alone.
+        plenty = len(own.train) >= config.training.scarce_below
         if config.model.residuals and own.train and (plenty or frozen):
             language = replace(language, residuals=language.number)
         languages[lang] = _language(config, language, own, names[lang], builder.built[number].embedding)

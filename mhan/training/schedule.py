@@ -52,7 +52,7 @@ def _quotas(
     repeats = (sizes.max() / sizes) ** settings.balance
     if settings.balance < 1:
         passes = [_MULTI_LABEL_PASSES if examples.multi_label else 1 for examples in languages.values()]
-        scarce = np.array([examples.scarce for examples in languages.values()])
+        scarce = np.array([examples.scarce for examples in languages.values()]) & (settings.balance > 0)
         fewest = scarce * np.minimum(min(_SCARCE_QUOTA, sizes.max()) / sizes, _SCARCE_REPEATS)
         repeats = np.maximum(np.minimum(repeats, _MOST_REPEATS), fewest) * passes
     batches = (sizes * repeats / np.minimum(sizes, settings.batch_size)).sum()

@@ -50,8 +50,15 @@ def test_the_network_knows_a_label_by_a_name_that_no_document_holds():
     assert [each.labels[0] for each in model.predict(list(names.values()), lang="de")] == list(names.values())
 
 
-def test_a_language_gains_residuals_once_it_has_enough_documents():
-    assert "de" in with_residuals(mixed(20).extend(sample("de")[12:], update="heads"))
+def test_a_language_gains_residuals_only_from_enough_documents_to_choose_their_tokens():
+    scarce = mixed(13)
+    assert "de" not in with_residuals(scarce.extend(sample("de")[12:20], update="heads"))
+    assert "de" in with_residuals(scarce.extend(sample("de")[12:], update="heads"))
+
+
+def test_without_balance_a_scarce_language_is_not_repeated(drawn):
+    mixed(13, training__max_epochs=1, training__min_epoch_steps=1, training__balance=0)
+    assert set(drawn["de"].values()) == {1}
 
 
 def test_under_frozen_layers_and_old_labels_a_scarce_language_keeps_its_residuals():

@@ -74,6 +74,17 @@ def test_an_update_without_dev_keeps_the_style(styled):
     assert (term_of(updated).has_style, accuracy(updated)) == (True, 1)
 
 
+@pytest.mark.parametrize("style", [False, True])
+def test_an_extension_may_choose_for_its_new_language(styled, tmp_path, style):
+    files = {
+        split: write_jsonl(tmp_path / f"{split}.jsonl", [{**row, "lang": "pcm"} for row in rows])
+        for split, rows in (("train", TRAIN), ("dev", DEV))
+    }
+    extended = styled.extend({"languages": {"pcm": files}, "model": {"style": style}})
+    assert lexical_term(extended._stored, Route("pcm", "pcm")).has_style == style
+    assert all_scores(extended, TEST) == all_scores(styled, TEST)
+
+
 def test_style_frequencies_are_scikit_learns():
     texts = ["A B, c d d d 12.5% (NATO)", "…", "longer"]
     bags = style_bags(StyleTable(), Vocabulary("en").segment([Document(text) for text in texts]))
