@@ -145,7 +145,7 @@ def _plot(table: Table, path: Path) -> None:
 
     figure = Figure(figsize=(9, 1.5 + 0.35 * len(table.rows)), layout="constrained")
     axes = figure.subplots()
-    names = [name.strip("*") for name, _ in table.rows]
+    names = [name.strip("*").replace("`", "") for name, _ in table.rows]
     for column in range(len(table.header) - 1)[table.plotted or slice(None)]:
         values = np.array([row[column] for _, row in table.rows], float)
         axes.plot(

@@ -45,6 +45,8 @@ def _one_seed(bench: Bench, seed: int) -> dict[str, dict[str, float]]:
     apart = {language_of(own): train(language_of(own), [own], [], {}) for own in CORPORA}
     joint = train("joint", CORPORA, ["bbc/en"], {})
     unaided = train("unaided", CORPORA, ["bbc/en"], {"training.scarce_below": 0})
+    paper = {"preset": "pappas2017", "model.share": "both"}
+    hans = {language_of(own): train(f"han/{language_of(own)}", [own], [], paper) for own in CORPORA}
     return {
         "character SVM": {lang: 100 * result["test"] for lang, result in svms.items()},
         "a model per language": {lang: result["test"][lang] for lang, result in apart.items()},
@@ -54,6 +56,8 @@ def _one_seed(bench: Bench, seed: int) -> dict[str, dict[str, float]]:
             lang: result["alone"][lang] for lang, result in apart.items()
         },
         "the network alone, joint": joint["alone"],
+        "`pappas2017`, a HAN per language": {lang: result["test"][lang] for lang, result in hans.items()},
+        "`pappas2017`, MHAN-Both": train("mhan-both", CORPORA, ["bbc/en"], paper)["test"],
     }
 
 
