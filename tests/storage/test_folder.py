@@ -12,6 +12,7 @@ import mhan
 from mhan import MhanError
 from mhan.storage import destination
 from mhan.storage.destination import claim
+from mhan.storage.migrations import FORMAT
 
 FILES = [
     "mhan.json",
@@ -55,8 +56,8 @@ def test_a_damaged_file_is_refused_by_name(copy, name, damage):
 
 
 def test_a_newer_format_is_refused(copy):
-    (copy / "mhan.json").write_text(json.dumps({"format": 99}))
-    with pytest.raises(MhanError, match=r"mhan.json has format version 99.*upgrade"):
+    (copy / "mhan.json").write_text(json.dumps({"format": FORMAT + 1}))
+    with pytest.raises(MhanError, match=rf"mhan.json has format version {FORMAT + 1}.*upgrade"):
         mhan.load(copy)
 
 
