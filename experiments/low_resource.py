@@ -34,7 +34,8 @@ def _alone(data: Path, corpora: list[str], model: mhan.Model) -> Result:
 def _one_seed(bench: Bench, seed: int) -> dict[str, dict[str, float]]:
     def train(name: str, corpora: list[str], others: list[str], overrides: Result) -> Result:
         languages = bench.languages(others) | bench.languages(corpora, sample=DOCUMENTS)
-        measure = partial(_alone, bench.data, corpora)
+        # Only the default preset is also reported without its lexical term.
+        measure = None if overrides else partial(_alone, bench.data, corpora)
         return bench.train(f"{key}/{name}", languages, {"training.seed": seed, **overrides}, measure)
 
     key = f"low_resource/{seed}"
@@ -62,10 +63,8 @@ def _one_seed(bench: Bench, seed: int) -> dict[str, dict[str, float]]:
 
 
 def sharing(bench: Bench) -> Table:
-    runs, languages = (
-        [_one_seed(bench, seed) for seed in range(bench.seeds or 5)],
-        [*map(language_of, CORPORA)],
-    )
+    runs = [_one_seed(bench, seed) for seed in range(bench.seeds or 5)]
+    languages = [language_of(corpus) for corpus in CORPORA]
     return Table(
         "low-resource",
         ["model", *languages, "mean"],
