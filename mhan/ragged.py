@@ -40,6 +40,31 @@ class GrowingRows:
         self.rows = self._buffer[:end]
 
 
+class GrowingLists:
+    """Lists of numbers that are appended in bulk, and read by their places. `counts` are their lengths."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        self._items, self._starts, self.counts = (
+            GrowingRows(dtype),
+            GrowingRows(np.intp),
+            GrowingRows(np.intp),
+        )
+
+    @property
+    def item_bytes(self) -> int:
+        return self._items.rows.nbytes
+
+    def extend(self, items: Ints, counts: Ints) -> None:
+        self._starts.extend(len(self._items) + bounds(counts)[:-1])
+        self.counts.extend(counts)
+        self._items.extend(items)
+
+    def __getitem__(self, lists: Ints) -> tuple[Ints, Ints]:
+        """The items of these lists, (items,), and how many each has, (lists,)."""
+        counts = self.counts.rows[lists]
+        return self._items.rows[ranges(self._starts.rows[lists], counts)], counts
+
+
 def bounds(lengths: Ints | Flags) -> Ints:
     """lengths (segments,) -> where each segment starts, then where the last one ends, (segments + 1,)."""
     edges = np.zeros(len(lengths) + 1, np.int64)

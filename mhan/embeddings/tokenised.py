@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mhan.embeddings.embedding import Embedding
-from mhan.ragged import Flags, Floats, GrowingRows, Ints, bounds, owners, ranges, segment_count
+from mhan.ragged import Flags, Floats, GrowingLists, GrowingRows, Ints, bounds, owners, ranges, segment_count
 from mhan.text.vocabulary import Segmented
 
 
@@ -67,16 +67,12 @@ class TokenTable:
 
     def __init__(self, embedding: Embedding) -> None:
         self._embedding = embedding
-        self._ids, self._starts, self._counts = (
-            GrowingRows(np.int32),
-            GrowingRows(np.intp),
-            GrowingRows(np.intp),
-        )
+        self._ids = GrowingLists(np.int32)
         self.composed = GrowingRows(np.float32, embedding.table.width)
 
     @property
     def nbytes(self) -> int:
-        return self._ids.rows.nbytes + 2 * self._starts.rows.nbytes + self.composed.rows.nbytes
+        return self._ids.item_bytes + 2 * self._ids.counts.rows.nbytes + self.composed.rows.nbytes
 
     def tokenise(self, segmented: Segmented) -> Tokenised:
         """Call it on each result of the Vocabulary, in order.
@@ -84,23 +80,23 @@ class TokenTable:
         Ids past the table's end are rows of `composed`.
         """
         tokens = self._embedding.encode(segmented.new_words)
-        self._starts.extend(len(self._ids) + bounds(tokens.counts)[:-1])
-        self._counts.extend(tokens.counts)
-        self._ids.extend(tokens.ids + len(self.composed) * (tokens.ids >= len(self._embedding.table)))
+        past_table = tokens.ids >= len(self._embedding.table)
+        self._ids.extend(tokens.ids + len(self.composed) * past_table, tokens.counts)
         if tokens.composed is not None:
             self.composed.extend(tokens.composed)
 
-        counts = self.counts(segmented.words)
+        ids, counts = self._ids[segmented.words]
         lengths = segment_count(counts, segmented.sentence_lengths)
-        return Tokenised(
-            self._ids.rows[ranges(self._starts.rows[segmented.words], counts)],
-            lengths[lengths > 0],
-            segment_count(lengths > 0, segmented.sentence_counts),
-        )
+        return Tokenised(ids, lengths[lengths > 0], segment_count(lengths > 0, segmented.sentence_counts))
+
+    def tokenise_for_training(self, segmented: Segmented) -> Tokenised:
+        """As `tokenise`, less the vectors composed from subwords, which have no id that lasts."""
+        whole = self.tokenise(segmented)
+        return whole.keep(whole.ids < len(self._embedding.table))
 
     def counts(self, words: Ints) -> Ints:
         """How many tokens each word has."""
-        return self._counts.rows[words]
+        return self._ids.counts.rows[words]
 
     def vectors(self, ids: Ints) -> Floats:
         return self._embedding.vectors(ids, self.composed.rows if len(self.composed) else None)

@@ -110,13 +110,14 @@ class _Reading:
         embedding = model.embedding(route.lang)
         self._segmented: Segmented = Vocabulary(route.lang).segment([document])
         self._runs = np.array(list(word_spans(text)))
+        self._middles = self._runs.sum(axis=1) // 2
         self.spans = np.array(whole_words(text, route.lang))
 
         table = TokenTable(embedding)
         tokenised, kept = table.tokenise(self._segmented).as_read(model.manifest.settings)
         counts = table.counts(self._segmented.words)
         # Any character of a token will do to find its word.
-        places = np.repeat(self._runs.sum(axis=1) // 2, counts)
+        places = np.repeat(self._middles, counts)
         for run, first in enumerate(bounds(counts)[:-1]):
             start, end = self._runs[run]
             if is_unspaced(word := text[start:end]):
@@ -177,9 +178,7 @@ class _Reading:
         parts = np.ones(len(segmented.words))
         parts[: segmented.title_lengths[0]] = TITLE_COUNT
         parts /= np.bincount(segmented.words, parts)[segmented.words]
-        evidence = self._by_word(
-            self._word_at(self._runs.sum(axis=1) // 2), shares[segmented.words] * parts[:, None]
-        )
+        evidence = self._by_word(self._word_at(self._middles), shares[segmented.words] * parts[:, None])
 
         buckets, _, starts = run_buckets([run_text(document)])
         known, features = term.find(buckets)
@@ -191,20 +190,21 @@ class _Reading:
             self._word_at(starts), toward[features] * (weights * shrinkage(term.scales[features]))[:, None]
         )
         total = norms @ bag.weights**2 + term.scales[features] @ (weights**2 * counts)
-        return evidence * shrinkage(total) + self._style_evidence(term, toward)
+        evidence = evidence * shrinkage(total)
+        return evidence + self._style_evidence(term, toward) if term.has_style else evidence
 
     def _style_evidence(self, term: LexicalTerm, toward: Floats) -> Floats:
         """toward (features, wanted labels) -> (whole words, wanted labels)."""
         table, words = StyleTable(), self._segmented.words
         table.add(self._segmented.new_words)
         short = table.short.rows[words]
-        kinds = table.ngrams(table.shapes.rows[words]), (short[short > 0], short > 0)
+        kinds = table.ngrams[table.shapes.rows[words]], (short[short > 0], short > 0)
         evidence = np.zeros((len(self.spans), toward.shape[1]), np.float32)
         for (buckets, lengths), length in zip(kinds, STYLE_LENGTHS, strict=True):
             known, features = term.find(buckets)
             parts, counts = _parts(features)
             parts *= length * shrinkage(term.scales[features] ** 2 @ (parts**2 * counts))
-            places = np.repeat(self._runs.sum(axis=1) // 2, lengths)[known]
+            places = np.repeat(self._middles, lengths)[known]
             evidence += self._by_word(self._word_at(places), toward[features] * parts[:, None])
         return evidence
 

@@ -16,7 +16,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mhan.corpus.document import Document
-from mhan.ragged import Flags, Floats, GrowingRows, Ints, bounds, owners, ranges, segment_count, segment_sum
+from mhan.ragged import (
+    Flags,
+    Floats,
+    GrowingLists,
+    GrowingRows,
+    Ints,
+    bounds,
+    owners,
+    ranges,
+    segment_count,
+    segment_sum,
+)
 from mhan.text.ngrams import BUCKETS, SHAPE_BUCKETS, Codes, run_buckets, word_buckets
 from mhan.text.style import StyleTable
 from mhan.text.vocabulary import Segmented
@@ -71,7 +82,7 @@ def style_bags(table: StyleTable, segmented: Segmented) -> tuple[Bag, Bag]:
     table.add(segmented.new_words)
     documents, owner = len(segmented.word_counts), owners(segmented.word_counts)
     shapes = _tally(table.shapes.rows[segmented.words], owner, documents)
-    buckets, counts = table.ngrams(shapes.terms)
+    buckets, counts = table.ngrams[shapes.terms]
     keys = np.repeat(owners(shapes.lengths), counts) * BUCKETS + buckets
     keys, places = np.unique(keys, return_inverse=True)
     weights = 1 + np.log(np.bincount(places, np.repeat(shapes.weights, counts)), dtype=np.float32)
@@ -184,12 +195,12 @@ class LexicalScorer:
         self._norms = GrowingRows(np.float32)
         self._unspaced = GrowingRows(bool)
         self._margins = GrowingRows(np.float32, len(term.bias))
-        self._features, self._starts, self._counts = (GrowingRows(np.intp) for _ in range(3))
+        self._features = GrowingLists(np.intp)
         self._style = StyleTable()
 
     @property
     def nbytes(self) -> int:
-        return self._term.nbytes + self._margins.rows.nbytes + self._features.rows.nbytes
+        return self._term.nbytes + self._margins.rows.nbytes + self._features.item_bytes
 
     def __call__(self, documents: Sequence[Document], segmented: Segmented) -> Floats:
         """(documents, labels). Call it on each result of the Vocabulary, in order."""
@@ -201,8 +212,7 @@ class LexicalScorer:
         if len(term.bias) <= _CACHED_LABELS:
             sums = segment_sum(self._margins.rows, words.lengths, words.terms, weights)
         else:
-            counts = self._counts.rows[words.terms]
-            features = self._features.rows[ranges(self._starts.rows[words.terms], counts)]
+            features, counts = self._features[words.terms]
             sums = term.sums(features, segment_count(counts, words.lengths), np.repeat(weights, counts))
         norms = segment_sum((word_norms * words.weights**2)[:, None], words.lengths)[:, 0]
 
@@ -232,6 +242,4 @@ class LexicalScorer:
         if len(self._term.bias) <= _CACHED_LABELS:
             self._margins.extend(self._term.sums(features, counts))
         else:
-            self._starts.extend(len(self._features) + bounds(counts)[:-1])
-            self._counts.extend(counts)
-            self._features.extend(features)
+            self._features.extend(features, counts)

@@ -10,7 +10,7 @@ import zlib
 
 import numpy as np
 
-from mhan.ragged import GrowingRows, Ints, bounds, ranges, segment_count
+from mhan.ragged import GrowingLists, GrowingRows, Ints, segment_count
 from mhan.text.ngrams import SHAPE_BUCKETS, SHORT_BUCKETS, Codes, code_points, hash_ngrams
 from mhan.text.word_table import Runs, WordTable
 
@@ -61,13 +61,13 @@ class StyleTable:
     """The style features of the words of one Vocabulary. Shapes are few, so each is hashed once.
 
     `shapes` numbers each word's shape, and `short` is as `short_buckets`; both have a row for each word.
+    `ngrams` has the buckets of each shape.
     """
 
     def __init__(self) -> None:
         self.shapes, self.short = GrowingRows(np.int32), GrowingRows(np.uint32)
+        self.ngrams = GrowingLists(np.uint32)
         self._table = WordTable()
-        self._buckets = GrowingRows(np.uint32)
-        self._starts, self._counts = GrowingRows(np.intp), GrowingRows(np.intp)
 
     def add(self, new_words: list[str]) -> None:
         if not new_words:
@@ -76,15 +76,7 @@ class StyleTable:
         self.shapes.extend(numbers)
         self.short.extend(short_buckets(new_words))
         if new_shapes:
-            buckets, counts = shape_buckets(new_shapes)
-            self._starts.extend(len(self._buckets) + bounds(counts)[:-1])
-            self._counts.extend(counts)
-            self._buckets.extend(buckets)
-
-    def ngrams(self, shapes: Ints) -> tuple[Codes, Ints]:
-        """As `shape_buckets`, for shapes by their numbers."""
-        counts = self._counts.rows[shapes]
-        return self._buckets.rows[ranges(self._starts.rows[shapes], counts)], counts
+            self.ngrams.extend(*shape_buckets(new_shapes))
 
 
 def _signs(codes: Codes) -> Codes:

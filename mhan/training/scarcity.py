@@ -22,10 +22,8 @@ def scarce_languages(manifest: Manifest) -> list[str]:
 def as_scarce(examples: Examples, embedding: Embedding, settings: Mapping[str, Any]) -> Examples:
     """Each label that the documents have gains its own name as one more."""
     labels = sorted({label for own in examples.labels for label in own})
-    names = TokenTable(embedding).tokenise(
-        Vocabulary(examples.make_batch.lang).segment(named_documents(labels))
-    )
-    names, _ = names.keep(names.ids < len(embedding.table)).as_read(settings)
+    segmented = Vocabulary(examples.make_batch.lang).segment(named_documents(labels))
+    names, _ = TokenTable(embedding).tokenise_for_training(segmented).as_read(settings)
     own = examples.documents
     documents = Tokenised(
         np.concatenate([own.ids, names.ids]),

@@ -79,9 +79,7 @@ def _write(folder: Path, documents: Documents, embedding: Embedding, settings: M
         for batch in batches(documents):
             if len(vocabulary) > _VOCABULARY_WORDS:
                 vocabulary, table = Vocabulary(documents.lang), TokenTable(embedding)
-            whole = table.tokenise(vocabulary.segment(batch))
-            # A vector composed from subwords has no id that lasts.
-            whole = whole.keep(whole.ids < len(embedding.table))
+            whole = table.tokenise_for_training(vocabulary.segment(batch))
             read, _ = whole.as_read(settings)
             cut += int((read.token_counts < whole.token_counts).sum())
             for part, file in files.items():
