@@ -46,6 +46,12 @@ def checked_kernel(function: Callable[_Arguments, _Result]) -> Callable[_Argumen
     return _kept(njit(nogil=True, boundscheck=True, **_OPTIONS)(function))
 
 
+def part(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """A part of kernels that makes arrays."""
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+    return njit(**options)(function)
+
+
 def inlined(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """A part of kernels. It may make no array, and in return counts no references to those it is given."""
     options: dict[str, Any] = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
@@ -70,8 +76,18 @@ class _NoFolder(caching.NullCache):
         _tell_once("Compiling; to do that only once, set NUMBA_CACHE_DIR to a folder that can be written")
 
 
+class _CodeAlone(caching.CompileResultCacheImpl):
+    """Leaves out the Python environments of the functions that a kernel calls. No kernel reads them, and
+    loading them imports their modules, SciPy's linear algebra among them."""
+
+    def reduce(self, cres: Any) -> Any:
+        return (*super().reduce(cres)[:-1], ())
+
+
 class _Cache(caching.FunctionCache):
     """Numba's own, but loading does not first set up the compiler, which takes a third of a second."""
+
+    _impl_class = _CodeAlone
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)

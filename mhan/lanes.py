@@ -1,106 +1,152 @@
-"""Vector instructions for kernels, where the compiler would not find them by itself."""
+"""Vectors for kernels, where the compiler would not find the instructions by itself.
 
+A vector is a fixed number of values that stay in registers. Places count in `array.flat`, unchecked.
+"""
+
+import operator
 import os
 import platform
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, codegen, types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, models, overload, register_model
 
 _IS_GENERIC = os.environ.get("NUMBA_CPU_NAME") == "generic"
 _FEATURES = os.environ.get("NUMBA_CPU_FEATURES", "" if _IS_GENERIC else codegen.get_host_cpu_features())
-# Without an instruction for them, `add_lanes` must not be given half floats.
+# Without an instruction for them, `floats` must not be given half floats.
 READS_HALF_FLOATS = "+f16c" in _FEATURES or platform.machine().lower() in ("arm64", "aarch64")
-# The floats that `add_lanes` takes at once: a cache line.
+# The floats of a cache line.
 LANES = 16
-# So much of a product of matrices fits the processor's registers.
-TILE_ROWS, TILE_COLUMNS = 6, 2 * LANES if "+avx512f" in _FEATURES else LANES
+# Six vectors of TILE floats fit the processor's registers with room to spare, and so does one of STRIP.
+TILE, STRIP = (2 * LANES, 8 * LANES) if "+avx512f" in _FEATURES else (LANES, 4 * LANES)
+_FUSED = ["contract", "reassoc"]
 
 
-class _Code:
-    """Writes LLVM's instructions on vectors of so many `lanes`."""
-
-    def __init__(self, context: Any, builder: Any, lanes: int) -> None:
-        self._context, self._builder, self._lanes = context, builder, lanes
-        self.floats = ir.VectorType(ir.FloatType(), lanes)
-
-    def array(self, kind: Any, value: Any) -> Any:
-        return self._context.make_array(kind)(self._context, self._builder, value)
-
-    def load(self, array: Any, place: Any, dtype: Any = types.float32) -> Any:
-        """As floats. An array of uint16 holds the bits of half floats."""
-        item, widen = {
-            types.float32: (ir.FloatType(), lambda values, _: values),
-            types.uint16: (ir.HalfType(), self._builder.fpext),
-            types.int16: (ir.IntType(16), self._builder.sitofp),
-        }[dtype]
-        stored = ir.VectorType(item, self._lanes)
-        return widen(
-            self._builder.load(self._address(array, place, stored), align=2, typ=stored), self.floats
-        )
-
-    def store(self, values: Any, array: Any, place: Any) -> None:
-        self._builder.store(values, self._address(array, place, self.floats), align=4)
-
-    def plus_product(self, sums: Any, values: Any, weight: Any) -> Any:
-        builder, fused = self._builder, ["contract"]
-        first = builder.insert_element(self.floats(None), weight, cgutils.int32_t(0))
-        weights = builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, self._lanes)(None))
-        return builder.fadd(sums, builder.fmul(values, weights, flags=fused), flags=fused)
-
-    def _address(self, array: Any, place: Any, vector: Any) -> Any:
-        return self._builder.bitcast(self._builder.gep(array.data, [place]), vector.as_pointer())
+class _Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
 
 
-@intrinsic
-def _add_lanes(_: Any, target: Any, place: Any, source: Any, starts: Any, weights: Any, column: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        code = _Code(context, builder, LANES)
-        sums, rows = code.array(target, arguments[0]), code.array(source, arguments[2])
-        total = code.load(sums, arguments[1])
-        for start, weight in zip(
-            *(cgutils.unpack_tuple(builder, own) for own in arguments[3:5]), strict=True
-        ):
-            values = code.load(rows, builder.add(start, arguments[5]), source.dtype)
-            total = code.plus_product(total, values, weight)
-        code.store(total, sums, arguments[1])
+@register_model(_Vector)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager[kind.dtype].get_value_type(), kind.lanes))
 
-    tuples = (types.UniTuple(kind, len(starts)) for kind in (types.intp, types.float32))
-    return types.void(target, types.intp, source, *tuples, types.intp), emit
+
+def _address(context: Any, builder: Any, kind: Any, arguments: Any, vector: Any) -> Any:
+    array, place = arguments[:2]
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [place]), vector.as_pointer())
+
+
+def _repeated(builder: Any, vector: Any, value: Any) -> Any:
+    first = builder.insert_element(vector(None), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, vector.count)(None))
+
+
+@intrinsic(prefer_literal=True)
+def _repeat(_: Any, value: Any, lanes: Any) -> Any:
+    kind = _Vector(types.unliteral(value), lanes.literal_value)
+    return kind(kind.dtype, lanes), lambda context, builder, _, arguments: _repeated(
+        builder, context.get_value_type(kind), arguments[0]
+    )
+
+
+@intrinsic(prefer_literal=True)
+def _load(_: Any, array: Any, place: Any, lanes: Any) -> Any:
+    kind = _Vector(array.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        vector = context.get_value_type(kind)
+        return builder.load(_address(context, builder, array, arguments, vector), align=1, typ=vector)
+
+    return kind(array, types.intp, lanes), emit
 
 
 @intrinsic
-def _multiply_tile(_: Any, outputs: Any, inputs: Any, panels: Any, row: Any, panel: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        code, number, add, times = (
-            _Code(context, builder, TILE_COLUMNS),
-            cgutils.intp_t,
-            builder.add,
-            builder.mul,
+def _store(_: Any, array: Any, place: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        values = arguments[2]
+        builder.store(values, _address(context, builder, array, arguments, values.type), align=1)
+
+    return (types.void(array, types.intp, vector), emit) if array.dtype == vector.dtype else None
+
+
+@intrinsic
+def _floats(_: Any, vector: Any) -> Any:
+    kind = _Vector(types.float32, vector.lanes)
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        (values,), wide = arguments, context.get_value_type(kind)
+        if vector.dtype == types.uint16:
+            return builder.fpext(builder.bitcast(values, ir.VectorType(ir.HalfType(), vector.lanes)), wide)
+        return values if vector == kind else builder.sitofp(values, wide)
+
+    return kind(vector), emit
+
+
+@intrinsic
+def _first_as_int64(_: Any, vector: Any, count: Any) -> Any:
+    kind = _Vector(types.int64, vector.lanes)
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        values, places = arguments[0], ir.VectorType(cgutils.int32_t, vector.lanes)
+        is_kept = builder.icmp_signed(
+            "<", places(list(range(vector.lanes))), _repeated(builder, places, arguments[1])
         )
-        out, left, right = map(code.array, (outputs, inputs, panels), arguments)
-        (count, depth), (_, width) = (cgutils.unpack_tuple(builder, own.shape) for own in (left, out))
-        # Past the last row, that row is done again.
-        rows = [add(arguments[3], number(offset)) for offset in range(TILE_ROWS)]
-        last = builder.sub(count, number(1))
-        rows = [builder.select(builder.icmp_signed("<", own, last), own, last) for own in rows]
-        totals = [cgutils.alloca_once_value(builder, code.floats(None)) for _ in rows]
-        column = times(arguments[4], number(TILE_COLUMNS))
-        with cgutils.for_range(builder, depth) as loop:
-            weights = code.load(right, add(times(column, depth), times(loop.index, number(TILE_COLUMNS))))
-            for own, total in zip(rows, totals, strict=True):
-                value = builder.load(builder.gep(left.data, [add(times(own, depth), loop.index)]))
-                builder.store(code.plus_product(builder.load(total), weights, value), total)
-        for own, total in zip(rows, totals, strict=True):
-            code.store(builder.load(total), out, add(times(own, width), column))
+        return builder.zext(builder.select(is_kept, values, values.type(None)), context.get_value_type(kind))
 
-    return types.void(outputs, inputs, panels, types.intp, types.intp), emit
+    return kind(vector, types.int32), emit
 
 
-# In a kernel, `add_lanes(target, place, source, starts, weights, column)` adds to the LANES floats from
-# `target.flat[place]` those from `source.flat[start + column]` times `weight`, for each pair of the tuples.
-add_lanes: Any = _add_lanes
-# In a kernel, `multiply_tile(outputs, inputs, panels, row, panel)` sets a tile of `outputs` to TILE_ROWS rows
-# of `inputs` (rows, depth) times `panels[panel]` (depth, TILE_COLUMNS).
-multiply_tile: Any = _multiply_tile
+@intrinsic
+def _total(_: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        (values,), add = arguments, builder.fadd if vector.dtype == types.float32 else builder.add
+        while (half := values.type.count // 2) > 0:
+            places = (ir.VectorType(cgutils.int32_t, half)([*range(own, own + half)]) for own in (0, half))
+            values = add(*(builder.shuffle_vector(values, values, own) for own in places))
+        return builder.extract_element(values, cgutils.int32_t(0))
+
+    return vector.dtype(vector), emit
+
+
+def _define(function: Any, instruction: str) -> None:
+    """For a vector with another like it, or with a number."""
+
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            first, second = arguments
+            second = second if right == left else _repeated(builder, first.type, second)
+            if left.dtype == types.float32:
+                return getattr(builder, f"f{instruction}")(first, second, flags=_FUSED)
+            return getattr(builder, instruction)(first, second)
+
+        return left(left, right if right == left else left.dtype), emit
+
+    call: Any = apply
+
+    @overload(function, inline="always")
+    def choose(left, right):  # type: ignore[no-untyped-def]
+        return (lambda left, right: call(left, right)) if isinstance(left, _Vector) else None
+
+
+_define(operator.add, "add")
+_define(operator.mul, "mul")
+
+# These are for kernels only. `lanes` must be a constant.
+# repeat(value, lanes)
+repeat: Any = _repeat
+# load(array, place, lanes)
+load: Any = _load
+# store(array, place, vector)
+store: Any = _store
+# floats(vector), where uint16 holds the bits of half floats
+floats: Any = _floats
+# first_as_int64(vector, count): so many of its unsigned values, and then zeros
+first_as_int64: Any = _first_as_int64
+# total(vector), whose lanes are a power of two
+total: Any = _total

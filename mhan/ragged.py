@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from mhan.compiled import inlined, kernel, prefetch
-from mhan.lanes import LANES, READS_HALF_FLOATS, add_lanes
+from mhan.lanes import LANES, READS_HALF_FLOATS, floats, load, repeat, store
 
 # Float32 and integer arrays. NumPy's stubs lose a dtype in most arithmetic, so these only name the intent.
 Floats = NDArray[Any]
@@ -19,7 +19,7 @@ _GROWTH = 2
 # What an item needs is asked for this many items early.
 _AHEAD = 8
 # Short lists are copied so many items at a time.
-_BLOCK = 4
+LIST_BLOCK = 8
 _LINE_BYTES = 64
 
 
@@ -40,13 +40,16 @@ class GrowingRows:
         return len(self.rows)
 
     def extend(self, rows: NDArray[Any]) -> None:
-        start, end = len(self), len(self) + len(rows)
+        self.grow(len(rows))[:] = rows
+
+    def grow(self, count: int) -> NDArray[Any]:
+        """So many more rows, for the caller to fill."""
+        start, end = len(self), len(self) + count
         if end > len(self._buffer):
-            room = int(_GROWTH * end)
-            self._buffer = aligned((room, *self.rows.shape[1:]), self.rows.dtype)
+            self._buffer = aligned((_GROWTH * end, *self.rows.shape[1:]), self.rows.dtype)
             self._buffer[:start] = self.rows
-        self._buffer[start:end] = rows
         self.rows = self._buffer[:end]
+        return self.rows[start:]
 
 
 class GrowingLists:
@@ -149,7 +152,6 @@ def segment_sum(
     picks = np.arange(len(rows)) if picks is None else as_ints(picks)
     weights = np.empty(0, np.float32) if weights is None else as_floats(weights)
     sums = aligned((len(lengths), -(-rows.shape[1] // LANES) * LANES), np.float32)
-    sums.fill(0)
     _sum_rows(as_addends(rows), as_ints(lengths), picks, weights, sums)
     return as_floats(sums[:, : rows.shape[1]])
 
@@ -162,7 +164,7 @@ def tally(terms: Ints, lengths: Ints, counts: Floats | None = None) -> tuple[Int
 
 
 def as_addends(rows: Floats) -> Floats:
-    """As `add_row` reads them. Half floats stay so where the processor allows: half the bytes to read."""
+    """As `floats` reads them. Half floats stay so where the processor allows: half the bytes to read."""
     if rows.dtype == np.float16 and READS_HALF_FLOATS:
         return np.ascontiguousarray(rows).view(np.uint16)
     return rows if rows.dtype == np.uint16 else as_floats(rows)
@@ -202,24 +204,23 @@ def locate_lists(edges: Ints, lists: Ints) -> tuple[Ints, Ints, int]:
 
 
 @inlined
-def copy_list(items: Ints, start: int, count: int, target: Ints, place: int, block: int) -> None:
+def copy_list(items: Ints, start: int, count: int, target: Ints, place: int) -> None:
     """Whole blocks spare a branch at the end of most lists, so `target` needs room for one more."""
-    if start + count + block > len(items):
+    if start + count + LIST_BLOCK > len(items):
         for offset in range(count):
             target[place + offset] = items[start + offset]
     else:
-        for first in range(0, count, block):
-            for offset in range(block):
-                target[np.uint64(place + first + offset)] = items[np.uint64(start + first + offset)]
+        for first in range(0, count, LIST_BLOCK):
+            store(target, place + first, load(items, start + first, LIST_BLOCK))
 
 
 @kernel
 def _take_lists(items: Ints, edges: Ints, lists: Ints) -> tuple[Ints, Ints]:
     starts, counts, size = locate_lists(edges, lists)
-    taken, size = np.empty(size + _BLOCK, items.dtype), 0
+    taken, size = np.empty(size + LIST_BLOCK, items.dtype), 0
     for place in range(len(lists)):
         prefetch(items, starts[min(place + _AHEAD, len(lists) - 1)])
-        copy_list(items, starts[place], counts[place], taken, size, _BLOCK)
+        copy_list(items, starts[place], counts[place], taken, size)
         size += counts[place]
     return taken[:size], counts
 
@@ -244,21 +245,9 @@ def _tally(terms: Ints, counts: Floats, lengths: Ints, sums: Floats) -> tuple[In
     return found[:size], totals[:size], sizes
 
 
-@inlined
-def add_row(sums: Floats, place: int, rows: Floats, row: int, weight: Any, soon: int) -> None:
-    """Add `weight * rows[row]` to the floats from `sums.flat[place]`, and start loading `rows[soon]`.
-
-    This goes on to a multiple of LANES, so `sums` needs that room, and `rows` as much after this row.
-    """
-    width = rows.shape[1]
-    for column in range(0, width, LANES):
-        prefetch(rows, soon * width + column)
-        add_lanes(sums, place + column, rows, (row * width,), (weight,), column)
-
-
 @kernel
 def _sum_rows(rows: Floats, lengths: Ints, picks: Ints, weights: Floats, sums: Floats) -> None:
-    """Adds to `sums`, whose rows are padded to a multiple of LANES."""
+    """Sets `sums`, whose rows are padded to a multiple of LANES."""
     width, end = rows.shape[1], 0
     # The last rows are read from a copy that has room after it.
     inner = max(len(rows) - LANES // max(width, 1) - 1, 0)
@@ -268,13 +257,16 @@ def _sum_rows(rows: Floats, lengths: Ints, picks: Ints, weights: Floats, sums: F
             last_rows[row - inner, column] = rows[row, column]
     for segment, length in enumerate(lengths):
         start, end = end, min(end + length, len(picks))
-        place = segment * sums.shape[1]
-        for item in range(np.uint64(start), np.uint64(end)):
-            pick, weight = picks[item], weights[item] if len(weights) else np.float32(1)
-            if 0 <= pick < inner:
-                soon = picks[min(item + np.uint64(2 * _AHEAD), np.uint64(len(picks) - 1))]
-                add_row(sums, place, rows, pick, weight, soon)
-            elif inner <= pick < len(rows):
-                add_row(sums, place, last_rows, pick - inner, weight, 0)
-            else:
-                raise IndexError("a pick is no row")
+        for column in range(0, width, LANES):
+            total = repeat(np.float32(0), LANES)
+            for item in range(np.uint64(start), np.uint64(end)):
+                pick, weight = picks[item], weights[item] if len(weights) else np.float32(1)
+                if np.uint64(pick) < np.uint64(inner):
+                    soon = picks[min(item + np.uint64(2 * _AHEAD), np.uint64(len(picks) - 1))]
+                    prefetch(rows, soon * width + column)
+                    total = total + floats(load(rows, pick * width + column, LANES)) * weight
+                elif inner <= pick < len(rows):
+                    total = total + floats(load(last_rows, (pick - inner) * width + column, LANES)) * weight
+                else:
+                    raise IndexError("a pick is no row")
+            store(sums, segment * sums.shape[1] + column, total)

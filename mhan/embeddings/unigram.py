@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mhan.arrays import Arrays, checksum, read_cached, write_cached
 from mhan.compiled import checked_kernel, inlined, kernel, prefetch
 from mhan.ragged import Floats, Ints, as_ints
 from mhan.text.characters import Codes, text_of
@@ -30,6 +31,8 @@ _MARGIN = bytes(300)
 # `children` has a bit for each child's character, modulo 32, which spares most searches that would fail.
 _NODE = np.dtype([("key", np.int64), ("piece", np.int32), ("children", np.uint32)])
 _CHARACTER_BITS, _ROOT, _MIXER = 21, 0, 0x2545F4914F6CDD1D
+# The cache keeps tries of so many pieces. Raise the layout's number whenever a trie's bytes change.
+_KEPT_PIECES, _TRIE_LAYOUT = 100_000, 1
 # The root's children in the basic plane are at their own code. A key has this bit if another had to pass it.
 _DIRECT, _PASSED = 1 << 16, 1 << 62
 # Words are cut about so many characters at a time, whose tables fit the processor's cache.
@@ -51,12 +54,8 @@ class Unigram:
         self._rules = np.frombuffer(rules[4:end] or bytes(4), "<u4")
         self._replacements = np.frombuffer(rules[end:] + _MARGIN, np.uint8)
         self._growth = 2 + int(np.diff(np.flatnonzero(self._replacements == 0), prepend=-1).max())
-        model = np.frombuffer(model.tobytes() + _MARGIN, np.uint8)
-        self._trie = np.zeros(_DIRECT + 4 * len(edges), _NODE)
-        self._scores = np.zeros(len(edges), np.float32)
-        while not _fill_trie(self._trie, self._scores.view(np.uint32), model, as_ints(edges)):
-            self._trie = np.zeros(2 * len(self._trie), _NODE)
-        self._scores[UNKNOWN] = self._scores.min() - np.float32(_UNKNOWN_PENALTY)
+        arrays = _kept_trie(model, edges)
+        self._trie, self._scores = arrays["nodes"].view(_NODE), arrays["scores"]
         self._longest = int(np.diff(edges).max())
         self._normal = Respelling(self._normalise)
 
@@ -68,6 +67,25 @@ class Unigram:
     def _normalise(self, words: Words) -> Words:
         text = np.frombuffer(text_of(words.codes).encode(), np.uint8)
         return Words(*_normalise(text, len(words), self._rules, self._replacements, self._growth))
+
+
+def _kept_trie(model: Bytes, edges: Ints) -> Arrays:
+    """A large one is ten times as quick to read as to build, so the cache keeps it."""
+    if len(edges) < _KEPT_PIECES:
+        return _trie(model, edges)
+    name = f"{_TRIE_LAYOUT}.{checksum(model)}.{checksum(edges.tobytes())}"
+    if (arrays := read_cached("tries", name)) is None:
+        write_cached("tries", name, arrays := _trie(model, edges))
+    return arrays
+
+
+def _trie(model: Bytes, edges: Ints) -> Arrays:
+    model = np.frombuffer(model.tobytes() + _MARGIN, np.uint8)
+    trie, scores = np.zeros(_DIRECT + 4 * len(edges), _NODE), np.zeros(len(edges), np.float32)
+    while not _fill_trie(trie, scores.view(np.uint32), model, as_ints(edges)):
+        trie = np.zeros(2 * len(trie), _NODE)
+    scores[UNKNOWN] = scores.min() - np.float32(_UNKNOWN_PENALTY)
+    return {"nodes": trie.view(np.int64), "scores": scores}
 
 
 def _field(message: bytes, number: int) -> bytes:

@@ -51,7 +51,7 @@ def word_evidence(
         return evidence + _by_tree(term, calibration, own, trace)
     weights, terms = dict(calibration.weights), []
     short = model.classifier(route).short
-    if short and (shortness := short.shortness(trace.segmented.documents)).any():
+    if short and (shortness := short.shortness(trace.segmented.documents, trace.segmented.characters)).any():
         scores = short.adjusted(scores, shortness, lambda own: own.margins(trace.segmented))
         if short.term:
             terms.append((short.term, weights[Member.LEXICAL] * short.weight * shortness.item()))

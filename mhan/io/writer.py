@@ -1,7 +1,6 @@
 """Write predictions: as JSON Lines, or as the user's own table with a few more columns."""
 
 import importlib
-import json
 import os
 import sys
 import tempfile
@@ -13,13 +12,12 @@ from typing import Any, Protocol, TextIO
 from mhan.data.document import Document
 from mhan.errors import MhanError, import_extra
 from mhan.files import replacing
+from mhan.io.json_bytes import spaced
 from mhan.io.outputs.table import Table
 from mhan.io.sources import expand_paths
 
 # suffix: the module of `outputs` that has `write(table, path)`
 TABLES = {".csv": "delimited", ".tsv": "delimited", ".xlsx": "excel", ".parquet": "parquet"}
-
-_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False)
 
 
 class Writer(Protocol):
@@ -33,7 +31,7 @@ class _JsonLines:
         self._file = file
 
     def write(self, document: Document, prediction: dict[str, Any]) -> None:
-        self._file.write(_ENCODER.encode(prediction) + "\n")
+        self._file.write(spaced(prediction).decode() + "\n")
 
     def flush(self) -> None:
         self._file.flush()

@@ -75,10 +75,11 @@ def weigh(spec: FeatureSpec, counts: Bags, word_norms: Floats, scales: Floats) -
     def normalise(length: float, *parts: tuple[Bag, Floats], damped: bool) -> list[Bag]:
         bags, squares = [], np.zeros(len(counts.words.lengths), np.float32)
         for (terms, weights, lengths), norms in parts:
-            arrays = as_floats(weights), as_floats(norms.take(terms)), as_ints(lengths)
-            bags.append(Bag(terms, _damp(*arrays, damped, squares), lengths))
-        factors = length / np.sqrt(np.maximum(squares, _LEAST_SQUARE))
-        return [bag._replace(weights=bag.weights * np.repeat(factors, bag.lengths)) for bag in bags]
+            arrays = as_ints(terms), as_floats(weights), as_ints(lengths), as_floats(norms)
+            bags.append(Bag(terms, _damp(*arrays, damped, squares) if len(terms) else weights, lengths))
+        for bag in bags:
+            _scale(bag.weights, as_ints(bag.lengths), squares, float(length))
+        return bags
 
     words, runs = normalise(1, (counts.words, word_norms), (counts.runs, scales), damped=True)
     if not spec.style:
@@ -100,7 +101,7 @@ def count_terms(spec: FeatureSpec, segmented: Segmented, unspaced: Flags, find: 
         known, features = find(buckets)
         return Bag(*tally(features, segment_count(known, lengths), None if counts is None else counts[known]))
 
-    if (has_runs := segment_count(unspaced.take(words.terms), words.lengths)).any():
+    if unspaced.any() and (has_runs := segment_count(unspaced.take(words.terms), words.lengths)).any():
         documents = zip(segmented.documents, has_runs.tolist(), strict=True)
         texts = [spec.run_text(document) if has_run else "" for document, has_run in documents]
         runs = found(*run_buckets(texts, spec.run_ngrams)[:2])
@@ -149,10 +150,15 @@ def join(bags: Sequence[Bag]) -> Bag:
 
 
 @kernel
-def _damp(counts: Floats, norms: Floats, lengths: Ints, by_norm: bool, squares: Floats) -> Floats:
+def _damp(
+    terms: Ints, counts: Floats, lengths: Ints, all_norms: Floats, by_norm: bool, squares: Floats
+) -> Floats:
     """The terms' weights before their vector is normalised. Its squared norm is added to `squares`."""
-    weights, end = np.empty_like(counts), 0
+    weights, norms, end = np.empty_like(counts), np.empty_like(counts), 0
     for term, count in enumerate(counts):
+        if np.uint64(terms[term]) >= np.uint64(len(all_norms)):
+            raise IndexError("a term has no norm")
+        norms[term] = all_norms[np.uint64(terms[term])]
         weights[term] = _SUBLINEAR[int(count)] if 0 < count < len(_SUBLINEAR) else 1 + np.log(count)
     if by_norm:
         # A long word has many n-grams, and would otherwise drown the short ones.
@@ -165,3 +171,13 @@ def _damp(counts: Floats, norms: Floats, lengths: Ints, by_norm: bool, squares: 
             total += (weights[term] * norms[term]) ** 2
         squares[document] += total
     return weights
+
+
+@kernel
+def _scale(weights: Floats, lengths: Ints, squares: Floats, norm: float) -> None:
+    """In place, so that each document's vector has this `norm`."""
+    end = 0
+    for document, length in enumerate(lengths):
+        factor, end = np.float32(norm) / np.sqrt(max(squares[document], _LEAST_SQUARE)), end + length
+        for term in range(np.uint64(end - length), np.uint64(end)):
+            weights[term] *= factor

@@ -8,7 +8,7 @@ import numpy as np
 
 from mhan.compiled import kernel, prefetch
 from mhan.errors import MhanError
-from mhan.lanes import LANES, add_lanes
+from mhan.lanes import LANES, floats, load, store
 from mhan.lexical.features import Bag
 from mhan.ragged import (
     Floats,
@@ -149,7 +149,7 @@ def _sort_out(
         filled, first, rest_first, end = 0, size, rest_size, end + length
         for own in range(end - length, end):
             prefetch(items, starts[min(own + 2 * _AHEAD, len(starts) - 1)])
-            copy_list(items, starts[own], sizes[own], features, filled, LANES)
+            copy_list(items, starts[own], sizes[own], features, filled)
             for place in range(filled, filled + sizes[own], LANES):
                 for offset in range(LANES):
                     repeated[np.uint64(place + offset)] = weights[np.uint64(own)]
@@ -183,16 +183,25 @@ def _add_dense(sums: Floats, dense: Floats, rows: Ints, weights: Floats, lengths
             place, last = places[segment], ends[segment] - 1
             while place <= last and rows[place] < limit:
                 a, b, c, d = place, min(place + 1, last), min(place + 2, last), min(place + 3, last)
-                starts = rows[a] * width, rows[b] * width, rows[c] * width, rows[d] * width
-                factors = weights[a], weights[b] * (a < b), weights[c] * (b < c), weights[d] * (c < d)
                 for column in range(0, width, LANES):
-                    add_lanes(sums, segment * width + column, dense, starts, factors, column)
+                    total = load(sums, segment * width + column, LANES)
+                    total = total + floats(load(dense, rows[a] * width + column, LANES)) * weights[a]
+                    total = total + floats(load(dense, rows[b] * width + column, LANES)) * (
+                        weights[b] * (a < b)
+                    )
+                    total = total + floats(load(dense, rows[c] * width + column, LANES)) * (
+                        weights[c] * (b < c)
+                    )
+                    total = total + floats(load(dense, rows[d] * width + column, LANES)) * (
+                        weights[d] * (c < d)
+                    )
+                    store(sums, segment * width + column, total)
                 place += 4
             places[segment] = place
 
 
 @kernel
-def _add_sparse(sums: Floats, bag: Bag, sparse: tuple[Ints, Ints, Ints], floats: Floats) -> None:
+def _add_sparse(sums: Floats, bag: Bag, sparse: tuple[Ints, Ints, Ints], halves: Floats) -> None:
     (features, weights, lengths), (starts, columns, values), end = bag, sparse, 0
     for segment, length in enumerate(lengths):
         end += length
@@ -203,7 +212,7 @@ def _add_sparse(sums: Floats, bag: Bag, sparse: tuple[Ints, Ints, Ints], floats:
             prefetch(values, first)
             row, weight = features[item], weights[item]
             for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-                sums[segment, columns[entry]] += weight * floats[values[entry]]
+                sums[segment, columns[entry]] += weight * halves[values[entry]]
 
 
 def pack(matrix: Any) -> DenseMatrix | SparseMatrix:

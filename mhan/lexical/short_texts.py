@@ -13,13 +13,13 @@ import numpy as np
 from mhan.data.document import Document
 from mhan.decision.calibration import Member, Scores
 from mhan.lexical.term import LexicalTerm
-from mhan.ragged import Floats
+from mhan.ragged import Floats, Ints
 from mhan.text.word_cache import Titled
 
 # Sizes are in bytes of UTF-8 without spaces, in which a headline is about as long in every script.
 HEADLINE_SIZE = 60
-# Most texts are seen to be long from a start of so many times the limit.
-_GLANCE = 3
+# No text has more characters for each byte of its composed form.
+_CHARACTERS_A_BYTE = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +34,12 @@ class ShortTexts:
     term: LexicalTerm | None = None
     weight: float = 0
 
-    def shortness(self, documents: Sequence[Titled]) -> Floats:
-        """(documents,): 1 for a headline, and 0 from the limit on."""
-        sizes = np.array([_size(own, self.limit) for own in documents], np.float32)
+    def shortness(self, documents: Sequence[Titled], characters: Ints) -> Floats:
+        """(documents,): 1 for a headline, and 0 from the limit on. `characters` are those of their words."""
+        sizes = characters.astype(np.float32)
+        for row in np.flatnonzero(characters < _CHARACTERS_A_BYTE * self.limit).tolist():
+            if not (text := documents[row].full_text).isascii():
+                sizes[row] = len(unicodedata.normalize("NFC", "".join(text.split())).encode())
         shortness = np.log(self.limit / sizes.clip(HEADLINE_SIZE)) / np.log(self.limit / HEADLINE_SIZE)
         return np.where(sizes < self.limit, shortness, 0).astype(np.float32)
 
@@ -70,12 +73,3 @@ def openings(document: Document, count: int) -> list[Document]:
         pieces.append(text[start:end])
         start = end + (space >= 0)
     return [Document(own) for own in pieces]
-
-
-def _size(document: Titled, limit: int) -> int:
-    """Exact below the `limit`. Markup has become spaces, which must not count."""
-    start = document.text[: _GLANCE * limit]
-    if len(start) - start.count(" ") >= _GLANCE * limit / 2:
-        return limit
-    words = document.full_text.split(maxsplit=limit)[:limit]
-    return len(unicodedata.normalize("NFC", "".join(words)).encode())

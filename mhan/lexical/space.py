@@ -9,7 +9,7 @@ import numpy as np
 from mhan.compiled import checked_kernel, count_bits, kernel, prefetch
 from mhan.lexical.features import Bags, FeatureSpec, count_terms, weigh
 from mhan.lexical.hashing import BUCKETS, Codes, word_buckets
-from mhan.ragged import Flags, Floats, GrowingLists, GrowingRows, Ints, bounds, segment_count
+from mhan.ragged import Flags, Floats, GrowingLists, GrowingRows, Ints, segment_count
 from mhan.text.word_cache import Segmented
 from mhan.text.word_list import Words
 
@@ -30,7 +30,7 @@ class FeatureSpace:
 
     def find(self, buckets: Codes) -> tuple[Flags, Ints]:
         """Which buckets are features, and the number of each that is."""
-        return _find(buckets, *self._bitmap)
+        return _find(buckets, self._bitmap)
 
     def word_features(self, words: Sequence[str]) -> tuple[Ints, Ints, Floats, Flags]:
         """The features of all words; then for each word (words,) how many it has, their norm, and whether it
@@ -47,11 +47,8 @@ class FeatureSpace:
         )
 
     @cached_property
-    def _bitmap(self) -> tuple[Ints, Ints]:
-        """A bit for each bucket, and the features before each 64 bits. They fit the processor's cache."""
-        present = np.zeros(BUCKETS // 64, np.uint64)
-        np.add.at(present, self.buckets >> 6, np.uint64(1) << (self.buckets & 63).astype(np.uint64))
-        return present, bounds(np.bitwise_count(present)).astype(np.int32)
+    def _bitmap(self) -> Ints:
+        return _as_bitmap(self.buckets, np.zeros((BUCKETS // 32, 2), np.uint32))
 
 
 class WordFeatures:
@@ -86,15 +83,26 @@ def _norms(scales: Floats, features: Ints, counts: Ints) -> Floats:
     return norms
 
 
+@checked_kernel
+def _as_bitmap(buckets: Codes, blocks: Ints) -> Ints:
+    """For each 32 buckets a bit for each, and beside them how many features come before."""
+    for feature in range(len(buckets) - 1, -1, -1):
+        block = np.uint64(buckets[feature] >> 5)
+        blocks[block, 0], blocks[block, 1] = blocks[block, 0] | 1 << (buckets[feature] & 31), feature
+    return blocks
+
+
 @kernel
-def _find(buckets: Codes, present: Ints, before: Ints) -> tuple[Flags, Ints]:
+def _find(buckets: Codes, blocks: Ints) -> tuple[Flags, Ints]:
     known, features, count = np.empty(len(buckets), np.bool_), np.empty(len(buckets) + 1, np.int64), 0
     for place, bucket in enumerate(buckets):
-        soon, block = buckets[min(place + _AHEAD, len(buckets) - 1)] >> 6, np.uint64(bucket >> 6)
-        prefetch(present, soon)
-        prefetch(before, soon)
+        block = np.uint64(bucket >> 5)
+        prefetch(blocks, 2 * (buckets[min(place + _AHEAD, len(buckets) - 1)] >> 5))
         # Shift so that the bucket's bit is the highest, and those of later buckets are gone.
-        up_to = present[block] << np.uint64(~bucket & 63)
-        known[place], features[np.uint64(count)] = np.int64(up_to) < 0, before[block] + count_bits(up_to) - 1
+        up_to = np.uint64(blocks[block, 0]) << np.uint64(32 + (~bucket & 31))
+        known[place], features[np.uint64(count)] = (
+            np.int64(up_to) < 0,
+            blocks[block, 1] + count_bits(up_to) - 1,
+        )
         count += known[place]
     return known, features[:count]

@@ -11,7 +11,7 @@ from mhan.data.document import Document
 from mhan.decision.calibration import Member, Scores
 from mhan.lexical.term import LexicalTerm
 from mhan.model import ModelSpec, Reading, Route, Term
-from mhan.ragged import Flags, Floats, budgeted
+from mhan.ragged import Flags, Floats, Ints, budgeted
 from mhan.runtime.folded import FoldedReader, can_fold
 from mhan.runtime.gists import gists_of
 from mhan.runtime.members import Encoded, member_scores
@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 # For all languages and threads together.
 CACHE_WORDS = 1_000_000
 CACHE_BYTES = 128 * 2**20
-_BATCH_CHARACTERS, _BATCH_DOCUMENTS = 1_000_000, 1024
+# A stream's batch ends just past its own limit, and is taken whole.
+_BATCH_CHARACTERS, _BATCH_DOCUMENTS = 1_250_000, 1024
 _SHORT_TEXTS = "short texts"
 
 
@@ -39,11 +40,12 @@ class Reader(Protocol):
 
 
 class Scored(NamedTuple):
-    """`scores` are by label set. `readable` (documents,) flags those that have a token.
-    `gists` (documents, width) are there if they were asked for."""
+    """`scores` are by label set. `readable` (documents,) flags those that have a token, and
+    `characters` counts those of their words. `gists` (documents, width) are there if they were asked for."""
 
     scores: dict[str, Scores]
     readable: Flags
+    characters: Ints
     gists: Floats | None = None
 
 
@@ -70,9 +72,12 @@ class Backend:
         sizes = (len(document.text) for document in documents)
         slices = list(budgeted(sizes, _BATCH_CHARACTERS, _BATCH_DOCUMENTS)) or [slice(0)]
         parts = [self._take_turn(lang, documents[part], terms, residuals, gists) for part in slices]
+        if len(parts) == 1:
+            return parts[0]
         scores = {name: Scores.join([part.scores[name] for part in parts]) for name in terms}
         found = np.concatenate([part.gists for part in parts if part.gists is not None]) if gists else None
-        return Scored(scores, np.concatenate([part.readable for part in parts]), found)
+        readable = np.concatenate([part.readable for part in parts])
+        return Scored(scores, readable, np.concatenate([part.characters for part in parts]), found)
 
     def _take_turn(
         self,
@@ -102,7 +107,7 @@ class Backend:
             found = gists_of(self._spec.embedding(lang), segmented) if gists else None
             self._caches[number, owner] = cache
             self._trim()
-        return Scored(scores, readable, found)
+        return Scored(scores, readable, segmented.characters, found)
 
     def margins(self, documents: Sequence[Document], term: LexicalTerm) -> Floats:
         """(documents, labels). Short texts have a cache apart, so that their term hashes only their words."""

@@ -7,27 +7,17 @@ A dense encoder makes a token's state `h` and attention score `s` constants. Sof
 import numpy as np
 
 from mhan.arrays import Arrays
+from mhan.compiled import checked_kernel
 from mhan.config.schema import ModelSettings
+from mhan.lanes import TILE
 from mhan.model import ModelSpec, Reading
 from mhan.network.sharing import Sharing
-from mhan.ragged import (
-    Flags,
-    Floats,
-    GrowingLists,
-    GrowingRows,
-    Ints,
-    bounds,
-    budgeted,
-    distinct,
-    segment_count,
-)
-from mhan.runtime.layers import Layer, in_16_bits, softmax_masses, weighted_means
+from mhan.ragged import Flags, Floats, GrowingLists, GrowingRows, Ints, as_floats, as_ints
+from mhan.runtime.layers import Folded, Level, fold_tokens, layer_of, padded, read_documents
 from mhan.text.word_cache import Segmented
 from mhan.text.word_list import Words
 from mhan.weights import Linear, NetworkWeights
 
-# Keeps exp(score), and its sum over any sentence, within float32.
-_LARGEST_SCORE = 70
 # So many vectors fit the processor's cache.
 _AT_ONCE = 384
 
@@ -45,61 +35,29 @@ class FoldedReader:
         self._residuals = weights.residuals.get(reading.lang) if reading.residuals else None
         sharing = Sharing(settings.share)
         encoders = weights.encoders[sharing.encoder_owner(reading.lang)]
-        self._attention = weights.attention[sharing.attention_owner(reading.lang)]
-        word, activation = _linear(encoders, "word.linear"), settings.activation
+        attention = weights.attention[sharing.attention_owner(reading.lang)]
+        word = _linear(encoders, "word.linear")
         # A token's residual stands beside its vector, so one product serves both.
         projections = [self._residuals.projection] if self._residuals else []
         weight = np.hstack([word.weight * np.float32(settings.input_scale), *projections])
-        self._word_encoder = Layer(word._replace(weight=weight), activation)
-        self._sentence_encoder = Layer(_linear(encoders, "sentence.linear"), activation)
-        self._projections = {
-            level: Layer(_linear(self._attention, f"{level}.projection"), activation)
-            for level in (("word", "sentence") if settings.pooling == "attention" else ())
-        }
-        self._normalised = settings.hidden_size * settings.layer_norm
-        self.width = self._word_encoder.width
+        self._words = _level(settings, word._replace(weight=weight), attention, "word")
+        self._sentences = _level(settings, _linear(encoders, "sentence.linear"), attention, "sentence")
+        self.width = len(self._words.encoder.bias)
 
     def __call__(self, segmented: Segmented) -> tuple[Floats, Flags]:
         """Document vectors (documents, width), and which documents have a token."""
-        table = segmented.cache.table(_TokenRows, self)
-        picks, counts = table.of_words[segmented.words]
-        lengths, counts = segment_count(counts, segmented.sentence_lengths), segmented.sentence_counts
-        if not lengths.all():
-            lengths, counts = lengths[lengths > 0], segment_count(lengths > 0, counts)
-        vectors = np.empty((len(counts), self._settings.hidden_size), np.float32)
-        sentence_edges, token_edges = bounds(counts), bounds(lengths)
-        for part in budgeted(counts.tolist(), _AT_ONCE, _AT_ONCE):
-            first, end = sentence_edges[part.start], sentence_edges[part.stop]
-            arrays = table.states.rows, table.factors.rows, picks[token_edges[first] :], lengths[first:end]
-            means = self._documents(weighted_means(*arrays, self._normalised), counts[part])
-            vectors[part] = means[:, : vectors.shape[1]]
-        return vectors, counts > 0
-
-    def fold_tokens(self, ids: Ints, vectors: Floats) -> tuple[Ints, Floats]:
-        """vectors (tokens, width) -> `h` in 16 bits, and its scale beside `exp(s)`, (tokens, 2)."""
-        states = self._word_encoder(
-            np.hstack([vectors, self._residuals(ids)]) if self._residuals else vectors
+        table, hidden = segmented.cache.table(_TokenRows, self), self._settings.hidden_size
+        folded = Folded(
+            table.states.rows, table.factors.rows, table.of_words.items.rows, table.of_words.edges.rows
         )
-        masses = np.exp(self._scores(states, "word").clip(-_LARGEST_SCORE, _LARGEST_SCORE))
-        codes, scales = in_16_bits(states)
-        return codes, np.column_stack([scales, masses])
+        text = segmented.words, segmented.sentence_lengths, segmented.sentence_counts
+        vectors, readable = read_documents(folded, *text, self._sentences, hidden * self._settings.layer_norm)
+        return vectors[:, :hidden], readable
 
-    def _documents(self, sentences: Floats, counts: Ints) -> Floats:
-        states = self._sentence_encoder(sentences)
-        factors = np.ones((len(states), 2), np.float32)
-        factors[:, 1] = softmax_masses(self._scores(states, "sentence"), counts)
-        return weighted_means(states, factors, np.arange(len(states)), counts, self._normalised)
-
-    def _scores(self, states: Floats, level: str) -> Floats:
-        """states (items, hidden) -> (items,)."""
-        if self._settings.pooling == "mean":
-            return np.zeros(len(states), np.float32)
-        context = self._attention[f"{level}.context.weight"][0]
-        # BLAS rounds a row by its place in the batch, and the cache would carry that into later answers.
-        scores = np.einsum("iw,w->i", self._projections[level](states)[:, : len(context)], context)
-        if self._settings.rectified_scores:
-            return np.maximum(scores + self._attention[f"{level}.context.bias"], 0)
-        return scores
+    def fold(self, ids: Ints, vectors: Floats, states: Ints, factors: Floats) -> None:
+        """As `fold_tokens`, from the tokens' `vectors` (tokens, width)."""
+        inputs = np.hstack([vectors, self._residuals(ids)]) if self._residuals else as_floats(vectors)
+        fold_tokens(self._words, inputs, states, factors)
 
 
 class _TokenRows:
@@ -123,15 +81,36 @@ class _TokenRows:
         # The ids of vectors composed from subwords hold for this call alone.
         composed = np.full(0 if tokens.composed is None else len(tokens.composed), -1, np.int32)
         row_of = np.append(self._row_of_token, composed) if len(composed) else self._row_of_token
-        new = distinct(tokens.ids.compress(row_of.take(tokens.ids) < 0))
-        row_of[new] = len(self.states) + np.arange(len(new))
+        rows, new = _number_tokens(as_ints(tokens.ids), row_of, len(self.states))
         for first in range(0, len(new), _AT_ONCE):
             ids = new[first : first + _AT_ONCE]
-            states, factors = self._reader.fold_tokens(ids, embedding.vectors(ids, tokens.composed))
-            self.states.extend(states)
-            self.factors.extend(factors)
-        self.of_words.extend(row_of.take(tokens.ids), tokens.counts)
+            room = self.states.grow(len(ids)), self.factors.grow(len(ids))
+            self._reader.fold(ids, embedding.vectors(ids, tokens.composed), *room)
+        self.of_words.extend(rows, tokens.counts)
         self._row_of_token = row_of[: len(embedding.table)]
+
+
+@checked_kernel
+def _number_tokens(ids: Ints, row_of: Ints, size: int) -> tuple[Ints, Ints]:
+    """Each token's row, and the tokens that had none, which get the rows from `size` on."""
+    rows, new, count = np.empty(len(ids), np.int32), np.empty(len(ids), np.int64), 0
+    for place, token in enumerate(ids):
+        if row_of[token] < 0:
+            row_of[token], new[count], count = size + count, token, count + 1
+        rows[place] = row_of[token]
+    return rows, new[:count]
+
+
+def _level(settings: ModelSettings, encoder: Linear, attention: Arrays, name: str) -> Level:
+    """Mean pooling is attention through a projection without outputs."""
+    nothing, bias, least = np.zeros((0, settings.hidden_size), np.float32), 0, -np.inf
+    projection, context = Linear(nothing, nothing[:, 0]), nothing[:, 0]
+    if settings.pooling == "attention":
+        projection, context = _linear(attention, f"{name}.projection"), attention[f"{name}.context.weight"][0]
+        if settings.rectified_scores:
+            bias, least = attention[f"{name}.context.bias"].item(), 0
+    layers = layer_of(encoder, settings.activation), layer_of(projection, settings.activation, TILE)
+    return Level(*layers, padded(context, TILE), np.float32(bias), np.float32(least))
 
 
 def _linear(state: Arrays, layer: str) -> Linear:

@@ -1,10 +1,12 @@
-"""The compiled steps of a dense network. Rows are padded with zeros to whole tiles."""
+"""The compiled steps of a dense network. Rows are padded with zeros to whole strips."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from mhan.compiled import kernel, prefetch
-from mhan.lanes import TILE_COLUMNS, TILE_ROWS, multiply_tile
-from mhan.ragged import Floats, Ints, add_row, aligned, as_floats
+from mhan.compiled import inlined, kernel, part, prefetch
+from mhan.lanes import LANES, STRIP, TILE, floats, load, repeat, store
+from mhan.ragged import LIST_BLOCK, Flags, Floats, Ints, aligned, as_floats, copy_list
 from mhan.weights import LAYER_NORM_EPSILON, Linear
 
 # tanh(x) is about x P(x²) / Q(x²). These are the coefficients of P and Q, highest first.
@@ -12,112 +14,254 @@ _TANH_ABOVE = np.array([0, 78, 75075, 18378360, 1571349780, 45831035250, 3162341
 _TANH_BELOW = np.array([1, 3003, 1351350, 192972780, 9820936125, 151242416325, 316234143225], np.float32)
 _TANH_END = np.float32(7.9)
 _LARGEST_CODE = np.float32(2**15 - 1)
-_AHEAD = 16
+# Keeps exp(score), and its sum over any sentence, within float32.
+_LARGEST_SCORE = np.float32(70)
+_ZERO = np.float32(0)
+_AHEAD, _TILE_ROWS = 12, 6
+# The vectors of so many tokens or sentences fit the processor's cache.
+_AT_ONCE = 192
 
 
-def padded(values: Floats, axis: int = -1) -> Floats:
-    room = [(0, 0)] * values.ndim
-    room[axis] = 0, -values.shape[axis] % TILE_COLUMNS
-    return np.pad(as_floats(values), room)
+class Layer(NamedTuple):
+    """A linear layer and its activation: panels (width / TILE, depth, TILE), bias (width,).
+    BLAS has half the speed on these small matrices."""
+
+    panels: Floats
+    bias: Floats
+    is_tanh: bool
 
 
-class Layer:
-    """A linear layer and its activation. BLAS has half the speed on these small matrices."""
+class Level(NamedTuple):
+    """The encoder and the attention over words, or over sentences. An item's score is `context` times its
+    `projection`, plus `bias`, and at least `least`."""
 
-    def __init__(self, linear: Linear, activation: str) -> None:
-        self._bias, self._is_tanh = padded(linear.bias), activation == "tanh"
-        self.width, depth = len(self._bias), linear.weight.shape[1]
-        self._panels = aligned((self.width // TILE_COLUMNS, depth, TILE_COLUMNS), np.float32)
-        self._panels[:] = padded(linear.weight, 0).reshape(len(self._panels), -1, depth).transpose(0, 2, 1)
-
-    def __call__(self, inputs: Floats) -> Floats:
-        """inputs (items, depth), padded or not -> (items, width)."""
-        if (inputs := as_floats(inputs[:, : self._panels.shape[1]])).shape[1] != self._panels.shape[1]:
-            raise ValueError("the vectors are narrower than the layer")
-        values = _multiply(inputs, self._panels)
-        if not self._is_tanh:
-            return np.maximum(values + self._bias, 0)
-        _tanh(values, self._bias)
-        return values
+    encoder: Layer
+    projection: Layer
+    context: Floats
+    bias: np.float32
+    least: np.float32
 
 
-@kernel
-def _multiply(inputs: Floats, panels: Floats) -> Floats:
-    outputs = np.empty((len(inputs), len(panels) * TILE_COLUMNS), np.float32)
-    for panel in range(len(panels)):
-        for row in range(0, len(inputs), TILE_ROWS):
-            multiply_tile(outputs, inputs, panels, row, panel)
+class Folded(NamedTuple):
+    """`codes` and `factors` are as `fold_tokens` sets them. A word's rows of them are
+    `rows[edges[word] : edges[word + 1]]`."""
+
+    codes: Ints
+    factors: Floats
+    rows: Ints
+    edges: Ints
+
+
+def padded(values: Floats, multiple: int) -> Floats:
+    """With rows of zeros."""
+    return np.pad(as_floats(values), [(0, -len(values) % multiple), *[(0, 0)] * (values.ndim - 1)])
+
+
+def layer_of(linear: Linear, activation: str, multiple: int = STRIP) -> Layer:
+    """Its width becomes a multiple of `multiple`, which is one of TILE."""
+    weight, bias = (padded(own, multiple) for own in linear)
+    panels = aligned((len(bias) // TILE, weight.shape[1], TILE), np.float32)
+    panels[:] = weight.reshape(len(panels), TILE, weight.shape[1]).transpose(0, 2, 1)
+    return Layer(panels, bias, activation == "tanh")
+
+
+@inlined
+def _multiply_tile(outputs: Floats, inputs: Floats, layer: Layer, row: int, panel: int) -> None:
+    """Past the last row, that row is done again."""
+    last, depth, width = len(inputs) - 1, layer.panels.shape[1], outputs.shape[1]
+    rows = (
+        row,
+        min(row + 1, last),
+        min(row + 2, last),
+        min(row + 3, last),
+        min(row + 4, last),
+        min(row + 5, last),
+    )
+    a = b = c = d = e = f = load(layer.bias, panel * TILE, TILE)
+    for inner in range(np.uint64(depth)):
+        weights = load(layer.panels, (panel * depth + np.int64(inner)) * TILE, TILE)
+        a = a + weights * inputs[np.uint64(rows[0]), inner]
+        b = b + weights * inputs[np.uint64(rows[1]), inner]
+        c = c + weights * inputs[np.uint64(rows[2]), inner]
+        d = d + weights * inputs[np.uint64(rows[3]), inner]
+        e = e + weights * inputs[np.uint64(rows[4]), inner]
+        f = f + weights * inputs[np.uint64(rows[5]), inner]
+    store(outputs, rows[0] * width + panel * TILE, a)
+    store(outputs, rows[1] * width + panel * TILE, b)
+    store(outputs, rows[2] * width + panel * TILE, c)
+    store(outputs, rows[3] * width + panel * TILE, d)
+    store(outputs, rows[4] * width + panel * TILE, e)
+    store(outputs, rows[5] * width + panel * TILE, f)
+
+
+@inlined
+def _tanh(value: np.float32) -> np.float32:
+    """To within 1e-6. Lambert's continued fraction can be vectorised."""
+    value = _TANH_END if value > _TANH_END else -_TANH_END if value < -_TANH_END else value
+    above = below = _ZERO
+    for term in range(len(_TANH_ABOVE)):
+        above, below = above * value**2 + _TANH_ABOVE[term], below * value**2 + _TANH_BELOW[term]
+    return value * above / below
+
+
+@part
+def _apply(layer: Layer, inputs: Floats) -> Floats:
+    """inputs (items, depth), padded or not -> (items, width)."""
+    if inputs.shape[1] < layer.panels.shape[1]:
+        raise ValueError("the vectors are narrower than the layer")
+    size = len(inputs) * len(layer.bias)
+    room = np.empty(size + LANES, np.float32)
+    values = room[-np.int64(room.ctypes.data) // room.itemsize % LANES :][:size]
+    outputs = values.reshape(len(inputs), len(layer.bias))
+    for panel in range(len(layer.panels)):
+        for row in range(0, len(inputs), _TILE_ROWS):
+            _multiply_tile(outputs, inputs, layer, row, panel)
+    if layer.is_tanh:
+        for place in range(len(values)):
+            values[place] = _tanh(values[place])
+    else:
+        for place in range(len(values)):
+            values[place] = max(values[place], _ZERO)
     return outputs
 
 
-@kernel
-def _tanh(values: Floats, bias: Floats) -> None:
-    """Of `values + bias`, in place, to within 1e-6. Lambert's continued fraction can be vectorised."""
-    for item in range(len(values)):
-        for column in range(values.shape[1]):
-            value = values[item, column] + bias[column]
-            value = _TANH_END if value > _TANH_END else -_TANH_END if value < -_TANH_END else value
-            above = below = np.float32(0)
-            for term in range(len(_TANH_ABOVE)):
-                above, below = above * value**2 + _TANH_ABOVE[term], below * value**2 + _TANH_BELOW[term]
-            values[item, column] = value * above / below
+@part
+def _encode(level: Level, inputs: Floats) -> tuple[Floats, Floats]:
+    """inputs (items, depth) -> states (items, width), and their attention scores (items,)."""
+    states = _apply(level.encoder, inputs)
+    projected, scores = _apply(level.projection, states), np.empty(len(inputs), np.float32)
+    for item in range(len(scores)):
+        score = _ZERO
+        for column in range(len(level.context)):
+            score += projected[item, column] * level.context[column]
+        scores[item] = max(score + level.bias, level.least)
+    return states, scores
 
 
 @kernel
-def in_16_bits(states: Floats) -> tuple[Ints, Floats]:
-    """(items, width) -> whole numbers of that shape, and the scale of each row, (items,)."""
-    codes, scales = np.empty(states.shape, np.int16), np.empty(len(states), np.float32)
+def fold_tokens(level: Level, inputs: Floats, codes: Ints, factors: Floats) -> None:
+    """From `inputs` (tokens, depth), set `codes` (tokens, width) to each token's state `h` in 16 bits, and
+    `factors` (tokens, 2) to their scale times `exp(s)`, beside `exp(s)`."""
+    states, scores = _encode(level, inputs)
     # Without their signs, floats are in the order of their bits, whose maximum can be vectorised.
-    bits, scale_bits = states.view(np.int32), scales.view(np.int32)
+    bits, factor_bits = states.view(np.int32), factors.view(np.int32)
     for item in range(len(states)):
         highest = np.int32(0)
         for column in range(states.shape[1]):
             highest = max(highest, np.int32(bits[item, column] & 0x7FFFFFFF))
-        scale_bits[item] = highest
-        scales[item] = max(scales[item], np.float32(LAYER_NORM_EPSILON)) / _LARGEST_CODE
-        factor = np.float32(1) / scales[item]
+        factor_bits[item, 0] = highest
+        scale = max(factors[item, 0], np.float32(LAYER_NORM_EPSILON)) / _LARGEST_CODE
+        inverse = np.float32(1) / scale
         for column in range(states.shape[1]):
-            codes[item, column] = np.int32(np.rint(states[item, column] * factor))
-    return codes, scales
+            codes[item, column] = np.int32(np.rint(states[item, column] * inverse))
+        mass = np.exp(min(max(scores[item], -_LARGEST_SCORE), _LARGEST_SCORE))
+        factors[item, 0], factors[item, 1] = scale * mass, mass
 
 
-@kernel
-def softmax_masses(scores: Floats, lengths: Ints) -> Floats:
-    """The numerators of a softmax over each segment."""
-    masses, end = np.empty_like(scores), 0
-    for length in lengths:
-        highest, end = -np.float32(np.inf), end + length
-        for item in range(end - length, end):
-            highest = max(highest, scores[item])
-        for item in range(end - length, end):
-            masses[item] = np.exp(scores[item] - highest)
-    return masses
+@inlined
+def _finish_mean(sums: Floats, row: int, mass: np.float32, normalised: int) -> None:
+    """Divide a row by its mass. The first `normalised` columns go through a layer norm."""
+    share, centre, square = np.float32(1) / mass, _ZERO, _ZERO
+    mean = sums[row]
+    for column in range(len(mean)):
+        mean[column] *= share
+        centre += mean[column]
+    if normalised:
+        centre /= np.float32(normalised)
+        for column in range(normalised):
+            square += (mean[column] - centre) ** 2
+        factor = np.float32(1) / np.sqrt(square / np.float32(normalised) + np.float32(LAYER_NORM_EPSILON))
+        for column in range(normalised):
+            mean[column] = (mean[column] - centre) * factor
 
 
-@kernel
-def weighted_means(rows: Floats, factors: Floats, picks: Ints, lengths: Ints, normalised: int) -> Floats:
-    """The mean of each segment's picked rows, (segments, width), or zero. `factors` (rows, 2) are each row's
-    scale and mass. The first `normalised` columns go through a layer norm."""
-    means, end = np.zeros((len(lengths), rows.shape[1]), np.float32), 0
-    for segment, length in enumerate(lengths):
-        mean, mass, end = means[segment], np.float32(0), end + length
-        for item in range(np.uint64(end - length), np.uint64(end)):
-            pick, soon = (
-                np.uint64(picks[item]),
-                picks[min(item + np.uint64(_AHEAD), np.uint64(len(picks) - 1))],
-            )
+@inlined
+def _pool_tokens(
+    sums: Floats, row: int, codes: Ints, factors: Floats, picks: Ints, start: int, end: int
+) -> np.float32:
+    """Set a row to the weighted sum of the tokens `picks[start:end]`, and give their mass."""
+    width, mass = codes.shape[1], _ZERO
+    for column in range(0, width, STRIP):
+        total, mass = repeat(_ZERO, STRIP), _ZERO
+        for item in range(np.uint64(start), np.uint64(end)):
+            pick = np.uint32(picks[item])
+            soon = np.uint32(picks[min(item + np.uint64(_AHEAD), np.uint64(len(picks) - 1))])
             prefetch(factors, 2 * soon)
-            add_row(mean, 0, rows, picks[item], factors[pick, 0] * factors[pick, 1], soon)
+            for line in range(0, STRIP, 2 * LANES):
+                prefetch(codes, soon * width + column + line)
+            total = total + floats(load(codes, pick * width + column, STRIP)) * factors[pick, 0]
             mass += factors[pick, 1]
-        share, total, square = np.float32(1 / mass if length else 0), np.float32(0), np.float32(0)
-        for column in range(len(mean)):
-            mean[column] *= share
-            total += mean[column]
-        if normalised:
-            centre = total / np.float32(normalised)
-            for column in range(normalised):
-                square += (mean[column] - centre) ** 2
-            factor = np.float32(1 / np.sqrt(square / normalised + LAYER_NORM_EPSILON))
-            for column in range(normalised):
-                mean[column] = (mean[column] - centre) * factor
-    return means
+        store(sums, row * width + column, total)
+    return mass
+
+
+@inlined
+def _pool_sentences(
+    sums: Floats, row: int, states: Floats, scores: Floats, start: int, end: int
+) -> np.float32:
+    """Set a row to the sum of `states[start:end]` by the numerators of a softmax, and give their sum."""
+    width, highest, mass = states.shape[1], -np.float32(np.inf), _ZERO
+    for item in range(start, end):
+        highest = max(highest, scores[item])
+    for item in range(start, end):
+        scores[item] = np.exp(scores[item] - highest)
+        mass += scores[item]
+    for column in range(0, width, STRIP):
+        total = repeat(_ZERO, STRIP)
+        for item in range(start, end):
+            total = total + floats(load(states, item * width + column, STRIP)) * scores[item]
+        store(sums, row * width + column, total)
+    return mass
+
+
+@part
+def _sentence_means(folded: Folded, words: Ints, lengths: Ints, normalised: int) -> tuple[Floats, Ints]:
+    """The vectors of the sentences that have a token, (those, width), and how many come before each sentence
+    and in all, (sentences + 1,). `lengths` (sentences,) count `words`."""
+    codes, factors, rows, edges = folded
+    starts, ends, size = np.empty(len(words), np.int64), np.empty(len(words) + 1, np.int64), 0
+    ends[0] = 0
+    for place in range(len(words)):
+        starts[place] = start = edges[np.uint64(words[place])]
+        prefetch(rows, start)
+        ends[place + 1] = size = size + edges[np.uint64(words[place] + 1)] - start
+    picks = np.empty(size + LIST_BLOCK, rows.dtype)
+    for place in range(len(words)):
+        copy_list(rows, starts[place], ends[place + 1] - ends[place], picks, ends[place])
+    picks[size:] = 0
+    means, before = np.empty((len(lengths), codes.shape[1]), np.float32), np.empty(len(lengths) + 1, np.int64)
+    before[0] = row = word = 0
+    for sentence, length in enumerate(lengths):
+        start, end, word = ends[word], ends[word + length], word + length
+        if start < end:
+            _finish_mean(means, row, _pool_tokens(means, row, codes, factors, picks, start, end), normalised)
+            row += 1
+        before[sentence + 1] = row
+    return means[:row], before
+
+
+@kernel
+def read_documents(
+    folded: Folded, words: Ints, lengths: Ints, counts: Ints, level: Level, normalised: int
+) -> tuple[Floats, Flags]:
+    """The documents' vectors (documents, width), and which have a token; the others are zero.
+    `lengths` (sentences,) count `words`, and `counts` (documents,) count sentences."""
+    vectors = np.zeros((len(counts), len(level.encoder.bias)), np.float32)
+    readable = np.empty(len(counts), np.bool_)
+    document = sentence = word = 0
+    while document < len(counts):
+        end, size = document + 1, counts[document]
+        while end < len(counts) and size + counts[end] <= _AT_ONCE:
+            end, size = end + 1, size + counts[end]
+        own_lengths = lengths[sentence : sentence + size]
+        own_words = words[word : word + own_lengths.sum()]
+        means, before = _sentence_means(folded, own_words, own_lengths, normalised)
+        (states, scores), done = _encode(level, means), 0
+        for own in range(document, end):
+            first, last, done = before[done], before[done + counts[own]], done + counts[own]
+            readable[own] = first < last
+            if readable[own]:
+                mass = _pool_sentences(vectors, own, states, scores, first, last)
+                _finish_mean(vectors, own, mass, normalised)
+        document, sentence, word = end, sentence + size, word + len(own_words)
+    return vectors, readable

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import compress, islice
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -76,8 +77,11 @@ class Predictor:
             lang, members = routes[0].lang, [documents[place] for place in positions]
             terms = {own.label_set: self.model.classifier(own).lexical for own in routes}
             needs_gists = gists or any(map(self._gates, routes))
-            scores, readable, found = self.backend.logits(lang, members, terms, gists=needs_gists)
-            scores = {own.label_set: self._for_length(own, members, scores[own.label_set]) for own in routes}
+            scores, readable, characters, found = self.backend.logits(lang, members, terms, gists=needs_gists)
+            scores = {
+                own.label_set: self._for_length(own, members, characters, scores[own.label_set])
+                for own in routes
+            }
             for position in np.array(positions)[~readable].tolist():
                 refusals[position] = Refusal(lang, "none of its words is in the model's vocabulary")
             kept = np.array(positions)[readable].tolist()
@@ -85,9 +89,11 @@ class Predictor:
             reads += [Read(own, kept, scores[own.label_set].select(readable), traits) for own in routes]
         return reads, refusals
 
-    def _for_length(self, route: Route, documents: Sequence[Document], scores: Scores) -> Scores:
+    def _for_length(
+        self, route: Route, documents: Sequence[Document], characters: Ints, scores: Scores
+    ) -> Scores:
         short = self.model.classifier(route).short
-        if short is None or not (shortness := short.shortness(documents)).any():
+        if short is None or not (shortness := short.shortness(documents, characters)).any():
             return scores
         chosen = [documents[row] for row in np.flatnonzero(shortness).tolist()]
         return short.adjusted(scores, shortness, lambda term: self.backend.margins(chosen, term))
@@ -210,13 +216,13 @@ class Predictor:
         order = np.lexsort((-probabilities[rows, columns], rows))
         places = rows[order], columns[order]
         rounded = probabilities[places].astype(np.float64).round(_DIGITS)
-        answers: list[tuple[list[str], dict[str, float]]] = [([], {}) for _ in group.positions]
-        parts = places[0], group.candidates[places], rounded, group.decided[places]
-        for row, label, score, chosen in zip(*(part.tolist() for part in parts), strict=True):
-            answers[row][1][names[label]] = score
-            if chosen:
-                answers[row][0].append(names[label])
-        return answers
+        labels, decided = [names[own] for own in group.candidates[places].tolist()], group.decided[places]
+        pairs, chosen = zip(labels, rounded.tolist(), strict=True), compress(labels, decided.tolist())
+        counts = (np.bincount(own, minlength=len(shown)).tolist() for own in (places[0][decided], rows))
+        return [
+            (list(islice(chosen, given)), dict(islice(pairs, all_)))
+            for given, all_ in zip(*counts, strict=True)
+        ]
 
     def _tell_of_limits(self) -> None:
         reading = self.model.spec.config.model.reading

@@ -1,6 +1,5 @@
 """Answer several requests with one pass over their documents. This runs on a worker."""
 
-import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import islice
@@ -9,11 +8,10 @@ from typing import Any, NamedTuple
 from mhan.data.batching import batches
 from mhan.data.document import Document, ReadOptions
 from mhan.errors import MhanError
+from mhan.io.json_bytes import compact
 from mhan.io.objects import read_objects
 from mhan.runtime.predictor import Predictor
 from mhan.runtime.streaming import Request
-
-_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
 class Question(NamedTuple):
@@ -82,12 +80,7 @@ def _answer_alike(predictor: Predictor, questions: list[Question], counts: Count
     documents = Question(request, [own for question in questions for own in question.documents]).read()
     predictions = [own for batch in batches(documents) for own in request.answer(predictor, batch)]
     unsent = iter(predictions)
-    bodies = [
-        _ENCODER.encode({"predictions": list(islice(unsent, len(question.documents)))}).encode(
-            errors="replace"
-        )
-        for question in questions
-    ]
+    bodies = [compact({"predictions": list(islice(unsent, len(own.documents)))}) for own in questions]
     for prediction in predictions:
         counts.add(prediction)
     return bodies

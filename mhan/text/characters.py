@@ -34,27 +34,28 @@ def stands_alone(character: str) -> bool:
 
 
 class CharacterTable:
-    """A number above 0 for each character, worked out when it is first met. NUL has 0."""
+    """A number above 0 for each character, worked out when it is first met. NUL has 0, and so has one that
+    `values` lacks so far."""
 
     def __init__(self, describe: Callable[[Codes], Codes]) -> None:
         self._describe = describe
-        self._values = np.zeros(sys.maxunicode + 1, np.uint32)
+        self.values = np.zeros(sys.maxunicode + 1, np.uint32)
 
     @classmethod
     def of(cls, describe: Callable[[str], int]) -> Self:
         """`describe` must say the same of all Chinese characters, which are too many to ask about."""
         table = cls(lambda codes: np.fromiter(map(describe, text_of(codes)), np.uint32, len(codes)))
-        table._values[_HAN] = describe(chr(_HAN.start))
+        table.values[_HAN] = describe(chr(_HAN.start))
         return table
 
     def covering(self, codes: Codes) -> Codes:
         """The whole table, to be read at these `codes` only."""
-        if len(new := _missing(read_only(codes), self._values)):
-            self._values[new] = self._describe(new)
-        return self._values
+        if len(new := _missing(read_only(codes), self.values)):
+            self.values[new] = self._describe(new)
+        return self.values
 
     def __call__(self, codes: Codes) -> Codes:
-        found, is_whole = _look_up(read_only(codes), self._values)
+        found, is_whole = _look_up(read_only(codes), self.values)
         return found if is_whole else _look_up(read_only(codes), self.covering(codes))[0]
 
 
@@ -68,6 +69,11 @@ def read_only(codes: Codes) -> Codes:
 @kernel
 def _missing(codes: Codes, values: Codes) -> Codes:
     """Each character that has no value yet, once."""
+    lacking = 0
+    for place in range(len(codes)):
+        lacking |= codes[place] * (values[codes[place]] == 0)
+    if not lacking:
+        return np.empty(0, np.uint32)
     missing, seen, count = np.empty(len(codes), np.uint32), np.zeros(len(values) // 64, np.int64), 0
     for place in range(len(codes)):
         code = codes[place]

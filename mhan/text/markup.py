@@ -21,7 +21,11 @@ def without_markup(text: str) -> str:
     if "<" not in text and "&" not in text:
         return text
     for _ in range(2):  # feeds and databases often escape their HTML once more
-        before, text = text, _replace(_MARKUP if _SURE_SIGN.search(text) else _ENTITIES, text)
+        before = text
+        if (first := text.find("<")) >= 0 and _SURE_SIGN.search(text, first):
+            text = _replace(_MARKUP, text)
+        elif (first := text.find("&")) >= 0 and _ENTITIES.search(text, first, text.rfind(";") + 1):
+            text = _replace(_ENTITIES, text)
         if text == before:
             break
     return text

@@ -128,34 +128,42 @@ def _traits(
 
 
 @kernel
-def cut_sentences(numbers: Ints, counts: Ints, traits: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+def cut_sentences(numbers: Ints, counts: Ints, traits: Ints) -> tuple[Ints, Ints, Ints]:
     """The numbers of words and line breaks, and how many each text has -> the words' alone, the words in each
-    sentence, and each text's sentences and words. `traits` has a row for each number."""
+    sentence, and (texts, 3) each text's sentences, words and their characters.
+    `traits` has a row for each number."""
     words, firsts = np.empty_like(numbers), np.empty(len(numbers) + 1, np.int64)
-    sentence_counts, word_counts = np.empty_like(counts), np.empty_like(counts)
+    totals, gathered = np.empty((len(counts), 3), np.int64), np.empty(len(numbers), np.int16)
+    # Apart, so that no look-up waits behind a branch.
+    for place in range(len(numbers) if len(traits) else 0):
+        gathered[place] = traits[np.uint64(max(numbers[place], 0))]
     end = size = sentences = 0
     for text, count in enumerate(counts):
-        sentence_counts[text], word_counts[text], end = -sentences, -size, end + count
+        sentences_before, size_before, characters, end = sentences, size, 0, end + count
         # The characters since the sentence or its last cut began, in this line, and in the line before.
-        previous, opens, run, line, last_line = ENDS, True, 0, 0, 0
-        for number in numbers[end - count : end]:
-            own = 1 << _FLAG_BITS | LINE if number == LINE_END else int(traits[np.uint64(number)])
+        previous, opens, run, line, last_line = ENDS, 1, 0, 0, 0
+        for place in range(np.uint64(end - count), np.uint64(end)):
+            number = numbers[place]
+            own = 1 << _FLAG_BITS | LINE if number == LINE_END else int(gathered[place])
             follows = previous & (ENDS if own & LOWER else ENDS | MAY_END) != 0
             if previous & LINE:
-                is_wrapped = own & LOWER or _SHORTEST_WRAPPED <= last_line <= _LONGEST_WRAPPED
-                follows = last_line == 0 or not is_wrapped
-            if follows or run >= MAX_SENTENCE:
-                opens, run = True, 0 if follows else run - MAX_SENTENCE
+                is_wrapped = (own & LOWER != 0) | (last_line >= _SHORTEST_WRAPPED) & (
+                    last_line <= _LONGEST_WRAPPED
+                )
+                follows = (last_line == 0) | (not is_wrapped)
+            opens, run = opens | follows, run & int(follows) - 1
+            if run >= MAX_SENTENCE:
+                opens, run = 1, run - MAX_SENTENCE
             previous, run = own, run + (own >> _FLAG_BITS) + 1
             if number == LINE_END:
-                last_line, line = line, 0
+                characters, last_line, line = characters + line, line, 0
             else:
                 words[np.uint64(size)], firsts[np.uint64(sentences)] = number, size
-                size, sentences, opens = size + 1, sentences + opens, False
+                size, sentences, opens = size + 1, sentences + opens, 0
                 line += (own >> _FLAG_BITS) + 1
-        sentence_counts[text] += sentences
-        word_counts[text] += size
+        totals[text, 0], totals[text, 1] = sentences - sentences_before, size - size_before
+        totals[text, 2] = characters + line - totals[text, 1]
     firsts[sentences] = size
     for sentence in range(sentences):
         firsts[sentence] = firsts[sentence + 1] - firsts[sentence]
-    return words[:size], firsts[:sentences], sentence_counts, word_counts
+    return words[:size], firsts[:sentences], totals

@@ -40,7 +40,7 @@ class Segmented:
     """Documents as flat word numbers of `cache`, each document's title first.
 
     words (words,); words in each sentence (sentences,); then for each document (documents,) its sentences,
-    its words and its title's words.
+    its words, their characters, and its title's words.
     """
 
     cache: "WordCache"
@@ -49,6 +49,7 @@ class Segmented:
     sentence_lengths: Ints
     sentence_counts: Ints
     word_counts: Ints
+    characters: Ints
     title_lengths: Ints
 
 
@@ -96,18 +97,10 @@ class WordCache:
         if new:
             self._spellings.extend(new.codes, new.lengths + 1)
             self._traits.extend(word_traits(new, self._lang))
-        words, sentence_lengths, sentence_counts, word_counts = cut_sentences(
-            numbers, counts, self._traits.rows
-        )
-        return Segmented(
-            self,
-            documents,
-            words,
-            sentence_lengths,
-            sentence_counts=sentence_counts[::2] + sentence_counts[1::2],
-            word_counts=word_counts[::2] + word_counts[1::2],
-            title_lengths=word_counts[::2],
-        )
+        words, sentence_lengths, totals = cut_sentences(numbers, counts, self._traits.rows)
+        titles, texts = totals[::2].T, totals[1::2].T
+        sentences, lengths, characters = np.add(titles, texts, order="C")
+        return Segmented(self, documents, words, sentence_lengths, sentences, lengths, characters, titles[1])
 
 
 class _Rows:

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from mhan.compiled import inlined, kernel, prefetch
-from mhan.ragged import Ints, copy_list
+from mhan.lanes import first_as_int64, load, total
+from mhan.ragged import LIST_BLOCK, Ints, copy_list
 from mhan.text.characters import Codes, read_only
 from mhan.text.word_list import Words
 from mhan.text.words import LINE_END, MAX_WORD
 
 _AHEAD = 16
 # Characters are hashed so many at a time, which spares a branch at the end of most words.
-_BLOCK = 8
+_BLOCK = 16
 # The table starts with so many slots, and grows by a factor when this share of them is taken.
 _FIRST_SLOTS, _GROWTH, _FULLEST = 1024, 4, 0.5
 # That of an empty span.
@@ -59,11 +60,9 @@ def _hash_spans(codes: Codes, starts: Ints, ends: Ints, multipliers: Ints) -> In
             for at in range(length):
                 key += codes[start + at] * multipliers[at]
         else:
-            for first in range(0, length, _BLOCK):
-                for offset in range(_BLOCK):
-                    place = np.uint64(first + offset)
-                    code = codes[np.uint64(start) + place] & first + offset - length >> 63
-                    key += code * multipliers[place]
+            for first in range(0, max(length, 1), _BLOCK):
+                letters = first_as_int64(load(codes, start + first, _BLOCK), length - first)
+                key += total(letters * load(multipliers, first, _BLOCK))
         keys[span] = key | 1
     return keys
 
@@ -106,9 +105,9 @@ def _spell(codes: Codes, starts: Ints, ends: Ints, spans: Ints) -> tuple[Codes, 
     edges = np.zeros(len(spans) + 1, np.int64)
     for word, span in enumerate(spans):
         edges[word + 1] = edges[word] + ends[span] - starts[span] + 1
-    spelt = np.empty(edges[-1] + _BLOCK, np.uint32)
+    spelt = np.empty(edges[-1] + LIST_BLOCK, np.uint32)
     for word, span in enumerate(spans):
-        copy_list(codes, starts[span], ends[span] - starts[span], spelt, edges[word], _BLOCK)
+        copy_list(codes, starts[span], ends[span] - starts[span], spelt, edges[word])
         spelt[edges[word + 1] - 1] = 0
     return spelt[: edges[-1]], edges
 

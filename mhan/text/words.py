@@ -25,8 +25,9 @@ CLOSERS = "\"'”’“»«›)]」』）》】"
 _UNSPACED_MARKS = "。，、；：！？｡።፡"
 CLAUSE_MARKS = "".join(sorted({*_UNSPACED_MARKS, *UNSPACED_STOPS}))
 
-# The kinds of characters. Those from _MARK up are rare, and need a closer look.
-_SPACE, _LETTER, _SIGN, _CLOSER, _WIDE_CLOSER, _ROUND_CLOSER, _MARK, _WIDE_MARK, _BREAK = range(1, 10)
+# The kinds of characters. The first five never end a word, and those from _MARK up need a closer look.
+_LETTER, _SIGN, _CLOSER, _WIDE_CLOSER, _ROUND_CLOSER, _SPACE, _BREAK, _MARK, _WIDE_MARK = range(1, 10)
+_NOT_YET_KNOWN = 0
 _KIND_OF = {
     character: kind
     for characters, kind in (
@@ -38,6 +39,7 @@ _KIND_OF = {
 _KINDS = CharacterTable.of(
     lambda own: _KIND_OF.get(own) or (_SPACE if own.isspace() else _LETTER if own.isalnum() else _SIGN)
 )
+_CHARACTERS_AT_ONCE = 2048
 _RETURN, _NEW_LINE, _NEW_PARAGRAPH = map(ord, "\r\n\u2029")
 
 
@@ -56,7 +58,10 @@ def find_words(texts: Sequence[str]) -> tuple[Codes, Ints, Ints, Ints]:
     """
     codes = code_points(" ".join([*texts, ""]))
     edges = bounds(np.fromiter(map(len, texts), np.int64, len(texts)) + 1)
-    return codes, *_find_words(codes, edges, _KINDS.covering(codes))
+    *spans, is_whole = _find_words(codes, edges, _KINDS.values)
+    if not is_whole:
+        *spans, _ = _find_words(codes, edges, _KINDS.covering(codes))
+    return codes, *spans  # type: ignore[return-value]
 
 
 def word_spans(text: str) -> Iterator[tuple[int, int]]:
@@ -84,11 +89,11 @@ def _clause_end(codes: Codes, kinds: Codes, place: int) -> int:
     """For a clause mark at `place`. What closes a quotation stays with it, but a straight quote may also
     open the next one."""
     is_wide = kinds[codes[place]] == _WIDE_MARK
-    while _MARK <= kinds[codes[place]] <= _WIDE_MARK:
+    while kinds[codes[place]] >= _MARK:
         place += 1
     if not is_wide:
         after = place
-        while _SIGN <= kinds[codes[after]] < _BREAK:
+        while _SIGN <= kinds[codes[after]] < _SPACE or kinds[codes[after]] >= _MARK:
             after += 1
         if kinds[codes[after]] != _LETTER:
             return after
@@ -99,30 +104,39 @@ def _clause_end(codes: Codes, kinds: Codes, place: int) -> int:
 
 
 @kernel
-def _find_words(codes: Codes, edges: Ints, kinds: Codes) -> tuple[Ints, Ints, Ints]:
-    """Each text ends in a space."""
+def _find_words(codes: Codes, edges: Ints, kinds: Codes) -> tuple[Ints, Ints, Ints, bool]:
+    """Each text ends in a space. This gives up, and says so, at a character that `kinds` lacks."""
     starts, ends = np.empty(2 * len(codes), np.int32), np.empty(2 * len(codes), np.int32)
     counts, size = np.empty(len(edges) - 1, np.int64), np.uint64(0)
+    stops = np.empty(_CHARACTERS_AT_ONCE, np.int64)
     for text in range(len(counts)):
         first, start, clause_end = size, edges[text], -1
-        for place in range(edges[text], edges[text + 1]):
-            code = codes[np.uint64(place)]
-            kind = kinds[code]
-            starts[size], ends[size] = start, place
-            if (kind >= _MARK) | (place == clause_end) | (place - start == MAX_WORD):
-                if kind == _BREAK or place == clause_end or place - start == MAX_WORD:
-                    size, start = size + np.uint64(place > start), place
-                if kind == _BREAK:
-                    is_half = code == _RETURN and codes[place + 1] == _NEW_LINE
-                    for _ in range(0 if is_half else 2 if code == _NEW_PARAGRAPH else 1):
-                        starts[size] = ends[size] = place
-                        size += np.uint64(1)
-                    kind = _SPACE
-                elif kind >= _MARK and place >= clause_end:
-                    clause_end = _clause_end(codes, kinds, place)
-            # Without a branch on where a word ends, which no processor can foresee.
-            is_space = np.int64(kind) - (_SPACE + 1) >> 63
-            size += np.uint64(is_space & (place > start))
-            start += place + 1 - start & is_space
+        for block in range(start, edges[text + 1], _CHARACTERS_AT_ONCE):
+            found = np.uint64(0)
+            for at in range(np.uint64(block), np.uint64(min(block + _CHARACTERS_AT_ONCE, edges[text + 1]))):
+                # Without a branch on where a word ends, which no processor can foresee.
+                stops[found] = at
+                found += np.uint64(np.uint32(kinds[codes[at]] - _LETTER) >= np.uint32(_SPACE - _LETTER))
+            for stop in range(found):
+                place = stops[stop]
+                code = codes[np.uint64(place)]
+                kind = kinds[code]
+                if (kind != _SPACE) | (clause_end > start) | (place - start > MAX_WORD):
+                    while place - start >= MAX_WORD or start < clause_end <= place:
+                        cut = clause_end if start < clause_end < start + MAX_WORD else start + MAX_WORD
+                        starts[size], ends[size], size, start = start, cut, size + np.uint64(1), cut
+                    if kind >= _MARK:
+                        clause_end = clause_end if place < clause_end else _clause_end(codes, kinds, place)
+                        continue
+                    if kind == _NOT_YET_KNOWN and code:
+                        return starts, ends, counts, False
+                    if kind == _BREAK:
+                        starts[size], ends[size] = start, place
+                        size, start = size + np.uint64(place > start), place
+                        is_half = code == _RETURN and codes[place + 1] == _NEW_LINE
+                        for _ in range(0 if is_half else 2 if code == _NEW_PARAGRAPH else 1):
+                            starts[size], ends[size], size = place, place, size + np.uint64(1)
+                starts[size], ends[size] = start, place
+                size, start = size + np.uint64(place > start), place + 1
         counts[text] = size - first
-    return starts[:size], ends[:size], counts
+    return starts[:size], ends[:size], counts, True

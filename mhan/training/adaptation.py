@@ -90,7 +90,7 @@ def _adapted(model: TrainedModel, route: Route, documents: list[Document]) -> Cl
             '"%s" has a label tree, which cannot adapt, so its scores for "%s" stay as they were', name, lang
         )
         return model.classifiers[Route(ALL_LANGUAGES, name)]
-    scores, readable, _ = Backend(spec, model.network).logits(lang, documents, {name: None})
+    scores, readable, *_ = Backend(spec, model.network).logits(lang, documents, {name: None})
     if not readable.any():
         raise MhanError(f"languages.{lang}.unlabelled: its embeddings know none of the words; check them")
     documents = [each for each, known in zip(documents, readable, strict=True) if known]

@@ -96,7 +96,7 @@ def _dev_scores(job: Job, backend: Backend, route: Route, term: Term | None, *, 
     documents = (
         job.corpus.languages[lang].dev.having(name).spread(max(_CALIBRATION_DOCUMENTS // (one_of or 1), 1))
     )
-    scores, readable, _ = backend.logits(lang, list(documents), {name: term}, residuals=not one_of)
+    scores, readable, *_ = backend.logits(lang, list(documents), {name: term}, residuals=not one_of)
     own, targets = (
         scores[name].select(readable),
         job.targets(documents, name, soft=not label_set.tree)[np.flatnonzero(readable)],

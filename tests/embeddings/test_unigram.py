@@ -8,6 +8,7 @@ from helpers import sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mhan.embeddings import unigram
 from mhan.embeddings.pieces import Pieces
 from mhan.embeddings.subwords import learn_subwords
 from mhan.text.words import split_words
@@ -36,6 +37,20 @@ def test_words_of_every_script_are_cut_as_sentencepiece_cuts_them(pieces):
 @given(st.lists(st.text(ODD, max_size=30), min_size=1, max_size=5))
 def test_so_are_odd_ones(pieces, words):
     assert_cut_alike(pieces, words)
+
+
+def test_a_trie_is_kept_and_built_again_if_its_copy_is_damaged(pieces, monkeypatch, tmp_path):
+    monkeypatch.setenv("MHAN_CACHE", str(tmp_path))
+    monkeypatch.setattr(unigram, "_KEPT_PIECES", 1)
+    words = split_words(" ".join(TEXTS))
+    assert_cut_alike(Pieces(pieces.arrays), words)
+    (kept,) = (tmp_path / "tries").iterdir()
+    whole = kept.read_bytes()
+    kept.write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"x"))
+    assert_cut_alike(Pieces(pieces.arrays), words)
+    assert kept.read_bytes() == whole
+    monkeypatch.delattr(unigram, "_trie")
+    assert_cut_alike(Pieces(pieces.arrays), words)
 
 
 def test_a_damaged_model_gives_its_own_ids_or_an_error(pieces):

@@ -39,6 +39,12 @@ def test_json_lines(tmp_path, capsys):
     assert write(tmp_path / "new" / "out.jsonl", {}, {}).read_text("utf-8") == line * 2
 
 
+def test_a_file_name_that_is_not_utf8_does_not_stop_the_output(tmp_path):
+    with open_writer(tmp_path / "out.jsonl") as writer:
+        writer.write(Document(""), PREDICTION | {"id": "caf\udce9.txt"})
+    assert json.loads((tmp_path / "out.jsonl").read_bytes()) == PREDICTION | {"id": "caf?.txt"}
+
+
 @pytest.mark.parametrize("suffix", TABLES)
 def test_a_table_keeps_every_column(tmp_path, suffix):
     path = tmp_path / f"out{suffix}"

@@ -13,6 +13,7 @@ import pytest
 from helpers import ROOT, sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba import njit
 from scipy.sparse import random_array
 
 from mhan import MhanError
@@ -23,12 +24,17 @@ from mhan.lexical.matrix import SparseMatrix, pack
 from mhan.ragged import GrowingLists, owners, segment_sum, tally
 from mhan.runtime.backend import Backend
 from mhan.runtime.folded import can_fold
-from mhan.runtime.layers import Layer, _tanh
+from mhan.runtime.layers import _apply, layer_of
 from mhan.storage.folder import read_model
 from mhan.text.words import is_unspaced
 from mhan.weights import Linear
 
 STORED = sorted(path.parent for path in (ROOT / "tests" / "storage").glob("format-*/*/mhan.json"))
+
+
+@njit
+def apply(layer, inputs):
+    return _apply(layer, inputs)
 
 
 def ngram_buckets(text, sizes, usable):
@@ -76,7 +82,7 @@ def test_dense_and_sparse_rows_add_up_as_a_matrix_product():
 def test_a_layer_of_any_size_is_a_matrix_product(items, depth, width):
     random = np.random.default_rng(0)
     inputs, weight, bias = (random.normal(size=shape) for shape in ((items, depth), (width, depth), width))
-    outputs = Layer(Linear(weight, bias), "relu")(inputs)
+    outputs = apply(layer_of(Linear(weight, bias), "relu"), inputs.astype(np.float32))
     np.testing.assert_allclose(outputs[:, :width], np.maximum(inputs @ weight.T + bias, 0), atol=1e-4)
     assert not outputs[:, width:].any()
 
@@ -105,8 +111,8 @@ def test_lists_of_features_add_up_as_a_matrix_product(density):
 def test_tanh_is_within_a_millionth():
     values = np.linspace(-30, 30, 60_001, dtype=np.float32)
     expected = np.tanh(values.astype(np.float64))
-    _tanh(values.reshape(-1, 1), np.zeros(1, np.float32))
-    assert np.abs(values - expected).max() < 1e-6
+    layer = layer_of(Linear(np.ones((1, 1)), np.zeros(1)), "tanh")
+    assert np.abs(apply(layer, values[:, None])[:, 0] - expected).max() < 1e-6
 
 
 @pytest.mark.parametrize("folder", STORED, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
