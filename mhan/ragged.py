@@ -163,6 +163,14 @@ def tally(terms: Ints, lengths: Ints, counts: Floats | None = None) -> tuple[Int
     return _tally(as_ints(terms), counts, as_ints(lengths), np.empty(terms.max(initial=0) + 1, np.float32))
 
 
+def tally_lists(
+    lists: GrowingLists, picks: Ints, counts: Floats, lengths: Ints, limit: int
+) -> tuple[Ints, Floats, Ints]:
+    """As `tally`, where each of `picks` stands for the terms of that list, which are below `limit`."""
+    arrays = as_ints(picks), as_floats(counts), as_ints(lengths), np.zeros(limit, np.float32)
+    return _tally_lists(lists.items.rows, lists.edges.rows, *arrays)
+
+
 def as_addends(rows: Floats) -> Floats:
     """As `floats` reads them. Half floats stay so where the processor allows: half the bytes to read."""
     if rows.dtype == np.float16 and READS_HALF_FLOATS:
@@ -243,6 +251,29 @@ def _tally(terms: Ints, counts: Floats, lengths: Ints, sums: Floats) -> tuple[In
             totals[place] = sums[np.uint64(found[place])]
         sizes[segment] = size - first
     return found[:size], totals[:size], sizes
+
+
+@kernel
+def _tally_lists(
+    items: Ints, edges: Ints, lists: Ints, counts: Floats, lengths: Ints, sums: Floats
+) -> tuple[Ints, Floats, Ints]:
+    """`sums` has a zero for each term."""
+    starts, sizes, room = locate_lists(edges, lists)
+    found, totals, distinct = np.empty(room, np.int64), np.empty(room, np.float32), np.empty_like(lengths)
+    end, size = 0, np.uint64(0)
+    for segment, length in enumerate(lengths):
+        first, start, end = size, end, min(end + length, len(lists))
+        for own in range(start, end):
+            prefetch(items, starts[min(own + _AHEAD, len(lists) - 1)])
+            count = counts[own]
+            for item in range(np.uint64(starts[own]), np.uint64(starts[own] + sizes[own])):
+                found[size] = term = np.uint64(items[item])
+                before = sums[term]
+                sums[term], size = before + count, size + np.uint64(before == 0)
+        for place in range(first, size):
+            totals[place], sums[np.uint64(found[place])] = sums[np.uint64(found[place])], 0
+        distinct[segment] = size - first
+    return found[:size], totals[:size], distinct
 
 
 @kernel

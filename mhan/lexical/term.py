@@ -7,7 +7,7 @@ import numpy as np
 from mhan.lexical.features import locate_terms
 from mhan.lexical.matrix import DenseMatrix, SparseMatrix
 from mhan.lexical.space import FeatureSpace, WordFeatures
-from mhan.ragged import Flags, Floats, Ints, segment_sum
+from mhan.ragged import Flags, Floats, Ints, segment_sum, tally_lists
 from mhan.text.word_cache import Segmented
 from mhan.text.word_list import Words
 
@@ -37,7 +37,8 @@ class LexicalTerm:
         else:
             table = segmented.cache.table(WordFeatures, self.space)
             by_word, *by_feature = self.space.weights(segmented, table.norms.rows, table.unspaced.rows)
-            margins = self.matrix.sums_of_lists(table.features, by_word) + self.bias
+            features, weights, lengths = tally_lists(table.features, *by_word, len(self.space.buckets))
+            margins = self.matrix.sums(features, lengths, weights) + self.bias
         for bag in by_feature:
             if len(bag.terms):
                 margins += self.matrix.sums(bag.terms, bag.lengths, bag.weights)

@@ -21,7 +21,7 @@ from mhan.data.document import Document
 from mhan.lexical.features import Bag
 from mhan.lexical.hashing import WORD_BUCKETS, run_buckets, word_buckets
 from mhan.lexical.matrix import SparseMatrix, pack
-from mhan.ragged import GrowingLists, owners, segment_sum, tally
+from mhan.ragged import GrowingLists, owners, segment_sum, tally, tally_lists
 from mhan.runtime.backend import Backend
 from mhan.runtime.folded import can_fold
 from mhan.runtime.layers import _apply, layer_of
@@ -105,7 +105,8 @@ def test_lists_of_features_add_up_as_a_matrix_product(density):
     bag = Bag(random.integers(50, size=40), random.random(40, np.float32), lengths)
     (features, counts), mixing = lists[bag.terms], np.zeros((4, 2000))
     np.add.at(mixing, (np.repeat(owners(lengths), counts), features), np.repeat(bag.weights, counts))
-    np.testing.assert_allclose(matrix.sums_of_lists(lists, bag), mixing @ matrix.floats, rtol=1e-4)
+    features, weights, lengths = tally_lists(lists, *bag, limit=2000)
+    np.testing.assert_allclose(matrix.sums(features, lengths, weights), mixing @ matrix.floats, rtol=1e-4)
 
 
 def test_tanh_is_within_a_millionth():
