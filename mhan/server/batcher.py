@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mhan.data.batching import BATCH_CHARACTERS, BATCH_DOCUMENTS
 from mhan.server import limits
-from mhan.server.answers import Question
+from mhan.server.answers import Answers, Question
 from mhan.server.crew import Crew, Worker
 from mhan.server.metrics import Metrics
 from mhan.server.problems import busy
@@ -42,7 +42,9 @@ class Batcher:
 
     def _deal(self) -> None:
         while self._waiting and (worker := self._crew.take()):
-            task = asyncio.create_task(self._run(worker, self._next_batch()))
+            batch = self._next_batch()
+            answers = worker.answer([waiting.question for waiting in batch])
+            task = asyncio.create_task(self._finish(worker, batch, answers))
             self._running.add(task)
             task.add_done_callback(self._running.discard)
 
@@ -54,9 +56,9 @@ class Batcher:
             characters += sum(len(document["text"] or "") for document in waiting.question.documents)
         return batch
 
-    async def _run(self, worker: Worker, batch: list[_Waiting]) -> None:
+    async def _finish(self, worker: Worker, batch: list[_Waiting], answers: asyncio.Future[Answers]) -> None:
         try:
-            bodies, counts = await worker.answer([waiting.question for waiting in batch])
+            bodies, counts = await answers
         except BrokenExecutor:
             logger.warning("a worker process died; its requests go to the others")
             self._crew.dismiss(worker)

@@ -18,8 +18,13 @@ class Worker(NamedTuple):
     executor: Executor
     task: Callable[[list[Question]], Answers]
 
-    async def answer(self, questions: list[Question]) -> Answers:
-        return await asyncio.wrap_future(self.executor.submit(self.task, questions))
+    def answer(self, questions: list[Question]) -> asyncio.Future[Answers]:
+        """Handed over at once, and not when it is awaited, since a reload may dismiss the worker by then."""
+        try:
+            return asyncio.wrap_future(self.executor.submit(self.task, questions))
+        except Exception as error:
+            (failed := asyncio.get_running_loop().create_future()).set_exception(error)
+            return failed
 
 
 class Crew:

@@ -1,11 +1,13 @@
 """Batches, workers, reloading, metrics and clients that stall."""
 
+import asyncio
 import json
 import multiprocessing
 import shutil
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from helpers import languages, quick, sample
@@ -16,7 +18,10 @@ from experiments.serving import TOLERANCE, difference
 from mhan.runtime import cores
 from mhan.server import crew, limits
 from mhan.server.answers import answer_all
+from mhan.server.batcher import Batcher
+from mhan.server.metrics import Metrics
 from mhan.server.reloading import Watcher
+from mhan.server.schemas import Query
 
 GOAL = {"documents": [{"text": "The team won the match with a late goal.", "lang": "en"}]}
 
@@ -113,6 +118,27 @@ def test_a_reload_drops_no_request_and_a_broken_model_is_passed_over(model_folde
         (served,) = client.post("/v1/predict", json=GOAL).json()["predictions"]
     assert difference(served, newer.predict(GOAL["documents"])[0].to_dict()) < TOLERANCE
     assert set(statuses) == {200}
+
+
+def test_a_batch_that_was_just_dealt_to_a_process_survives_a_reload(model, monkeypatch):
+    monkeypatch.setattr(
+        crew, "_start_process", lambda own: crew.Worker(ThreadPoolExecutor(1), partial(answer_all, own))
+    )
+
+    async def ask():
+        team = crew.Crew(model._predictor, processes=1)
+        batcher, take = Batcher(team, Metrics(team.__len__)), team.take
+        take()  # the thread is busy from now on
+
+        def take_as_the_model_changes():
+            if worker := take():
+                asyncio.get_running_loop().call_soon(team.replace, model._predictor)
+            return worker
+
+        team.take = take_as_the_model_changes
+        return await batcher.answer(Query(**GOAL).question())
+
+    assert json.loads(asyncio.run(ask()))["predictions"][0]["labels"] == ["sport"]
 
 
 def test_reload_needs_a_folder(run_cli):
