@@ -27,7 +27,6 @@ CLAUSE_MARKS = "".join(sorted({*_UNSPACED_MARKS, *UNSPACED_STOPS}))
 
 # The kinds of characters. The first five never end a word, and those from _MARK up need a closer look.
 _LETTER, _SIGN, _CLOSER, _WIDE_CLOSER, _ROUND_CLOSER, _SPACE, _BREAK, _MARK, _WIDE_MARK = range(1, 10)
-_NOT_YET_KNOWN = 0
 _KIND_OF = {
     character: kind
     for characters, kind in (
@@ -58,10 +57,7 @@ def find_words(texts: Sequence[str]) -> tuple[Codes, Ints, Ints, Ints]:
     """
     codes = code_points(" ".join([*texts, ""]))
     edges = bounds(np.fromiter(map(len, texts), np.int64, len(texts)) + 1)
-    *spans, is_whole = _find_words(codes, edges, _KINDS.values)
-    if not is_whole:
-        *spans, _ = _find_words(codes, edges, _KINDS.covering(codes))
-    return codes, *spans  # type: ignore[return-value]
+    return codes, *_find_words(codes, edges, _KINDS.covering(codes))
 
 
 def word_spans(text: str) -> Iterator[tuple[int, int]]:
@@ -104,8 +100,8 @@ def _clause_end(codes: Codes, kinds: Codes, place: int) -> int:
 
 
 @kernel
-def _find_words(codes: Codes, edges: Ints, kinds: Codes) -> tuple[Ints, Ints, Ints, bool]:
-    """Each text ends in a space. This gives up, and says so, at a character that `kinds` lacks."""
+def _find_words(codes: Codes, edges: Ints, kinds: Codes) -> tuple[Ints, Ints, Ints]:
+    """Each text ends in a space."""
     starts, ends = np.empty(2 * len(codes), np.int32), np.empty(2 * len(codes), np.int32)
     counts, size = np.empty(len(edges) - 1, np.int64), np.uint64(0)
     stops = np.empty(_CHARACTERS_AT_ONCE, np.int64)
@@ -128,8 +124,6 @@ def _find_words(codes: Codes, edges: Ints, kinds: Codes) -> tuple[Ints, Ints, In
                     if kind >= _MARK:
                         clause_end = clause_end if place < clause_end else _clause_end(codes, kinds, place)
                         continue
-                    if kind == _NOT_YET_KNOWN and code:
-                        return starts, ends, counts, False
                     if kind == _BREAK:
                         starts[size], ends[size] = start, place
                         size, start = size + np.uint64(place > start), place
@@ -139,4 +133,4 @@ def _find_words(codes: Codes, edges: Ints, kinds: Codes) -> tuple[Ints, Ints, In
                 starts[size], ends[size] = start, place
                 size, start = size + np.uint64(place > start), place + 1
         counts[text] = size - first
-    return starts[:size], ends[:size], counts, True
+    return starts[:size], ends[:size], counts
