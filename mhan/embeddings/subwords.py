@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from mhan.arrays import Arrays
 from mhan.embeddings.embedding import Embedding, Table, Tokens, unit_rows
+from mhan.embeddings.piece_trie import UNKNOWN
 from mhan.embeddings.pieces import Pieces
-from mhan.embeddings.unigram import UNKNOWN
 from mhan.ragged import segment_count
 from mhan.text.words import split_words
 

@@ -8,7 +8,7 @@ from helpers import sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mhan.embeddings import unigram
+from mhan.embeddings import piece_trie
 from mhan.embeddings.pieces import Pieces
 from mhan.embeddings.subwords import learn_subwords
 from mhan.text.words import split_words
@@ -41,7 +41,7 @@ def test_so_are_odd_ones(pieces, words):
 
 def test_a_trie_is_kept_and_built_again_if_its_copy_is_damaged(pieces, monkeypatch, tmp_path):
     monkeypatch.setenv("MHAN_CACHE", str(tmp_path))
-    monkeypatch.setattr(unigram, "_KEPT_PIECES", 1)
+    monkeypatch.setattr(piece_trie, "_KEPT_PIECES", 1)
     words = split_words(" ".join(TEXTS))
     assert_cut_alike(Pieces(pieces.arrays), words)
     (kept,) = (tmp_path / "tries").iterdir()
@@ -49,7 +49,7 @@ def test_a_trie_is_kept_and_built_again_if_its_copy_is_damaged(pieces, monkeypat
     kept.write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"x"))
     assert_cut_alike(Pieces(pieces.arrays), words)
     assert kept.read_bytes() == whole
-    monkeypatch.delattr(unigram, "_trie")
+    monkeypatch.delattr(piece_trie, "_build")
     assert_cut_alike(Pieces(pieces.arrays), words)
 
 
