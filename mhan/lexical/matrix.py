@@ -118,14 +118,15 @@ def _sort_out(bag: Bag, row_of: Ints) -> tuple[Bag, Bag]:
     features, weights, lengths = bag
     rows, row_weights = np.empty(len(features), np.uint32), np.empty_like(weights)
     rest, rest_weights, counts = np.empty_like(rows), np.empty_like(weights), np.empty_like(lengths)
+    for item in range(len(features)):
+        if np.uint64(features[item]) >= np.uint64(len(row_of)):
+            raise IndexError("a feature has no row")
+        rows[item] = row_of[np.uint64(features[item])]
     end, size = 0, np.uint64(0)
     for segment, length in enumerate(lengths):
         first, end = size, end + length
         for item in range(np.uint64(end - length), np.uint64(end)):
-            feature, weight = np.uint64(features[item]), weights[item]
-            if feature >= np.uint64(len(row_of)):
-                raise IndexError("a feature has no row")
-            row = row_of[feature]
+            feature, weight, row = features[item], weights[item], np.int32(rows[item])
             rows[size], row_weights[size] = row, weight
             rest[item - size], rest_weights[item - size] = feature, weight
             size += np.uint64(row >= 0)
