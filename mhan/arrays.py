@@ -65,10 +65,11 @@ def under(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
 
 
 def read_cached(folder: str, name: str) -> Arrays | None:
-    """What `write_cached` kept, if a whole copy is there. A copy is named after its checksum."""
-    for path in cache_folder(folder).glob(f"{name}-*.safetensors"):
-        if path.stem.endswith(checksum(data := read_bytes(path))):
-            return from_bytes(data)
+    """What `write_cached` kept, if a whole copy can be read. A copy is named after its checksum."""
+    with suppress(OSError, MhanError):
+        for path in cache_folder(folder).glob(f"{name}-*.safetensors"):
+            if path.stem.endswith(checksum(data := read_bytes(path))):
+                return from_bytes(data)
     return None
 
 

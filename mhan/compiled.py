@@ -1,11 +1,12 @@
 """Compile inner loops to machine code, with Numba.
 
-A kernel is compiled for each combination of types that it meets, so callers keep to int64 and float32. The
-code on disk is renewed when the kernel's own file changes, and not when that of a function it calls does.
+A kernel is compiled for each combination of types that it meets, so callers keep to int64 and float32.
 """
 
+import inspect
 import logging
 import os
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -15,6 +16,8 @@ from llvmlite import ir
 from numba import njit
 from numba.core import caching, cgutils, types
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import Dispatcher
+from numba.core.extending import _Intrinsic
 from numba.core.runtime.nrt import rtsys
 from numba.extending import intrinsic
 
@@ -61,7 +64,7 @@ def inlined(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
 def _kept(compiled: Any) -> Any:
     try:
         compiled._cache = _Cache(compiled.py_func)
-    except RuntimeError:
+    except (RuntimeError, OSError):
         compiled._cache = _NoFolder()
     return compiled
 
@@ -84,10 +87,30 @@ class _CodeAlone(caching.CompileResultCacheImpl):
         return (*super().reduce(cres)[:-1], ())
 
 
+def _sources(module: dict[str, Any], found: dict[str, int]) -> dict[str, int]:
+    """Checksums of a module, given its globals, and of all whose compiled functions it has imported."""
+    found[module["__name__"]] = _checksum(module["__loader__"], module["__file__"])
+    for value in module.values():
+        if isinstance(value, Dispatcher | _Intrinsic) and value.__module__ not in found:
+            _sources(inspect.unwrap(value).__globals__, found)
+    return found
+
+
+@cache
+def _checksum(loader: Any, path: str) -> int:
+    return zlib.crc32(loader.get_data(path))
+
+
 class _Cache(caching.FunctionCache):
     """Numba's own, but loading does not first set up the compiler, which takes a third of a second."""
 
     _impl_class = _CodeAlone
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        # Numba watches only the kernel's own file, and would keep old code of the functions that it calls.
+        stamp = tuple(sorted(_sources(function.__globals__, {}).items()))
+        self._cache_file = caching.IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)

@@ -21,8 +21,12 @@ class WriteError(MhanError, OSError):
 
 def cache_folder(name: str) -> Path:
     """A folder of the cache, under MHAN_CACHE or the user's cache folder. It may not exist yet."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mhan"
-    return Path(os.environ.get("MHAN_CACHE") or default) / name
+    if chosen := os.environ.get("MHAN_CACHE"):
+        return Path(chosen, name)
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mhan", name)
+    except RuntimeError:
+        raise MhanError("this user has no home folder; set MHAN_CACHE to a folder for the cache") from None
 
 
 @contextmanager

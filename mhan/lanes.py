@@ -4,16 +4,15 @@ A vector is a fixed number of values that stay in registers. Places count in `ar
 """
 
 import operator
-import os
 import platform
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, codegen, types
+from numba.core import cgutils, codegen, config, types
 from numba.extending import intrinsic, models, overload, register_model
 
-_IS_GENERIC = os.environ.get("NUMBA_CPU_NAME") == "generic"
-_FEATURES = os.environ.get("NUMBA_CPU_FEATURES", "" if _IS_GENERIC else codegen.get_host_cpu_features())
+_CHOSEN_FEATURES: str | None = vars(config)["CPU_FEATURES"]
+_FEATURES = codegen.get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES
 # Without an instruction for them, `floats` must not be given half floats.
 READS_HALF_FLOATS = "+f16c" in _FEATURES or platform.machine().lower() in ("arm64", "aarch64")
 # The floats of a cache line.

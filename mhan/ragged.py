@@ -199,7 +199,7 @@ def _count(values: Ints, lengths: Ints) -> Ints:
 
 
 @kernel
-def locate_lists(edges: Ints, lists: Ints) -> tuple[Ints, Ints, int]:
+def _locate_lists(edges: Ints, lists: Ints) -> tuple[Ints, Ints, int]:
     """Where each of these lists starts, how long it is, and how long all are."""
     starts, counts, size = np.empty_like(lists), np.empty_like(lists), 0
     for place in range(len(lists)):
@@ -224,7 +224,7 @@ def copy_list(items: Ints, start: int, count: int, target: Ints, place: int) -> 
 
 @kernel
 def _take_lists(items: Ints, edges: Ints, lists: Ints) -> tuple[Ints, Ints]:
-    starts, counts, size = locate_lists(edges, lists)
+    starts, counts, size = _locate_lists(edges, lists)
     taken, size = np.empty(size + LIST_BLOCK, items.dtype), 0
     for place in range(len(lists)):
         prefetch(items, starts[min(place + _AHEAD, len(lists) - 1)])
@@ -258,7 +258,7 @@ def _tally_lists(
     items: Ints, edges: Ints, lists: Ints, counts: Floats, lengths: Ints, sums: Floats
 ) -> tuple[Ints, Floats, Ints]:
     """`sums` has a zero for each term."""
-    starts, sizes, room = locate_lists(edges, lists)
+    starts, sizes, room = _locate_lists(edges, lists)
     found, totals, distinct = np.empty(room, np.int64), np.empty(room, np.float32), np.empty_like(lengths)
     end, size = 0, np.uint64(0)
     for segment, length in enumerate(lengths):

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 # For all languages and threads together.
 CACHE_WORDS = 1_000_000
 CACHE_BYTES = 128 * 2**20
-# A stream's batch ends just past its own limit, and is taken whole.
+# A stream's batch ends just past its own limit, and should not be cut again.
 _BATCH_CHARACTERS, _BATCH_DOCUMENTS = 1_250_000, 1024
 _SHORT_TEXTS = "short texts"
 

@@ -1,4 +1,4 @@
-"""The compiled steps of a dense network. Rows are padded with zeros to whole strips."""
+"""The compiled steps of a dense network. Rows are padded with zeros to whole vectors."""
 
 from typing import NamedTuple
 

@@ -208,6 +208,8 @@ class Predictor:
     def _answers(self, group: Group, top_k: int) -> list[tuple[list[str], dict[str, float]]]:
         """Each document's decided labels, and its best scores, highest first."""
         names, probabilities = self.model.spec.label_sets[group.route.label_set].labels, group.probabilities
+        if np.isnan(probabilities).any():
+            raise MhanError("the model's scores are not numbers, so its weights are damaged; train it again")
         # Per-label thresholds can decide on a label that is not among the best.
         shown = group.decided.copy()
         best = np.argpartition(-probabilities, min(top_k, shown.shape[1]) - 1, axis=1)[:, :top_k]

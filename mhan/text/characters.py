@@ -34,28 +34,27 @@ def stands_alone(character: str) -> bool:
 
 
 class CharacterTable:
-    """A number above 0 for each character, worked out when it is first met. NUL has 0, and so has one that
-    `values` lacks so far."""
+    """A number above 0 for each character, worked out when it is first met. NUL has 0."""
 
     def __init__(self, describe: Callable[[Codes], Codes]) -> None:
         self._describe = describe
-        self.values = np.zeros(sys.maxunicode + 1, np.uint32)
+        self._values = np.zeros(sys.maxunicode + 1, np.uint32)
 
     @classmethod
     def of(cls, describe: Callable[[str], int]) -> Self:
         """`describe` must say the same of all Chinese characters, which are too many to ask about."""
         table = cls(lambda codes: np.fromiter(map(describe, text_of(codes)), np.uint32, len(codes)))
-        table.values[_HAN] = describe(chr(_HAN.start))
+        table._values[_HAN] = describe(chr(_HAN.start))
         return table
 
     def covering(self, codes: Codes) -> Codes:
         """The whole table, to be read at these `codes` only."""
-        if len(new := _missing(read_only(codes), self.values)):
-            self.values[new] = self._describe(new)
-        return self.values
+        if len(new := _missing(read_only(codes), self._values)):
+            self._values[new] = self._describe(new)
+        return self._values
 
     def __call__(self, codes: Codes) -> Codes:
-        found, is_whole = _look_up(read_only(codes), self.values)
+        found, is_whole = _look_up(read_only(codes), self._values)
         return found if is_whole else _look_up(read_only(codes), self.covering(codes))[0]
 
 

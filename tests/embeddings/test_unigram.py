@@ -1,6 +1,8 @@
 """The compiled cut into pieces, against SentencePiece's own."""
 
 from contextlib import suppress
+from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from helpers import sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mhan import arrays
 from mhan.embeddings import piece_trie
 from mhan.embeddings.pieces import Pieces
 from mhan.embeddings.subwords import learn_subwords
@@ -51,6 +54,23 @@ def test_a_trie_is_kept_and_built_again_if_its_copy_is_damaged(pieces, monkeypat
     assert kept.read_bytes() == whole
     monkeypatch.delattr(piece_trie, "_build")
     assert_cut_alike(Pieces(pieces.arrays), words)
+
+
+@pytest.mark.parametrize(("step", "error"), [("read_bytes", PermissionError), ("home", RuntimeError)])
+def test_a_cache_that_cannot_be_reached_is_done_without(pieces, monkeypatch, tmp_path, step, error):
+    monkeypatch.setattr(piece_trie, "_KEPT_PIECES", 1)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("MHAN_CACHE", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    assert_cut_alike(Pieces(pieces.arrays), ["goal"])
+    monkeypatch.setattr(Path if step == "home" else arrays, step, Mock(side_effect=error))
+    assert_cut_alike(Pieces(pieces.arrays), ["goal"])
+
+
+def test_characters_past_the_tries_size_and_pieces_of_the_last_plane_are_cut_alike():
+    words = ["a\U0010fffdb", "\U000e0067", "ab\U0010fffe"]
+    for texts in (TEXTS[:20], [*TEXTS[:20], *words[:1] * 50]):
+        assert_cut_alike(learn_subwords(texts, size=300, width=2, seed=0).pieces, words)
 
 
 def test_a_damaged_model_gives_its_own_ids_or_an_error(pieces):

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from numba import njit
 from scipy.sparse import random_array
 
+import mhan
 from mhan import MhanError
 from mhan.data.document import Document
 from mhan.lexical.features import Bag
@@ -133,6 +134,23 @@ def test_stored_models_get_torchs_logits(folder):
         assert fast.readable.tolist() == slow.readable.tolist()
         logits = (own.scores[name].members["network"][own.readable] for own in (fast, slow))
         np.testing.assert_allclose(*logits, atol=2e-4)
+
+
+def test_a_kernel_is_renewed_when_a_function_of_another_file_changes(tmp_path):
+    header = "from mhan.compiled import inlined, kernel\n"
+    (tmp_path / "outer.py").write_text(f"{header}from inner import f\n@kernel\ndef g(): return f()\n")
+    for value in (1, 22):
+        (tmp_path / "inner.py").write_text(f"{header}@inlined\ndef f(): return {value}\n")
+        command = [sys.executable, "-c", "import outer; print(outer.g())"]
+        assert int(subprocess.check_output(command, cwd=tmp_path)) == value
+
+
+def test_weights_that_are_no_numbers_give_no_answer(model_folder):
+    model = mhan.load(model_folder)
+    for encoders in model._stored.network.encoders.values():
+        encoders["sentence.linear.bias"][0] = np.nan
+    with pytest.raises(MhanError, match="not numbers"):
+        model.predict(["The team won the match."], lang="en")
 
 
 def test_compiling_is_announced_once_and_needs_no_folder_to_write_to(tmp_path):
