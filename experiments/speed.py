@@ -40,7 +40,7 @@ CORPORA = {
 _PEERS = {"fastText": 1, "fastText, bigrams": 2}
 _SHARDS = 16
 # Other work on the machine only ever adds time, so the quickest of several runs counts.
-_REPEATS, _PARALLEL_REPEATS = 7, 3
+_REPEATS, _PARALLEL_REPEATS = 11, 5
 _ARCHIVE = ("bbc/en", "sanad/ar", "sogou/zh", "newsgroups20/en")
 _MILLION, _NEW_WORDS = 1_000_000, 10
 _TRAINED = ("bbc/en", "gnad10k/de")
