@@ -21,6 +21,7 @@ _AHEAD = 8
 # Short lists are copied so many items at a time.
 LIST_BLOCK = 8
 _LINE_BYTES = 64
+_MANY_COLUMNS = 4 * LANES
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -276,6 +277,31 @@ def _tally_lists(
     return found[:size], totals[:size], distinct
 
 
+def _column_adder(lanes: int) -> Any:
+    """A vector's size must be known when it is compiled."""
+
+    @inlined
+    def add(rows: Floats, last_rows: Floats, picks: Ints, weights: Floats, items: Any, column: int) -> Any:
+        total, width, inner = repeat(np.float32(0), lanes), rows.shape[1], len(rows) - len(last_rows) + LANES
+        for item in items:
+            pick, weight = picks[item], weights[item] if len(weights) else np.float32(1)
+            if np.uint64(pick) < np.uint64(inner):
+                soon = picks[min(item + np.uint64(2 * _AHEAD), np.uint64(len(picks) - 1))]
+                for line in range(0, lanes, 2 * LANES):
+                    prefetch(rows, soon * width + column + line)
+                total = total + floats(load(rows, pick * width + column, lanes)) * weight
+            elif inner <= pick < len(rows):
+                total = total + floats(load(last_rows, (pick - inner) * width + column, lanes)) * weight
+            else:
+                raise IndexError("a pick is no row")
+        return total
+
+    return add
+
+
+_add_few_columns, _add_many_columns = _column_adder(LANES), _column_adder(_MANY_COLUMNS)
+
+
 @kernel
 def _sum_rows(rows: Floats, lengths: Ints, picks: Ints, weights: Floats, sums: Floats) -> None:
     """Sets `sums`, whose rows are padded to a multiple of LANES."""
@@ -288,16 +314,8 @@ def _sum_rows(rows: Floats, lengths: Ints, picks: Ints, weights: Floats, sums: F
             last_rows[row - inner, column] = rows[row, column]
     for segment, length in enumerate(lengths):
         start, end = end, min(end + length, len(picks))
-        for column in range(0, width, LANES):
-            total = repeat(np.float32(0), LANES)
-            for item in range(np.uint64(start), np.uint64(end)):
-                pick, weight = picks[item], weights[item] if len(weights) else np.float32(1)
-                if np.uint64(pick) < np.uint64(inner):
-                    soon = picks[min(item + np.uint64(2 * _AHEAD), np.uint64(len(picks) - 1))]
-                    prefetch(rows, soon * width + column)
-                    total = total + floats(load(rows, pick * width + column, LANES)) * weight
-                elif inner <= pick < len(rows):
-                    total = total + floats(load(last_rows, (pick - inner) * width + column, LANES)) * weight
-                else:
-                    raise IndexError("a pick is no row")
-            store(sums, segment * sums.shape[1] + column, total)
+        items, row = range(np.uint64(start), np.uint64(end)), segment * sums.shape[1]
+        for column in range(0, width - width % _MANY_COLUMNS, _MANY_COLUMNS):
+            store(sums, row + column, _add_many_columns(rows, last_rows, picks, weights, items, column))
+        for column in range(width - width % _MANY_COLUMNS, width, LANES):
+            store(sums, row + column, _add_few_columns(rows, last_rows, picks, weights, items, column))
