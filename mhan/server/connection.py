@@ -8,7 +8,10 @@ from mhan.server import limits
 
 
 class TimedConnection(H11Protocol):
-    """Drops a client that sends no request, or takes none of its answer, for `limits.STALLED_SECONDS`."""
+    """Drops a client that sends no request, or takes none of its answer, for `limits.STALLED_SECONDS`.
+
+    uvicorn's other parser, httptools, is quicker, but sets no limit on the size of headers.
+    """
 
     _LOOKS = 5
 

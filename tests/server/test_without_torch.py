@@ -15,7 +15,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from running import PATIENCE_SECONDS
 
-LISTED = {line for line in (ROOT / "requirements-serve.txt").read_text().splitlines() if line[0] != "#"}
+LINES = (ROOT / "requirements-serve.txt").read_text().splitlines()
+LISTED = {Requirement(line).name for line in LINES if line[0] != "#"}
 FOR_TRAINING = {"entmax", "fasttext-community", "lightning", "torch"}
 
 
