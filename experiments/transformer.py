@@ -18,7 +18,6 @@ from mhan.transformer.reader import PassageReader
 
 TUNED = ["gnad10k/de", "farsnews/fa", "spanish_business/es"]
 ALONE = {name: [f"{name}/en"] for name in ("yelp_stars", "ohsumed", "r8", "newsgroups20")}
-_FINE_TUNED = ("news", "tags", "yelp_stars")
 _TIMED_DOCUMENTS, _PEER_BATCH = 96, 8
 
 
@@ -34,20 +33,6 @@ def presets(name: str, bench: Bench) -> Table:
     rows = [(corpus, [own[language_of(corpus)] for own in runs]) for corpus in (SUITES | ALONE)[name]]
     rows += [("**mean**", [mean(own.values()) for own in runs])] * (len(rows) > 1)
     return Table(f"transformer-{name}", ["corpus", "default", "`accurate`"], rows)
-
-
-def _with_fine_tuning(bench: Bench, name: str) -> dict[str, float]:
-    keys = {"preset": "accurate", "model.transformer.fine_tune": True}
-    return bench.train(f"transformer/{name}/fine_tune", bench.languages((SUITES | ALONE)[name]), keys)["test"]
-
-
-def fine_tuning(bench: Bench) -> Table:
-    """This one needs a GPU."""
-    rows = []
-    for name in _FINE_TUNED:
-        frozen = [_scores(bench, name, preset) for preset in ("default", "accurate")]
-        rows.append((name, [mean(own.values()) for own in (*frozen, _with_fine_tuning(bench, name))]))
-    return Table("transformer-fine-tuning", ["corpora", "default", "`accurate`", "with `fine_tune`"], rows)
 
 
 def tuned(bench: Bench) -> Table:
@@ -88,5 +73,6 @@ def speed(bench: Bench) -> Table:
 
 
 if __name__ == "__main__":
-    others = {own.__name__: own for own in (tuned, speed, fine_tuning)}
-    main(__doc__, {name: partial(presets, name) for name in SUITES | ALONE} | others)
+    main(
+        __doc__, {name: partial(presets, name) for name in SUITES | ALONE} | {"tuned": tuned, "speed": speed}
+    )
