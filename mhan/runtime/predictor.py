@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import compress, islice
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -218,13 +217,13 @@ class Predictor:
         order = np.lexsort((-probabilities[rows, columns], rows))
         places = rows[order], columns[order]
         rounded = probabilities[places].astype(np.float64).round(_DIGITS)
-        labels, decided = [names[own] for own in group.candidates[places].tolist()], group.decided[places]
-        pairs, chosen = zip(labels, rounded.tolist(), strict=True), compress(labels, decided.tolist())
-        counts = (np.bincount(own, minlength=len(shown)).tolist() for own in (places[0][decided], rows))
-        return [
-            (list(islice(chosen, given)), dict(islice(pairs, all_)))
-            for given, all_ in zip(*counts, strict=True)
-        ]
+        answers: list[tuple[list[str], dict[str, float]]] = [([], {}) for _ in group.positions]
+        parts = places[0], group.candidates[places], rounded, group.decided[places]
+        for row, label, score, chosen in zip(*(part.tolist() for part in parts), strict=True):
+            answers[row][1][names[label]] = score
+            if chosen:
+                answers[row][0].append(names[label])
+        return answers
 
     def _tell_of_limits(self) -> None:
         reading = self.model.spec.config.model.reading
