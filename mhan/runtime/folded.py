@@ -12,8 +12,8 @@ from mhan.config.schema import ModelSettings
 from mhan.lanes import TILE
 from mhan.model import ModelSpec, Reading
 from mhan.network.sharing import Sharing
-from mhan.ragged import Flags, Floats, GrowingLists, GrowingRows, Ints, as_floats, as_ints
-from mhan.runtime.layers import Folded, Level, fold_tokens, layer_of, padded, read_documents
+from mhan.ragged import Flags, Floats, GrowingLists, GrowingRows, Ints, as_floats, as_ints, segment_count
+from mhan.runtime.layers import Level, fold_tokens, layer_of, padded, read_documents
 from mhan.text.word_cache import Segmented
 from mhan.text.word_list import Words
 from mhan.weights import Linear, NetworkWeights
@@ -47,11 +47,16 @@ class FoldedReader:
     def __call__(self, segmented: Segmented) -> tuple[Floats, Flags]:
         """Document vectors (documents, width), and which documents have a token."""
         table, hidden = segmented.cache.table(_TokenRows, self), self._settings.hidden_size
-        folded = Folded(
-            table.states.rows, table.factors.rows, table.of_words.items.rows, table.of_words.edges.rows
+        picks, counts = table.of_words[segmented.words]
+        vectors, readable = read_documents(
+            table.states.rows,
+            table.factors.rows,
+            picks,
+            segment_count(counts, segmented.sentence_lengths),
+            segmented.sentence_counts,
+            self._sentences,
+            hidden * self._settings.layer_norm,
         )
-        text = segmented.words, segmented.sentence_lengths, segmented.sentence_counts
-        vectors, readable = read_documents(folded, *text, self._sentences, hidden * self._settings.layer_norm)
         return vectors[:, :hidden], readable
 
     def fold(self, ids: Ints, vectors: Floats, states: Ints, factors: Floats) -> None:

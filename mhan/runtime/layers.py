@@ -6,7 +6,7 @@ import numpy as np
 
 from mhan.compiled import inlined, kernel, part, prefetch
 from mhan.lanes import LANES, STRIP, TILE, floats, load, repeat, store
-from mhan.ragged import LIST_BLOCK, Flags, Floats, Ints, aligned, as_floats, copy_list
+from mhan.ragged import Flags, Floats, Ints, aligned, as_floats
 from mhan.weights import LAYER_NORM_EPSILON, Linear
 
 # tanh(x) is about x P(x²) / Q(x²). These are the coefficients of P and Q, highest first.
@@ -40,16 +40,6 @@ class Level(NamedTuple):
     context: Floats
     bias: np.float32
     least: np.float32
-
-
-class Folded(NamedTuple):
-    """`codes` and `factors` are as `fold_tokens` sets them. A word's rows of them are
-    `rows[edges[word] : edges[word + 1]]`."""
-
-    codes: Ints
-    factors: Floats
-    rows: Ints
-    edges: Ints
 
 
 def padded(values: Floats, multiple: int) -> Floats:
@@ -215,24 +205,15 @@ def _pool_sentences(
 
 
 @part
-def _sentence_means(folded: Folded, words: Ints, lengths: Ints, normalised: int) -> tuple[Floats, Ints]:
+def _sentence_means(
+    codes: Ints, factors: Floats, picks: Ints, lengths: Ints, normalised: int
+) -> tuple[Floats, Ints]:
     """The vectors of the sentences that have a token, (those, width), and how many come before each sentence
-    and in all, (sentences + 1,). `lengths` (sentences,) count `words`."""
-    codes, factors, rows, edges = folded
-    starts, ends, size = np.empty(len(words), np.int64), np.empty(len(words) + 1, np.int64), 0
-    ends[0] = 0
-    for place in range(len(words)):
-        starts[place] = start = edges[np.uint64(words[place])]
-        prefetch(rows, start)
-        ends[place + 1] = size = size + edges[np.uint64(words[place] + 1)] - start
-    picks = np.empty(size + LIST_BLOCK, rows.dtype)
-    for place in range(len(words)):
-        copy_list(rows, starts[place], ends[place + 1] - ends[place], picks, ends[place])
-    picks[size:] = 0
+    and in all, (sentences + 1,). `lengths` (sentences,) count `picks`."""
     means, before = np.empty((len(lengths), codes.shape[1]), np.float32), np.empty(len(lengths) + 1, np.int64)
-    before[0] = row = word = 0
+    before[0] = row = end = 0
     for sentence, length in enumerate(lengths):
-        start, end, word = ends[word], ends[word + length], word + length
+        start, end = end, end + length
         if start < end:
             _finish_mean(means, row, _pool_tokens(means, row, codes, factors, picks, start, end), normalised)
             row += 1
@@ -242,20 +223,21 @@ def _sentence_means(folded: Folded, words: Ints, lengths: Ints, normalised: int)
 
 @kernel
 def read_documents(
-    folded: Folded, words: Ints, lengths: Ints, counts: Ints, level: Level, normalised: int
+    codes: Ints, factors: Floats, picks: Ints, lengths: Ints, counts: Ints, level: Level, normalised: int
 ) -> tuple[Floats, Flags]:
     """The documents' vectors (documents, width), and which have a token; the others are zero.
-    `lengths` (sentences,) count `words`, and `counts` (documents,) count sentences."""
+    `picks` (tokens,) are rows of `codes` and `factors`, as `fold_tokens` sets them. `lengths` (sentences,)
+    count `picks`, and `counts` (documents,) count sentences."""
     vectors = np.zeros((len(counts), len(level.encoder.bias)), np.float32)
     readable = np.empty(len(counts), np.bool_)
-    document = sentence = word = 0
+    document = sentence = token = 0
     while document < len(counts):
         end, size = document + 1, counts[document]
         while end < len(counts) and size + counts[end] <= _AT_ONCE:
             end, size = end + 1, size + counts[end]
         own_lengths = lengths[sentence : sentence + size]
-        own_words = words[word : word + own_lengths.sum()]
-        means, before = _sentence_means(folded, own_words, own_lengths, normalised)
+        own_picks = picks[token : token + own_lengths.sum()]
+        means, before = _sentence_means(codes, factors, own_picks, own_lengths, normalised)
         (states, scores), done = _encode(level, means), 0
         for own in range(document, end):
             first, last, done = before[done], before[done + counts[own]], done + counts[own]
@@ -263,5 +245,5 @@ def read_documents(
             if readable[own]:
                 mass = _pool_sentences(vectors, own, states, scores, first, last)
                 _finish_mean(vectors, own, mass, normalised)
-        document, sentence, word = end, sentence + size, word + len(own_words)
+        document, sentence, token = end, sentence + size, token + len(own_picks)
     return vectors, readable
