@@ -8,7 +8,7 @@ from pathlib import Path
 
 from data_prep.articles import Splits
 from mhan.errors import MhanError
-from mhan.files import replacing
+from mhan.system.files import replacing
 
 logger = logging.getLogger(__name__)
 

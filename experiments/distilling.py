@@ -14,8 +14,8 @@ from experiments.harness import Bench, Result, Table, main, mean_row, scores_of
 from experiments.processes import folder_megabytes, write_json_lines
 from experiments.suites import read_split, split_path
 from experiments.zero_shot import TARGETS
-from mhan.files import cache_folder
-from mhan.transformer.cache import caching_states
+from mhan.scorers.transformer.cache import caching_states
+from mhan.system.files import cache_folder
 
 _LABEL_SET = "topics"
 _TIMED_DOCUMENTS = 200

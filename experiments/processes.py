@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from experiments.harness import Result
-from mhan.files import cache_folder
+from mhan.system.files import cache_folder
 
 # The kernel's own peak; `ru_maxrss` would start from that of this process.
 _MEASURED = """

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from mhan.files import replacing
+from mhan.system.files import replacing
 
 
 def remember(out: Path, key: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:

@@ -21,9 +21,9 @@ from mhan.augmented.batch import BatchMaker, TokenBatch
 from mhan.augmented.conversion import from_weights
 from mhan.data.document import Document
 from mhan.embeddings.tokenised import read_tokens
+from mhan.kernels.ragged import bounds
 from mhan.network.han import MHAN
 from mhan.network.sharing import ALL_LANGUAGES
-from mhan.ragged import bounds
 from mhan.text.word_cache import WordCache
 
 _DOCUMENTS_A_LANGUAGE, _LABELS_A_LANGUAGE, _WORDS, _STRETCHES = 75_000, 625, 150, 3

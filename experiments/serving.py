@@ -29,10 +29,10 @@ import numpy as np
 
 from experiments.results import remember
 from mhan.data.document import ReadOptions
-from mhan.files import replacing
 from mhan.io.reader import read_files
 from mhan.storage.folder import MANIFEST
 from mhan.storage.locating import locate
+from mhan.system.files import replacing
 
 CLIENTS = 16
 # Sums in float32 depend a little on what else is in the batch.

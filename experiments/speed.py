@@ -28,7 +28,7 @@ from experiments.harness import Bench, Result, Table, main
 from experiments.processes import run_mhan, write_json_lines
 from experiments.serving import TOLERANCE, difference
 from experiments.suites import SUITES, Row, read_split
-from mhan.ragged import Floats
+from mhan.kernels.ragged import Floats
 
 CORPORA = {
     "bbc/en": "news",

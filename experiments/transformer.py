@@ -12,9 +12,9 @@ from experiments.harness import Bench, Result, Table, main
 from experiments.suites import SUITES, full_text, language_of, read_split
 from experiments.tuned_peer import fine_tuned
 from mhan.config.schema import DEFAULT_TRANSFORMER, TransformerSettings
-from mhan.transformer.fetching import fetch
-from mhan.transformer.passages import PASSAGE_TOKENS
-from mhan.transformer.reader import PassageReader
+from mhan.scorers.transformer.fetching import fetch
+from mhan.scorers.transformer.passages import PASSAGE_TOKENS
+from mhan.scorers.transformer.reader import PassageReader
 
 TUNED = ["gnad10k/de", "farsnews/fa", "spanish_business/es"]
 ALONE = {name: [f"{name}/en"] for name in ("yelp_stars", "ohsumed", "r8", "newsgroups20")}

@@ -15,8 +15,8 @@ from mhan.decision.abstention import Guarantee
 from mhan.decision.bounds import Claims, Ladder
 from mhan.decision.calibration import Calibration, sigmoid
 from mhan.io.objects import read_objects
+from mhan.kernels.ragged import Flags
 from mhan.model import Route
-from mhan.ragged import Flags
 from mhan.runtime.predictor import Read, probabilities_of
 from mhan.upkeep.calibrating import Sample, certify, samples
 

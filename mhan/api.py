@@ -10,8 +10,8 @@ from mhan.data.batching import batches
 from mhan.data.document import Document, ReadOptions
 from mhan.errors import MhanError
 from mhan.io.reader import read_files, read_objects
+from mhan.kernels.ragged import Floats
 from mhan.model import TrainedModel
-from mhan.ragged import Floats
 from mhan.runtime.predictor import TOP_K, Predictor
 from mhan.runtime.results import Prediction
 from mhan.storage.folder import read_model

@@ -18,11 +18,11 @@ from mhan.decision.calibration import Calibration
 from mhan.decision.lending import Gates, Loan
 from mhan.decision.memory import Memory
 from mhan.embeddings.embedding import Embedding, Sourced
+from mhan.kernels.ragged import Floats
 from mhan.lexical.short_texts import ShortTexts
 from mhan.lexical.term import LexicalTerm
 from mhan.network.sharing import ALL_LANGUAGES
-from mhan.ragged import Floats
-from mhan.transformer.pretrained import Transformer
+from mhan.scorers.transformer.pretrained import Transformer
 from mhan.weights import NetworkWeights
 
 if TYPE_CHECKING:

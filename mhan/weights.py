@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mhan.arrays import Arrays
 from mhan.decision.calibration import Member
-from mhan.ragged import Floats, Ints, rows_among
+from mhan.kernels.ragged import Floats, Ints, rows_among
+from mhan.system.arrays import Arrays
 
 LAYER_NORM_EPSILON = 1e-5
 

@@ -15,7 +15,7 @@ from helpers import SAMPLE, quick
 import mhan
 from mhan.cli.main import main
 from mhan.config.schema import TransformerSettings
-from mhan.transformer.fetching import fetch
+from mhan.scorers.transformer.fetching import fetch
 
 
 class Run(NamedTuple):

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from mhan.embeddings.tokenised import Tokenised
+from mhan.kernels.ragged import Floats, Ints, rows_among
 from mhan.network.han import Batch
-from mhan.ragged import Floats, Ints, rows_among
 
 
 @dataclass

@@ -3,9 +3,9 @@
 import torch
 from torch import nn
 
-from mhan.arrays import Arrays
 from mhan.augmented.network import AugmentedMHAN
 from mhan.model import ModelSpec
+from mhan.system.arrays import Arrays
 from mhan.weights import Linear, NetworkWeights, ResidualWeights
 
 

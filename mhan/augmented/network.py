@@ -13,13 +13,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mhan.augmented.batch import TokenBatch
+from mhan.kernels.ragged import Ints
 from mhan.model import ModelSpec, Reading
 from mhan.network.attention import Attention
 from mhan.network.encoders import DenseEncoder, IdentityEncoder
 from mhan.network.han import MHAN, Batch, Encoder, Layers, ModuleMap, Pooling
 from mhan.network.recurrent import GRUEncoder
 from mhan.network.segments import weighted_sum
-from mhan.ragged import Ints
 from mhan.weights import LAYER_NORM_EPSILON
 
 RESIDUAL_SIZE = 32

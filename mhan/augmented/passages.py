@@ -13,9 +13,9 @@ from mhan.augmented.batch import TokenBatch
 from mhan.augmented.conversion import copy_into
 from mhan.augmented.network import AugmentedMHAN
 from mhan.config.schema import EncoderChoice
+from mhan.kernels.ragged import Floats
 from mhan.model import ModelSpec
 from mhan.network.han import Batch, Layers
-from mhan.ragged import Floats
 from mhan.weights import PassageWeights
 
 

@@ -9,7 +9,7 @@ from mhan.model import TrainedModel
 def whole_network(model: TrainedModel) -> AugmentedMHAN:
     network = from_weights(model.spec, model.network).requires_grad_()
     if model.spec.transformer and model.network.passages:
-        from mhan.transformer.module import PassageEncoder
+        from mhan.scorers.transformer.module import PassageEncoder
 
         network.passages = PassageNetwork.from_weights(model.spec, model.network.passages).requires_grad_()
         network.passages.transformer = PassageEncoder(model.spec.transformer)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from mhan.errors import MhanError
-from mhan.runtime.slim import missing_for_training
+from mhan.system.slim import missing_for_training
 from mhan.text.printable import printable_lines
 from mhan.version import __version__
 

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mhan.batch.process import prepare_process
 from mhan.cli.options import (
     add_deciding,
     add_files,
@@ -16,13 +17,12 @@ from mhan.cli.options import (
     read_options,
 )
 from mhan.errors import MhanError, import_extra
-from mhan.files import tidy_on_signals, writing
-from mhan.runtime.process import prepare_process
+from mhan.system.files import tidy_on_signals, writing
 
 if TYPE_CHECKING:
-    from mhan.runtime.pools import Pool
+    from mhan.batch.pools import Pool
+    from mhan.batch.streaming import Request, Tally
     from mhan.runtime.predictor import Predictor
-    from mhan.runtime.streaming import Request, Tally
 
 EXAMPLE = """mhan predict news-model archive.csv --out labelled.xlsx
 mhan predict news-model archive/ --out tagged/ --workers 8
@@ -64,8 +64,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     prepare_process()
+    from mhan.batch.streaming import Request
     from mhan.runtime.predictor import Predictor, check_deciding
-    from mhan.runtime.streaming import Request
     from mhan.storage.locating import locate, read_identified
 
     check_deciding(args.threshold, args.auto)
@@ -88,10 +88,10 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _to_stream(args: argparse.Namespace, predictor: "Predictor", request: "Request") -> None:
+    from mhan.batch import streaming
     from mhan.data.batching import batches
     from mhan.io.reader import read_files
     from mhan.io.writer import open_writer
-    from mhan.runtime import streaming
 
     if _has_ranks() and os.environ["RANK"] != "0":
         list(streaming.in_ranks(predictor, request, None))
@@ -113,8 +113,8 @@ def _to_stream(args: argparse.Namespace, predictor: "Predictor", request: "Reque
 
 
 def _to_folder(args: argparse.Namespace, predictor: "Predictor", request: "Request", identity: str) -> None:
-    from mhan.runtime.receipts import job_name
-    from mhan.runtime.shards import open_archive
+    from mhan.batch.receipts import job_name
+    from mhan.batch.shards import open_archive
 
     options = read_options(args, predictor)
     with open_archive(args.files, Path(args.out), job_name(identity, request, options)) as archive:
@@ -137,11 +137,11 @@ def _pool(
     args: argparse.Namespace, predictor: "Predictor", *, long_tasks: bool = False
 ) -> AbstractContextManager["Pool | None"]:
     if args.scheduler:
-        from mhan.runtime.dask_pool import dask_pool
+        from mhan.batch.dask_pool import dask_pool
 
         return dask_pool(predictor, args.scheduler, args.workers)
     if args.workers > 1:
-        from mhan.runtime.pools import process_pool
+        from mhan.batch.pools import process_pool
 
         return process_pool(predictor, args.workers, long_tasks=long_tasks)
     return nullcontext()

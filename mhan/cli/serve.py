@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mhan.batch.process import prepare_process
 from mhan.cli.options import add_model, open_predictor
 from mhan.errors import MhanError, import_extra
-from mhan.runtime.process import prepare_process
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -45,11 +45,11 @@ def run(args: argparse.Namespace) -> None:
 
 def _create_app(args: argparse.Namespace, token: str | None) -> "FastAPI":
     """Only the app keeps the model, so that a reload frees it."""
-    from mhan.runtime.cores import usable_cores
     from mhan.runtime.folded import can_fold
     from mhan.server.answers import warm_up
     from mhan.server.app import create_app
     from mhan.server.reloading import Watcher
+    from mhan.system.cores import usable_cores
 
     folder = Path(args.model).expanduser()
     if args.reload and not folder.exists():

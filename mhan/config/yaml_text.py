@@ -10,8 +10,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from mhan.decoding import decode
 from mhan.errors import MhanError
+from mhan.system.decoding import decode
 
 MAX_BYTES = 2**20
 MAX_VALUES = 200_000

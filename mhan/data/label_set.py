@@ -9,7 +9,7 @@ import numpy as np
 
 from mhan.data.document import Document
 from mhan.data.vocabulary import Vocabulary
-from mhan.ragged import Flags, GrowingLists
+from mhan.kernels.ragged import Flags, GrowingLists
 
 
 @dataclass(frozen=True)

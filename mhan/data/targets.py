@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array, diags_array, vstack
 
-from mhan.ragged import Flags, Floats, Ints, bounds, owners
+from mhan.kernels.ragged import Flags, Floats, Ints, bounds, owners
 
 
 @dataclass(frozen=True)

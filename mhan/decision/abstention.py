@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mhan.ragged import Flags, Floats, Ints
+from mhan.kernels.ragged import Flags, Floats, Ints
 
 # Of ordinary documents, about these shares are unfamiliar: for too little evidence, and for an unusual gist.
 _UNFAMILIAR_SHARE, _UNUSUAL_SHARE = 0.015, 0.005

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import bdtrin, betainc
 
-from mhan.ragged import Flags, Floats, Ints, bounds, ranges
+from mhan.kernels.ragged import Flags, Floats, Ints, bounds, ranges
 
 # How many more documents it would take is looked for up to this factor.
 _GROWTH = np.geomspace(1.25, 100, 60)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mhan.decision.combiner import Combiner
-from mhan.ragged import Flags, Floats, Ints
+from mhan.kernels.ragged import Flags, Floats, Ints
 
 # Below this, `exp` would overflow float32.
 _LEAST_LOGIT = -80

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from mhan.ragged import Flags, Floats
+from mhan.kernels.ragged import Flags, Floats
 
 Evidence = Mapping[str, Floats]
 

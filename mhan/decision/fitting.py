@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 from mhan.decision.calibration import PADDING, Calibration, Member, Scores, decide, sigmoid, softmax, stack
 from mhan.decision.combiner import Combiner
-from mhan.ragged import Floats
+from mhan.kernels.ragged import Floats
 
 USUAL_WEIGHTS: dict[str, float] = {
     Member.NETWORK: 0.3, Member.LEXICAL: 2.4, Member.TRANSFORMER: 0.2, Member.PROBE: 0.4,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mhan.decision.calibration import PADDING
-from mhan.ragged import Flags, Floats, GrowingLists, Ints, owners, rows_among
+from mhan.kernels.ragged import Flags, Floats, GrowingLists, Ints, owners, rows_among
 
 
 class Hierarchy:

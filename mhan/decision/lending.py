@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mhan.decision.memory import Spread
-from mhan.ragged import Floats, Ints
+from mhan.kernels.ragged import Floats, Ints
 
 
 class _Caution(NamedTuple):

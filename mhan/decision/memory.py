@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mhan.ragged import Flags, Floats, Ints, rows_among
+from mhan.kernels.ragged import Flags, Floats, Ints, rows_among
 
 # There is an axis for so many documents and dimensions. The lesser axes are too ill measured to test on.
 _PER_AXIS = 4

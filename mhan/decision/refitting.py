@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 
 from mhan.decision.calibration import Calibration, sigmoid, softmax
 from mhan.decision.fitting import DevScores, best_threshold
-from mhan.ragged import Floats
+from mhan.kernels.ragged import Floats
 
 # A prior's standard deviations: of the logarithm of each member's factor, and of a bias for all labels.
 _FACTOR_SPREAD, _COMMON_SPREAD = 0.7, 1.0

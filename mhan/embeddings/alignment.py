@@ -15,7 +15,7 @@ import numpy as np
 from mhan.embeddings.embedding import Embedding, unit_rows
 from mhan.embeddings.words import WordEmbedding
 from mhan.errors import MhanError
-from mhan.ragged import Floats, Ints
+from mhan.kernels.ragged import Floats, Ints
 
 logger = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ import zlib
 from pathlib import Path
 from unicodedata import normalize
 
-from mhan.decoding import decode
 from mhan.errors import MhanError
+from mhan.system.decoding import decode
 
 logger = logging.getLogger(__name__)
 

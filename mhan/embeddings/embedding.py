@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mhan.ragged import Floats, Ints, segment_sum
+from mhan.kernels.ragged import Floats, Ints, segment_sum
 
 
 def unit_rows(vectors: Floats) -> Floats:

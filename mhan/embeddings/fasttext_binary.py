@@ -15,7 +15,7 @@ from mhan.embeddings.ngrams import NgramHasher, NgramVectors
 from mhan.embeddings.selection import Selection
 from mhan.embeddings.words import WordEmbedding, join_tables, unknown_words
 from mhan.errors import MhanError
-from mhan.ragged import Floats, Ints, segment_sum
+from mhan.kernels.ragged import Floats, Ints, segment_sum
 
 MAGIC = struct.pack("<i", 793712314)
 # At 300 numbers a row this is 60 MB, where all 2 million buckets of a published model would take 600 MB.

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from safetensors import safe_open
 
-from mhan import arrays
 from mhan.embeddings.embedding import Table, unit_rows
 from mhan.embeddings.pieces import Pieces
 from mhan.embeddings.subwords import SubwordEmbedding
 from mhan.errors import MhanError
+from mhan.system import arrays
 
 REPOSITORY = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"

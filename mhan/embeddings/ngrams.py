@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mhan.embeddings.embedding import Table, unit_rows
-from mhan.ragged import Floats, Ints, owners, segment_sum
+from mhan.kernels.ragged import Floats, Ints, owners, segment_sum
 
 _FNV_START = np.uint32(2166136261)
 _FNV_PRIME = np.uint32(16777619)

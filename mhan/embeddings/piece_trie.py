@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mhan.arrays import Arrays, Bytes, checksum, read_cached, write_cached
-from mhan.compiled import checked_kernel, kernel, prefetch
-from mhan.ragged import Floats, Ints, as_ints, bounds, ranges
+from mhan.kernels.compiled import checked_kernel, kernel, prefetch
+from mhan.kernels.ragged import Floats, Ints, as_ints, bounds, ranges
+from mhan.system.arrays import Arrays, Bytes, checksum, read_cached, write_cached
 from mhan.text.characters import Codes, code_points
 
 UNKNOWN = 0

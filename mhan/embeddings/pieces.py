@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sentencepiece import SentencePieceProcessor
 
-from mhan.arrays import Arrays
 from mhan.embeddings.unigram import Unigram
-from mhan.ragged import Ints
+from mhan.kernels.ragged import Ints
+from mhan.system.arrays import Arrays
 
 _ARRAYS = ("model", "edges", "hashes", "order")
 

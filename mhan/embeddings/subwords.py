@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mhan.arrays import Arrays
 from mhan.embeddings.embedding import Embedding, Table, Tokens, unit_rows
 from mhan.embeddings.piece_trie import UNKNOWN
 from mhan.embeddings.pieces import Pieces
-from mhan.ragged import segment_count
+from mhan.kernels.ragged import segment_count
+from mhan.system.arrays import Arrays
 from mhan.text.words import split_words
 
 # SentencePiece's training time grows with the distinct words; the rarest add no pieces.

@@ -9,7 +9,17 @@ import numpy as np
 
 from mhan.config.schema import ModelSettings
 from mhan.embeddings.embedding import Embedding
-from mhan.ragged import Flags, Floats, GrowingLists, GrowingRows, Ints, bounds, owners, ranges, segment_count
+from mhan.kernels.ragged import (
+    Flags,
+    Floats,
+    GrowingLists,
+    GrowingRows,
+    Ints,
+    bounds,
+    owners,
+    ranges,
+    segment_count,
+)
 from mhan.text.word_cache import Segmented
 from mhan.text.word_list import Words
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from mhan.arrays import Bytes
-from mhan.compiled import checked_kernel, inlined, kernel
 from mhan.embeddings.piece_trie import SHORT, UNKNOWN, Trie, matches, trie_of
-from mhan.ragged import Floats, Ints
+from mhan.kernels.compiled import checked_kernel, inlined, kernel
+from mhan.kernels.ragged import Floats, Ints
+from mhan.system.arrays import Bytes
 from mhan.text.characters import Codes, text_of
 from mhan.text.word_list import Respelling, Words
 

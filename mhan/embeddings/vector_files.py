@@ -13,13 +13,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from mhan.decoding import encoding_of
 from mhan.embeddings.embedding import Table
 from mhan.embeddings.fasttext_binary import MAGIC, read_fasttext
 from mhan.embeddings.selection import Selection
 from mhan.embeddings.words import WordEmbedding, join_tables
 from mhan.errors import MhanError
-from mhan.files import replacing
+from mhan.system.decoding import encoding_of
+from mhan.system.files import replacing
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mhan.embeddings.embedding import Embedding, Table, Tokens, unit_rows
 from mhan.embeddings.ngrams import NgramHasher, NgramVectors
-from mhan.ragged import Floats, segment_count
+from mhan.kernels.ragged import Floats, segment_count
 
 # Thai is the first script in Unicode that puts no spaces between its words.
 _FIRST_UNSPACED = "\u0e00"

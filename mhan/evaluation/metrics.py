@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from scipy.special import betaincinv
 
 from mhan.evaluation.outcomes import Outcome
-from mhan.ragged import Flags, Floats, Ints
+from mhan.kernels.ragged import Flags, Floats, Ints
 
 AUTOMATION_PRECISION = 0.95
 RESAMPLES = 1000

@@ -18,8 +18,8 @@ from mhan.data.targets import Targets, values_at
 from mhan.data.vocabulary import Vocabulary
 from mhan.decision.calibration import PADDING
 from mhan.errors import MhanError
+from mhan.kernels.ragged import Flags, Floats, Ints
 from mhan.model import ModelSpec, Route
-from mhan.ragged import Flags, Floats, Ints
 from mhan.runtime.predictor import Group, Predictor
 
 # A document's best labels are kept with their probabilities, up to this many.

@@ -14,9 +14,9 @@ from mhan.data.document import Document
 from mhan.decision.calibration import Calibration, Member, Scores, softmax
 from mhan.decision.lending import Gates
 from mhan.explain.tracing import Trace
+from mhan.kernels.ragged import Floats, Ints
 from mhan.lexical.term import LexicalTerm
 from mhan.model import Route, TrainedModel
-from mhan.ragged import Floats, Ints
 from mhan.runtime.members import Encoded, member_scores
 from mhan.text.word_cache import WordCache
 

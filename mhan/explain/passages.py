@@ -14,11 +14,11 @@ from mhan.augmented.passages import PassageNetwork
 from mhan.decision.calibration import Member
 from mhan.embeddings.tokenised import Tokenised
 from mhan.explain.tracing import held
+from mhan.kernels.ragged import Floats, Ints
 from mhan.model import ModelSpec
 from mhan.network.han import MHAN
-from mhan.ragged import Floats, Ints
-from mhan.transformer.module import PassageEncoder
-from mhan.transformer.passages import Cutter, Passage
+from mhan.scorers.transformer.module import PassageEncoder
+from mhan.scorers.transformer.passages import Cutter, Passage
 from mhan.weights import PassageWeights
 
 

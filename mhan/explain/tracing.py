@@ -15,11 +15,11 @@ from mhan.augmented.batch import BatchMaker, TokenBatch
 from mhan.augmented.network import CONTEXT_FREE, AugmentedMHAN, encode_distinct
 from mhan.data.document import Document
 from mhan.embeddings.tokenised import read_tokens
+from mhan.kernels.ragged import Floats, Ints, bounds, owners
 from mhan.model import Route
 from mhan.network.attention import Attention
 from mhan.network.han import MHAN, Layers, Pooling
 from mhan.network.segments import weighted_sum
-from mhan.ragged import Floats, Ints, bounds, owners
 from mhan.runtime.results import Sentence, Word
 from mhan.text.highlights import whole_words
 from mhan.text.word_cache import WordCache

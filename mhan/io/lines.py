@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import chain
 
 from mhan.data.document import Layout, ReadOptions
-from mhan.decoding import SAMPLE_BYTES, encoding_of, tell_of_guess
 from mhan.errors import MhanError
 from mhan.io.limits import LINE_CHARACTERS
 from mhan.io.sources import CHUNK_BYTES, Source
+from mhan.system.decoding import SAMPLE_BYTES, encoding_of, tell_of_guess
 
 HEAD_CHARACTERS = 1 << 20
 _HEAD_LINES = 50

@@ -21,9 +21,9 @@ from typing import IO, Any
 from urllib.parse import unquote
 
 from mhan.data.findings import some
-from mhan.decoding import encoding_of
 from mhan.errors import MhanError
 from mhan.io.formats.table import FORMATS, SUFFIXES
+from mhan.system.decoding import encoding_of
 
 logger = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ from typing import Any, Protocol, TextIO
 
 from mhan.data.document import Document
 from mhan.errors import MhanError, import_extra
-from mhan.files import replacing
 from mhan.io.json_bytes import spaced
 from mhan.io.outputs.table import Table
 from mhan.io.sources import expand_paths
+from mhan.system.files import replacing
 
 # suffix: the module of `outputs` that has `write(table, path)`
 TABLES = {".csv": "delimited", ".tsv": "delimited", ".xlsx": "excel", ".parquet": "parquet"}

@@ -9,13 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from mhan.lexical.names.matching import Matches, match_names
-from mhan.lexical.neighbours import neighbours
-from mhan.lexical.ranker import Ranker
-from mhan.lexical.rows import largest
-from mhan.lexical.tree.searching import Walk, log_likelihoods
-from mhan.lexical.tree.structure import NONE
-from mhan.ragged import (
+from mhan.kernels.ragged import (
     Floats,
     GrowingLists,
     Ints,
@@ -26,6 +20,12 @@ from mhan.ragged import (
     segment_max,
     with_ancestors,
 )
+from mhan.lexical.names.matching import Matches, match_names
+from mhan.lexical.neighbours import neighbours
+from mhan.lexical.ranker import Ranker
+from mhan.lexical.rows import largest
+from mhan.lexical.tree.searching import Walk, log_likelihoods
+from mhan.lexical.tree.structure import NONE
 from mhan.text.word_cache import Titled
 
 _FROM_TREE, _FROM_NAMES, _FROM_NEIGHBOURS = 30, 10, 10

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mhan.compiled import kernel
+from mhan.kernels.compiled import kernel
+from mhan.kernels.ragged import Flags, Floats, Ints, as_floats, as_ints, bounds, ranges, segment_count, tally
 from mhan.lexical.hashing import Codes, run_buckets
 from mhan.lexical.style import StyleTable
-from mhan.ragged import Flags, Floats, Ints, as_floats, as_ints, bounds, ranges, segment_count, tally
 from mhan.text.word_cache import Segmented, Titled
 
 # Which of some buckets are features, and a number for each that is.

@@ -11,6 +11,7 @@ from scipy.sparse import csc_array, csr_array, diags_array, hstack, vstack
 from mhan.data.document import Document
 from mhan.data.targets import Targets
 from mhan.decision.fitting import least_loss
+from mhan.kernels.ragged import Floats, Ints
 from mhan.lexical.design import Counts, Selection, count
 from mhan.lexical.features import FeatureSpec
 from mhan.lexical.hashing import SHAPE_BUCKETS
@@ -18,8 +19,7 @@ from mhan.lexical.matrix import pack
 from mhan.lexical.svm import Kernel, fit_duals, linear_kernel
 from mhan.lexical.term import LexicalTerm
 from mhan.lexical.typesetting import set_otherwise
-from mhan.progress import tracked
-from mhan.ragged import Floats, Ints
+from mhan.system.progress import tracked
 
 # The SVM's cost of an error. The first is usual; where labels are noisy, dev prefers the lower one.
 _COSTS = (3.0, 0.5)

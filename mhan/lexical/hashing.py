@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mhan.compiled import inlined, kernel
-from mhan.ragged import Flags, Ints, bounds
+from mhan.kernels.compiled import inlined, kernel
+from mhan.kernels.ragged import Flags, Ints, bounds
 from mhan.text.characters import CharacterTable, stands_alone
 from mhan.text.characters import Codes as Codes
 from mhan.text.word_list import Respelling, Words

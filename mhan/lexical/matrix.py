@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mhan.compiled import kernel, prefetch
 from mhan.errors import MhanError
-from mhan.lanes import LANES, floats, load, repeat, store
-from mhan.lexical.features import Bag
-from mhan.ragged import (
+from mhan.kernels.compiled import kernel, prefetch
+from mhan.kernels.ragged import (
     Floats,
     Ints,
     aligned,
@@ -19,6 +17,8 @@ from mhan.ragged import (
     as_ints,
     segment_sum,
 )
+from mhan.kernels.simd import LANES, floats, load, repeat, store
+from mhan.lexical.features import Bag
 
 # A sparse matrix's fullest rows are quicker to add dense: those with this share of the labels, up to a size.
 _DENSE_ROW_SHARE, _DENSE_ROW_BYTES = 1 / 16, 2**25

@@ -6,8 +6,8 @@ Leaving a long document's light features out makes it several times cheaper, and
 import numpy as np
 from scipy.sparse import csr_array
 
-from mhan.compiled import kernel, prefetch
-from mhan.ragged import Floats, Ints, segment_sum
+from mhan.kernels.compiled import kernel, prefetch
+from mhan.kernels.ragged import Floats, Ints, segment_sum
 
 Parts = tuple[Ints, Ints, Floats]
 KEPT_FEATURES = 300

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mhan.compiled import kernel
+from mhan.kernels.compiled import kernel
+from mhan.kernels.ragged import GrowingLists, GrowingRows, Ints, segment_count
 from mhan.lexical.hashing import SHAPE_BUCKETS, SHORT_BUCKETS, Codes, checksums, hash_ngrams
-from mhan.ragged import GrowingLists, GrowingRows, Ints, segment_count
 from mhan.text.characters import CharacterTable
 from mhan.text.word_list import Respelling, Words
 from mhan.text.word_table import WordTable

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
-from mhan.ragged import Floats
+from mhan.kernels.ragged import Floats
 
 Kernel = Callable[[Floats], Floats]
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mhan.kernels.ragged import Flags, Floats, Ints, segment_sum, tally_lists
 from mhan.lexical.features import locate_terms
 from mhan.lexical.matrix import DenseMatrix, SparseMatrix
 from mhan.lexical.space import FeatureSpace, WordFeatures
-from mhan.ragged import Flags, Floats, Ints, segment_sum, tally_lists
 from mhan.text.word_cache import Segmented
 from mhan.text.word_list import Words
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mhan.data.label_set import LabelSet
+from mhan.kernels.ragged import Ints
 from mhan.lexical.design import Selection, count
 from mhan.lexical.features import FeatureSpec
 from mhan.lexical.fitting import Labelled
@@ -14,8 +15,7 @@ from mhan.lexical.ranker_fitting import fit_ranker, update_ranker
 from mhan.lexical.rows import heaviest_rows
 from mhan.lexical.tree.fitting import Parts
 from mhan.lexical.tree_term import TreeTerm
-from mhan.progress import progress, tracked
-from mhan.ragged import Ints
+from mhan.system.progress import progress, tracked
 
 # Thousands of labels need more and longer features than a few, and are more often settled by the title.
 _FEATURES, _SELECTION = FeatureSpec(word_ngrams=(4, 5), title_count=16), Selection(features=500_000)

@@ -13,7 +13,7 @@ from mhan.data.document import Document
 from mhan.data.targets import values_at
 from mhan.evaluation.metrics import reliability
 from mhan.evaluation.outcomes import Outcome
-from mhan.ragged import Ints
+from mhan.kernels.ragged import Ints
 from mhan.report.card import Card
 from mhan.report.charts import calibration_chart, training_charts
 from mhan.report.tables import commonest_labels, weakest_label

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from mhan.errors import MhanError, import_extra
-from mhan.files import replacing
 from mhan.report.matrix import transfer_matrix
+from mhan.system.files import replacing
 
 
 def check_plot(path: Path) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from mhan.files import replacing
 from mhan.report import shading
 from mhan.report.tables import percent
+from mhan.system.files import replacing
 
 ENVIRONMENT = Environment(
     loader=FileSystemLoader(Path(__file__).parent),

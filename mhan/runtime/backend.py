@@ -9,9 +9,9 @@ import numpy as np
 
 from mhan.data.document import Document
 from mhan.decision.calibration import Member, Scores
+from mhan.kernels.ragged import Flags, Floats, Ints, budgeted
 from mhan.lexical.term import LexicalTerm
 from mhan.model import ModelSpec, Reading, Route, Term
-from mhan.ragged import Flags, Floats, Ints, budgeted
 from mhan.runtime.folded import FoldedReader, can_fold
 from mhan.runtime.gists import gists_of
 from mhan.runtime.members import Encoded, member_scores

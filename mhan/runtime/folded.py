@@ -6,14 +6,23 @@ A dense encoder makes a token's state `h` and attention score `s` constants. Sof
 
 import numpy as np
 
-from mhan.arrays import Arrays
-from mhan.compiled import checked_kernel
 from mhan.config.schema import ModelSettings
-from mhan.lanes import TILE
+from mhan.kernels.compiled import checked_kernel
+from mhan.kernels.ragged import (
+    Flags,
+    Floats,
+    GrowingLists,
+    GrowingRows,
+    Ints,
+    as_floats,
+    as_ints,
+    segment_count,
+)
+from mhan.kernels.simd import TILE
 from mhan.model import ModelSpec, Reading
 from mhan.network.sharing import Sharing
-from mhan.ragged import Flags, Floats, GrowingLists, GrowingRows, Ints, as_floats, as_ints, segment_count
 from mhan.runtime.layers import Level, fold_tokens, layer_of, padded, read_documents
+from mhan.system.arrays import Arrays
 from mhan.text.word_cache import Segmented
 from mhan.text.word_list import Words
 from mhan.weights import Linear, NetworkWeights

@@ -7,7 +7,7 @@ import numpy as np
 from mhan.data.batching import batches
 from mhan.data.document import Document
 from mhan.embeddings.embedding import Embedding, unit_rows
-from mhan.ragged import Floats, GrowingLists, segment_count, segment_sum
+from mhan.kernels.ragged import Floats, GrowingLists, segment_count, segment_sum
 from mhan.text.word_cache import Segmented, WordCache
 from mhan.text.word_list import Words
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mhan.compiled import inlined, kernel, part, prefetch
-from mhan.lanes import LANES, STRIP, TILE, floats, load, repeat, store
-from mhan.ragged import Flags, Floats, Ints, aligned, as_floats
+from mhan.kernels.compiled import inlined, kernel, part, prefetch
+from mhan.kernels.ragged import Flags, Floats, Ints, aligned, as_floats
+from mhan.kernels.simd import LANES, STRIP, TILE, floats, load, repeat, store
 from mhan.weights import LAYER_NORM_EPSILON, Linear
 
 # tanh(x) is about x P(x²) / Q(x²). These are the coefficients of P and Q, highest first.

@@ -10,11 +10,11 @@ from mhan.augmented.passages import PassageNetwork
 from mhan.data.document import Document
 from mhan.decision.calibration import Member
 from mhan.embeddings.tokenised import Tokenised
+from mhan.kernels.ragged import Floats
 from mhan.model import ModelSpec
-from mhan.ragged import Floats
-from mhan.runtime.cores import usable_cores
 from mhan.runtime.torch_reader import prediction_device
-from mhan.transformer.reader import PassageReader, PassageStates
+from mhan.scorers.transformer.reader import PassageReader, PassageStates
+from mhan.system.cores import usable_cores
 from mhan.weights import PassageWeights
 
 

@@ -16,8 +16,8 @@ from mhan.decision.abstention import Abstention, Traits
 from mhan.decision.calibration import PADDING, Calibration, Scores, decide, sigmoid, softmax
 from mhan.decision.hierarchy import Hierarchy
 from mhan.errors import MhanError
+from mhan.kernels.ragged import Flags, Floats, Ints
 from mhan.model import Route, TrainedModel
-from mhan.ragged import Flags, Floats, Ints
 from mhan.runtime.backend import Backend
 from mhan.runtime.results import Prediction
 from mhan.runtime.routes import Refusal, Router

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import cycle
 
-from mhan.runtime.cores import usable_cores
+from mhan.system.cores import usable_cores
 
 # More threads would only wait for the interpreter's lock, and split the word caches further.
 _MOST_SEATS = 4

@@ -10,8 +10,8 @@ from mhan.augmented.conversion import from_weights
 from mhan.augmented.network import AugmentedMHAN
 from mhan.embeddings.tokenised import read_tokens
 from mhan.errors import MhanError
+from mhan.kernels.ragged import Flags, Floats, budgeted
 from mhan.model import ModelSpec, Reading
-from mhan.ragged import Flags, Floats, budgeted
 from mhan.text.word_cache import Segmented
 from mhan.weights import NetworkWeights
 

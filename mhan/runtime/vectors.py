@@ -8,8 +8,8 @@ import numpy as np
 from mhan.data.batching import batches
 from mhan.data.document import Document
 from mhan.decision.calibration import Member
+from mhan.kernels.ragged import Floats
 from mhan.model import Route
-from mhan.ragged import Floats
 from mhan.runtime.predictor import Predictor
 from mhan.runtime.routes import Refusal
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
+from mhan.batch.streaming import Request
 from mhan.data.batching import batches
 from mhan.data.document import Document, ReadOptions
 from mhan.errors import MhanError
 from mhan.io.json_bytes import compact
 from mhan.io.objects import read_objects
 from mhan.runtime.predictor import Predictor
-from mhan.runtime.streaming import Request
 
 
 class Question(NamedTuple):

@@ -7,7 +7,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
-from mhan.runtime.pools import model_executor, run_task
+from mhan.batch.pools import model_executor, run_task
 from mhan.runtime.predictor import Predictor
 from mhan.server.answers import Answers, Question, answer_all, warm_up
 

@@ -10,9 +10,9 @@ from starlette.exceptions import HTTPException
 from mhan.data.batching import batches
 from mhan.runtime.predictor import Predictor
 from mhan.runtime.results import Explanation
-from mhan.runtime.slim import missing_for_training
 from mhan.server import limits
 from mhan.server.answers import Question
+from mhan.system.slim import missing_for_training
 
 if TYPE_CHECKING:
     from mhan.explain.explainer import Explainer

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from mhan.batch.streaming import Request
 from mhan.runtime.predictor import TOP_K
-from mhan.runtime.streaming import Request
 from mhan.server import limits
 from mhan.server.answers import Question
 from mhan.text.clean import clean

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from mhan import arrays
 from mhan.errors import MhanError
 from mhan.model import TrainedModel
 from mhan.storage.layout import FORMAT, GROUPS, TRANSFORMER, Stored, assemble, group_names, take_apart
 from mhan.storage.legacy import migrate
+from mhan.system import arrays
 from mhan.version import __version__
 
 MANIFEST = "mhan.json"

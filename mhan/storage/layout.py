@@ -5,7 +5,6 @@ from dataclasses import asdict, fields, replace
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from mhan.arrays import Arrays, under
 from mhan.config.schema import Config
 from mhan.data.document import Columns
 from mhan.data.label_set import LabelSet
@@ -20,8 +19,9 @@ from mhan.embeddings.embedding import Sourced
 from mhan.errors import MhanError
 from mhan.lexical.short_texts import ShortTexts
 from mhan.model import Classifier, Language, LogitProfile, ModelSpec, Route, Term, TrainedModel
+from mhan.scorers.transformer.pretrained import Transformer
 from mhan.storage.terms import assemble_term, field_arrays, term_arrays, term_entry
-from mhan.transformer.pretrained import Transformer
+from mhan.system.arrays import Arrays, under
 from mhan.weights import Linear, NetworkWeights, PassageWeights, ResidualWeights
 
 FORMAT = 3

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from mhan.arrays import Arrays, under
 from mhan.network.sharing import ALL_LANGUAGES, Sharing
 from mhan.storage.layout import FORMAT, Stored, numbered
+from mhan.system.arrays import Arrays, under
 
 # The constants that these formats did not store. Style features are those from the bucket 2**24 on.
 _FEATURES = {"word_ngrams": [3, 4], "run_ngrams": [1, 2, 3], "shape_ngrams": [1, 2, 3], "title_count": 4,

@@ -5,11 +5,11 @@ import re
 import shutil
 from pathlib import Path
 
-from mhan import arrays
 from mhan.errors import MhanError
-from mhan.files import cache_folder, replacing
 from mhan.model import TrainedModel
 from mhan.storage.folder import MANIFEST, METRICS, hidden_beside, is_model, read_model
+from mhan.system import arrays
+from mhan.system.files import cache_folder, replacing
 
 _REPOSITORY = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\w[\w.-]*(?:/\w[\w.-]*)*))?")
 _MODEL_FILES = [MANIFEST, METRICS, "*.safetensors"]

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mhan.arrays import Arrays, under
 from mhan.lexical.features import FeatureSpec
 from mhan.lexical.matrix import DenseMatrix, SparseMatrix
 from mhan.lexical.space import FeatureSpace
 from mhan.lexical.term import LexicalTerm
 from mhan.model import Term
+from mhan.system.arrays import Arrays, under
 
 if TYPE_CHECKING:
     from mhan.lexical.ranker import Ranker

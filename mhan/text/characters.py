@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mhan.compiled import kernel
+from mhan.kernels.compiled import kernel
 
 Codes = NDArray[np.uint32]
 

@@ -9,9 +9,9 @@ from functools import cache
 
 import numpy as np
 
-from mhan.arrays import Arrays, read_cached, write_cached
-from mhan.compiled import kernel
-from mhan.ragged import Floats, Ints, as_addends, bounds, segment_sum, tally
+from mhan.kernels.compiled import kernel
+from mhan.kernels.ragged import Floats, Ints, as_addends, bounds, segment_sum, tally
+from mhan.system.arrays import Arrays, read_cached, write_cached
 
 _ARRAYS = ("nb_ptc", "nb_pc", "tk_nextmove", "tk_output", "tk_row")
 # So many texts take a step in turn, so that none waits for memory.

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mhan.compiled import inlined, kernel
-from mhan.ragged import Flags, Ints
+from mhan.kernels.compiled import inlined, kernel
+from mhan.kernels.ragged import Flags, Ints
 from mhan.text.characters import Codes, text_of
 from mhan.text.word_list import Words
 

@@ -5,8 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from mhan.compiled import inlined, kernel
-from mhan.ragged import Ints
+from mhan.kernels.compiled import inlined, kernel
+from mhan.kernels.ragged import Ints
 from mhan.text.characters import CharacterTable, Codes
 from mhan.text.stops import STOPS
 from mhan.text.word_list import Words

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from mhan.ragged import GrowingLists, GrowingRows, Ints
+from mhan.kernels.ragged import GrowingLists, GrowingRows, Ints
 from mhan.text.sentences import cut_sentences, word_traits
 from mhan.text.word_list import Words
 from mhan.text.word_table import WordTable

@@ -5,7 +5,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from mhan.ragged import Ints, bounds, distinct, take_lists
+from mhan.kernels.ragged import Ints, bounds, distinct, take_lists
 from mhan.text.characters import CharacterTable, Codes, code_points, read_only, stands_alone, text_of
 
 _NEEDS_ITS_WORD = np.uint32(2**32 - 1)

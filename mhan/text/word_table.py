@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mhan.compiled import inlined, kernel, prefetch
-from mhan.lanes import first_as_int64, load, total
-from mhan.ragged import LIST_BLOCK, Ints, copy_list
+from mhan.kernels.compiled import inlined, kernel, prefetch
+from mhan.kernels.ragged import LIST_BLOCK, Ints, copy_list
+from mhan.kernels.simd import first_as_int64, load, total
 from mhan.text.characters import Codes, read_only
 from mhan.text.word_list import Words
 from mhan.text.words import LINE_END, MAX_WORD

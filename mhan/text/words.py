@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from mhan.compiled import inlined, kernel
-from mhan.ragged import Ints, bounds
+from mhan.kernels.compiled import inlined, kernel
+from mhan.kernels.ragged import Ints, bounds
 from mhan.text.characters import CharacterTable, Codes, code_points
 from mhan.text.stops import UNSPACED_STOPS
 

@@ -15,7 +15,7 @@ import lightning
 import torch
 
 from mhan.errors import MhanError
-from mhan.files import replacing
+from mhan.system.files import replacing
 from mhan.training.module import TrainingModule
 
 logger = logging.getLogger(__name__)

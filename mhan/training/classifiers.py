@@ -13,8 +13,8 @@ from mhan.decision.fitting import USUAL_WEIGHTS, DevScores, fit_calibrations, fi
 from mhan.lexical.fitting import SILENT_MARGIN
 from mhan.model import Classifier, LogitProfile, Route, Term
 from mhan.network.sharing import ALL_LANGUAGES
-from mhan.progress import tracked
 from mhan.runtime.backend import Backend
+from mhan.system.progress import tracked
 from mhan.training.adaptation import profile
 from mhan.training.corrections import correction
 from mhan.training.job import Job

@@ -14,7 +14,7 @@ import torch
 
 from mhan.embeddings.embedding import Table
 from mhan.embeddings.tokenised import Tokenised
-from mhan.ragged import Ints, owners, rows_among
+from mhan.kernels.ragged import Ints, owners, rows_among
 
 # Each token costs one pass over the table, so all languages together get this many.
 _SWITCHED_TOKENS = 2000

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from mhan.config.schema import TrainingSettings
 from mhan.embeddings.embedding import Table
-from mhan.ragged import Ints, budgeted
+from mhan.kernels.ragged import Ints, budgeted
 from mhan.training import hardware
 from mhan.training.examples import Examples, Lesson
 from mhan.training.packing import DeviceTables, Packed

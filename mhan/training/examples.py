@@ -13,7 +13,7 @@ from mhan.augmented.batch import BatchMaker, TokenBatch
 from mhan.config.schema import TrainingSettings
 from mhan.data.targets import Targets
 from mhan.embeddings.tokenised import Tokenised
-from mhan.ragged import Floats, Ints, bounds, segment_count
+from mhan.kernels.ragged import Floats, Ints, bounds, segment_count
 from mhan.training.code_switching import CodeSwitcher
 
 # Training a share of the batches without residuals, and code-switched, keeps the network useful to

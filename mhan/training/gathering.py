@@ -21,7 +21,7 @@ from mhan.errors import MhanError
 from mhan.io.answer_columns import is_answer
 from mhan.io.reader import read_files, read_objects
 from mhan.model import ModelSpec, TrainedModel
-from mhan.progress import tracked
+from mhan.system.progress import tracked
 from mhan.text.languages import detect_language
 from mhan.text.words import has_content
 from mhan.training.corrections import (

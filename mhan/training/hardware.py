@@ -10,7 +10,7 @@ from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvir
 
 from mhan.config.schema import TrainingSettings
 from mhan.errors import MhanError
-from mhan.runtime.cores import usable_cores
+from mhan.system.cores import usable_cores
 from mhan.training.cluster import launched, under_slurm, under_torchrun
 
 _MOST_WORKERS = 4

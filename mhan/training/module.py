@@ -20,9 +20,9 @@ from mhan.data.targets import Targets, values_at
 from mhan.decision.calibration import sigmoid
 from mhan.decision.fitting import best_threshold
 from mhan.errors import MhanError
+from mhan.kernels.ragged import Floats, Ints
 from mhan.model import Route
 from mhan.network.loss import binary_cross_entropy, multilingual_loss, negative_log_likelihood
-from mhan.ragged import Floats, Ints
 from mhan.training.data_module import Load, Position
 from mhan.training.examples import Examples, Goal, Lesson
 from mhan.training.torch_state import seed

@@ -16,8 +16,8 @@ from mhan.config.schema import TrainingSettings
 from mhan.embeddings.embedding import Table
 from mhan.embeddings.subwords import SubwordEmbedding
 from mhan.errors import MhanError
+from mhan.kernels.ragged import Ints
 from mhan.model import ModelSpec
-from mhan.ragged import Ints
 from mhan.training import hardware
 from mhan.training.cluster import launched
 from mhan.training.code_switching import CodeSwitcher

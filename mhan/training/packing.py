@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mhan.embeddings.embedding import Table
-from mhan.ragged import Ints
+from mhan.kernels.ragged import Ints
 from mhan.training.examples import Lesson
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from mhan.arrays import Arrays, to_bytes
-from mhan.files import replacing
+from mhan.system.arrays import Arrays, to_bytes
+from mhan.system.files import replacing
 
 
 class PartsOnDisk(MutableMapping[str, Arrays]):

@@ -15,13 +15,13 @@ from mhan.data.spool import Documents
 from mhan.embeddings.embedding import Table
 from mhan.embeddings.tokenised import Tokenised
 from mhan.model import ModelSpec
-from mhan.progress import tracked
 from mhan.runtime.passages import passage_reader
+from mhan.scorers.transformer.reader import PassageReader
+from mhan.system.progress import tracked
 from mhan.training import hardware
 from mhan.training.job import Job
 from mhan.training.phase import DEV_DOCUMENTS, Phase, examples_of, start_at_priors
 from mhan.training.probes import StoredStates, fit_probes
-from mhan.transformer.reader import PassageReader
 from mhan.weights import PassageWeights
 
 # A language, and `train` or `dev`.
@@ -83,7 +83,7 @@ def _fit_frozen(job: Job, settings: TrainingSettings, read: Mapping[Split, Store
 def _fine_tune(
     job: Job, settings: TrainingSettings, reader: PassageReader, frozen: PassageWeights
 ) -> tuple[ModelSpec, PassageWeights]:
-    from mhan.transformer.module import PassageEncoder
+    from mhan.scorers.transformer.module import PassageEncoder
 
     transformer, documents = job.spec.transformer, dict(_splits(job))
     assert transformer

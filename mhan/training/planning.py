@@ -16,13 +16,13 @@ from mhan.embeddings.sources import EmbeddingBuilder, coverage
 from mhan.errors import MhanError
 from mhan.model import Language, ModelSpec
 from mhan.network.sharing import ALL_LANGUAGES, Sharing
+from mhan.scorers.transformer.fetching import fetch
+from mhan.scorers.transformer.pretrained import Transformer
 from mhan.text.languages import UNDETERMINED, detect_language
 from mhan.training.gathering import Corpus, LanguageData
 from mhan.training.label_sets import label_set_names, planned_label_sets
 from mhan.training.sizing import sized
 from mhan.training.updates import Update
-from mhan.transformer.fetching import fetch
-from mhan.transformer.pretrained import Transformer
 from mhan.version import __version__
 
 _LOW_COVERAGE = 0.7

@@ -13,10 +13,10 @@ from scipy.sparse import csr_array, vstack
 
 from mhan.data.label_set import LabelSet
 from mhan.embeddings.embedding import Table, unit_rows
-from mhan.ragged import Floats, Ints, bounds, segment_sum
+from mhan.kernels.ragged import Floats, Ints, bounds, segment_sum
+from mhan.scorers.transformer.label_names import name_directions
+from mhan.scorers.transformer.reader import PassageReader
 from mhan.training.job import Job
-from mhan.transformer.label_names import name_directions
-from mhan.transformer.reader import PassageReader
 from mhan.weights import Linear
 
 # In units of the states' mean variance.

@@ -5,7 +5,7 @@ from typing import Any
 
 import lightning
 
-from mhan.progress import Report
+from mhan.system.progress import Report
 
 logger = logging.getLogger(__name__)
 

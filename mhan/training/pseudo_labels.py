@@ -11,10 +11,10 @@ from scipy.sparse import csr_array
 
 from mhan.data.document import Document
 from mhan.decision.calibration import softmax
+from mhan.kernels.ragged import Floats
 from mhan.lexical.design import Selection, count
 from mhan.lexical.features import FeatureSpec
 from mhan.lexical.svm import gram_matrix
-from mhan.ragged import Floats
 
 # With fewer documents, trust is cut to this share and no lexical term is fitted.
 FEWEST_DOCUMENTS, _TRUST_OF_FEW = 50, 0.3

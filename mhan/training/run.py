@@ -14,11 +14,12 @@ from mhan.data.spool import Spool
 from mhan.errors import MhanError
 from mhan.evaluation.metrics import summarise
 from mhan.evaluation.outcomes import collect, warn_of_unseen
-from mhan.files import cache_folder
 from mhan.model import ModelSpec, Route, TrainedModel
-from mhan.progress import tracked
-from mhan.runtime.cores import sharing_cores
 from mhan.runtime.predictor import Predictor
+from mhan.scorers.transformer.cache import caching_states
+from mhan.system.cores import sharing_cores
+from mhan.system.files import cache_folder
+from mhan.system.progress import tracked
 from mhan.training.adaptation import adapt
 from mhan.training.changes import changed_routes, warn_of_losses, without_stale_guarantees
 from mhan.training.classifiers import fit_classifiers
@@ -29,7 +30,6 @@ from mhan.training.named_only import completed
 from mhan.training.planning import plan
 from mhan.training.remembering import remember
 from mhan.training.updates import ONLY_NEW, Update
-from mhan.transformer.cache import caching_states
 
 _WHAT_WAS_SCORED = itemgetter("lang", "label_set", "split")
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from mhan.config.schema import TrainingSettings
-from mhan.ragged import Ints, budgeted
+from mhan.kernels.ragged import Ints, budgeted
 from mhan.training.examples import Examples
 
 Step = list[tuple[str, Ints]]

@@ -15,9 +15,9 @@ from mhan.data.spool import Documents, Record, Spool
 from mhan.data.stray_languages import Records
 from mhan.errors import MhanError
 from mhan.model import Route, TrainedModel
-from mhan.progress import tracked
 from mhan.runtime.predictor import Group, Predictor
 from mhan.runtime.routes import Refusal, Router
+from mhan.system.progress import tracked
 from mhan.training.adaptation import adapted_classifiers
 
 # A document keeps the probabilities of at most so many labels, each at least this likely.

@@ -10,7 +10,6 @@ from functools import partial
 import numpy as np
 import xxhash
 
-from mhan.arrays import Arrays
 from mhan.data.dates import parse_dates
 from mhan.data.spool import Documents, Record
 from mhan.errors import MhanError
@@ -18,6 +17,7 @@ from mhan.lexical.fitting import Labelled, Recipe, fit_term, with_labels
 from mhan.lexical.term import LexicalTerm
 from mhan.model import Route, Term
 from mhan.storage.terms import assemble_term, term_arrays, term_entry
+from mhan.system.arrays import Arrays
 from mhan.training.corrections import correction, tempered
 from mhan.training.job import Job
 from mhan.training.parts import PartsOnDisk

@@ -20,9 +20,9 @@ from mhan.data.spool import Documents
 from mhan.embeddings.embedding import Embedding
 from mhan.embeddings.tokenised import Tokenised, read_tokens
 from mhan.errors import MhanError
-from mhan.files import cache_folder
-from mhan.progress import tracked
-from mhan.ragged import segment_count
+from mhan.kernels.ragged import segment_count
+from mhan.system.files import cache_folder
+from mhan.system.progress import tracked
 from mhan.text.word_cache import WordCache
 from mhan.version import __version__
 

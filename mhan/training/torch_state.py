@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
-from mhan.runtime.cores import usable_cores
+from mhan.system.cores import usable_cores
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from lightning.pytorch.strategies import DDPStrategy
 
 from mhan.config.schema import TrainingSettings
 from mhan.errors import MhanError
-from mhan.progress import progress
+from mhan.system.progress import progress
 from mhan.training import hardware
 from mhan.training.checkpoints import Checkpoints, Stopped
 from mhan.training.cluster import is_first_process

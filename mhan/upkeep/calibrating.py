@@ -23,10 +23,10 @@ from mhan.decision.fitting import DevScores
 from mhan.decision.refitting import refit
 from mhan.errors import MhanError
 from mhan.evaluation.outcomes import known_labels
+from mhan.kernels.ragged import Floats, Ints
 from mhan.model import Exposure, LogitProfile, Route, TrainedModel
-from mhan.progress import tracked
-from mhan.ragged import Floats, Ints
 from mhan.runtime.predictor import Predictor, probabilities_of
+from mhan.system.progress import tracked
 
 # How far a label's bias may move. A language that was not trained on these labels shifts them far.
 _TRAINED_SPREAD, _UNTRAINED_SPREAD = 0.5, 2.0

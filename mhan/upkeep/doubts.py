@@ -12,8 +12,8 @@ from mhan.data.document import Document
 from mhan.data.duplicates import fingerprint
 from mhan.decision.calibration import PADDING
 from mhan.embeddings.embedding import unit_rows
+from mhan.kernels.ragged import Floats
 from mhan.model import Route
-from mhan.ragged import Floats
 from mhan.runtime.predictor import Group, Predictor
 
 # The queue is chosen from so many times its length of the most doubtful.

@@ -16,8 +16,8 @@ from mhan.data.duplicates import fingerprint
 from mhan.data.findings import Finding
 from mhan.data.findings import documents as counted
 from mhan.decision.memory import Spread
+from mhan.kernels.ragged import Floats
 from mhan.model import TrainedModel
-from mhan.ragged import Floats
 from mhan.runtime.gists import read_gists
 from mhan.runtime.routes import Router
 from mhan.text.words import has_content

@@ -20,12 +20,12 @@ from mhan.data.targets import Targets, values_at
 from mhan.decision.calibration import Member, Scores, combined
 from mhan.decision.fitting import DevScores, fit_calibrations
 from mhan.evaluation.outcomes import known_labels
+from mhan.kernels.ragged import Flags, Floats, Ints
 from mhan.lexical.fitting import Labelled, Recipe, fit_term
 from mhan.model import Exposure, Route, Term
-from mhan.progress import tracked
-from mhan.ragged import Flags, Floats, Ints
 from mhan.runtime.predictor import Group, Predictor, Read
 from mhan.runtime.routes import Refusal
+from mhan.system.progress import tracked
 from mhan.upkeep.doubts import Case, opinions
 
 _FOLDS = 5

@@ -16,9 +16,9 @@ from mhan.explain.explainer import Explainer
 from mhan.io.answer_columns import DENIAL, NO_LABEL, is_answer, queue_column
 from mhan.io.outputs.queue import Queue, Task
 from mhan.model import ModelSpec, Route
-from mhan.progress import tracked
 from mhan.runtime.predictor import Predictor
 from mhan.runtime.routes import Refusal
+from mhan.system.progress import tracked
 from mhan.upkeep.doubts import Case, Opinion, doubtful
 from mhan.upkeep.mistakes import suspects
 

@@ -13,7 +13,7 @@ from distributed import Client, WorkerPlugin, get_worker
 from filelock import FileLock
 from helpers import sample, write_jsonl
 
-from mhan.runtime import dask_pool, shards
+from mhan.batch import dask_pool, shards
 
 LANGUAGES = ("en", "de", "ar")
 

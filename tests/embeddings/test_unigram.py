@@ -10,10 +10,10 @@ from helpers import sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mhan import arrays
 from mhan.embeddings import piece_trie
 from mhan.embeddings.pieces import Pieces
 from mhan.embeddings.subwords import learn_subwords
+from mhan.system import arrays
 from mhan.text.words import split_words
 
 TEXTS = [row["text"] for lang in ("en", "de", "es", "ar", "fr", "zh") for row in sample(lang, "test")]

@@ -5,12 +5,12 @@ import tracemalloc
 
 import pytest
 
+from mhan.batch.streaming import live_batches
 from mhan.data.batching import BATCH_CHARACTERS, batches
 from mhan.data.document import Document, ReadOptions
 from mhan.errors import MhanError
 from mhan.io import limits
 from mhan.io.reader import read_files, read_objects
-from mhan.runtime.streaming import live_batches
 
 TOO_LONG = "a" * (limits.DOCUMENT_CHARACTERS + 1)
 

@@ -19,10 +19,10 @@ from scipy.sparse import random_array
 import mhan
 from mhan import MhanError
 from mhan.data.document import Document
+from mhan.kernels.ragged import GrowingLists, owners, segment_sum, tally, tally_lists
 from mhan.lexical.features import Bag
 from mhan.lexical.hashing import WORD_BUCKETS, run_buckets, word_buckets
 from mhan.lexical.matrix import SparseMatrix, pack
-from mhan.ragged import GrowingLists, owners, segment_sum, tally, tally_lists
 from mhan.runtime.backend import Backend
 from mhan.runtime.folded import can_fold
 from mhan.runtime.layers import _apply, layer_of
@@ -137,7 +137,7 @@ def test_stored_models_get_torchs_logits(folder):
 
 
 def test_a_kernel_is_renewed_when_a_function_of_another_file_changes(tmp_path):
-    header = "from mhan.compiled import inlined, kernel\n"
+    header = "from mhan.kernels.compiled import inlined, kernel\n"
     (tmp_path / "outer.py").write_text(f"{header}from inner import f\n@kernel\ndef g(): return f()\n")
     for value in (1, 22):
         (tmp_path / "inner.py").write_text(f"{header}@inlined\ndef f(): return {value}\n")
@@ -155,7 +155,7 @@ def test_weights_that_are_no_numbers_give_no_answer(model_folder):
 
 def test_compiling_is_announced_once_and_needs_no_folder_to_write_to(tmp_path):
     (tmp_path / "adding.py").write_text(
-        "from mhan.compiled import kernel\n@kernel\ndef add(a): return a + 1\n"
+        "from mhan.kernels.compiled import kernel\n@kernel\ndef add(a): return a + 1\n"
     )
     code = "import logging; logging.basicConfig(level='INFO'); import adding; assert adding.add(1) == 2"
     # No user, however privileged, can make a folder where a file is.

@@ -15,13 +15,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from running import PATIENCE_SECONDS, serving, wait_until
 
 from experiments.serving import TOLERANCE, difference
-from mhan.runtime import cores
 from mhan.server import crew, limits
 from mhan.server.answers import answer_all
 from mhan.server.batcher import Batcher
 from mhan.server.metrics import Metrics
 from mhan.server.reloading import Watcher
 from mhan.server.schemas import Query
+from mhan.system import cores
 
 GOAL = {"documents": [{"text": "The team won the match with a late goal.", "lang": "en"}]}
 

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mhan.data.document import Document
+from mhan.kernels.ragged import bounds
 from mhan.lexical.hashing import run_buckets, word_buckets
-from mhan.ragged import bounds
 from mhan.text.clean import clean
 from mhan.text.highlights import whole_words
 from mhan.text.sentences import MAX_SENTENCE

@@ -8,10 +8,10 @@ from transformers import AutoModel, AutoTokenizer
 
 from mhan import MhanError
 from mhan.config.schema import DEFAULT_TRANSFORMER, TransformerSettings
-from mhan.transformer.cache import caching_states
-from mhan.transformer.fetching import fetch
-from mhan.transformer.passages import Cutter
-from mhan.transformer.reader import PassageReader
+from mhan.scorers.transformer.cache import caching_states
+from mhan.scorers.transformer.fetching import fetch
+from mhan.scorers.transformer.passages import Cutter
+from mhan.scorers.transformer.reader import PassageReader
 
 TEXTS = ["The striker scored a goal.", "Die Zentralbank senkt den Leitzins erneut.", "今天的比赛非常精彩。"]
 

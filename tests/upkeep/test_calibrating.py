@@ -11,12 +11,12 @@ from scipy.stats import binomtest
 
 import mhan
 from mhan import MhanError
+from mhan.batch.streaming import Request
 from mhan.decision.abstention import Familiarity, Guarantee, Traits
 from mhan.decision.bounds import Claims, Ladder, fewest_documents
 from mhan.decision.calibration import softmax
 from mhan.embeddings.embedding import unit_rows
 from mhan.runtime import backend
-from mhan.runtime.streaming import Request
 from mhan.server import schemas
 
 SAMPLE, NEW = articles(500, 10), articles(1500, 11)

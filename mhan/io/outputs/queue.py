@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mhan.errors import MhanError
-from mhan.files import replacing, writing
 from mhan.io.outputs.table import Table, cell_text
 from mhan.io.writer import refuse_overwriting
+from mhan.system.files import replacing, writing
 
 _SUFFIXES = (".xlsx", ".csv", ".tsv", ".jsonl", ".json")
 

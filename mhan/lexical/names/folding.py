@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mhan.ragged import Flags, Ints, bounds, owners, ranges
+from mhan.kernels.ragged import Flags, Ints, bounds, owners, ranges
 from mhan.text.characters import code_points
 from mhan.text.words import is_unspaced
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mhan.kernels.ragged import Ints, bounds, owners
 from mhan.lexical.names.folding import fold
-from mhan.ragged import Ints, bounds, owners
 from mhan.text.characters import code_points
 from mhan.text.words import is_unspaced
 

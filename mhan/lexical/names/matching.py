@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mhan.compiled import kernel
+from mhan.kernels.compiled import kernel
+from mhan.kernels.ragged import Flags, Floats, Ints, budgeted
 from mhan.lexical.names.folding import SPACE, fold_texts
 from mhan.lexical.names.index import FIRST_LETTER, Kind, NameIndex
-from mhan.ragged import Flags, Floats, Ints, budgeted
 from mhan.text.word_cache import Titled
 
 # A shorter word counts only where it stands alone.

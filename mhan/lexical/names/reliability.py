@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mhan.kernels.ragged import Floats, Ints, owners
 from mhan.lexical.names.index import NameIndex
-from mhan.ragged import Floats, Ints, owners
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

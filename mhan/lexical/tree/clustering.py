@@ -5,10 +5,10 @@ import math
 import numpy as np
 from scipy.sparse import csr_array
 
-from mhan.compiled import kernel
+from mhan.kernels.compiled import kernel
+from mhan.kernels.ragged import Floats, Ints, bounds
 from mhan.lexical.rows import heaviest_rows
 from mhan.lexical.tree.structure import NONE, TreeSettings, padded
-from mhan.ragged import Floats, Ints, bounds
 
 _PROFILE_FEATURES = 300
 _ROUNDS = 8

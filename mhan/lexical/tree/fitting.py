@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
+from mhan.kernels.ragged import Flags, Ints, owners
 from mhan.lexical.tree.clustering import cluster_labels
 from mhan.lexical.tree.solver import fit_node
 from mhan.lexical.tree.structure import NONE, LabelTree, Node, TreeSettings, label_paths
-from mhan.ragged import Flags, Ints, owners
 
 Parts = MutableMapping[str, dict[str, NDArray[Any]]]
 

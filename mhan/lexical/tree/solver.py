@@ -7,9 +7,9 @@ over a document's features serves them all. The rows are read in place.
 import numpy as np
 from scipy.sparse import csr_array
 
-from mhan.compiled import kernel
+from mhan.kernels.compiled import kernel
+from mhan.kernels.ragged import Flags, Floats, Ints
 from mhan.lexical.tree.structure import NONE, Node, TreeSettings, weight_features
-from mhan.ragged import Flags, Floats, Ints
 
 # With no evidence, a child is as unlikely as the loss can ask for.
 START_BIAS = -1.0

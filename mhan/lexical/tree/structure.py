@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mhan.ragged import Floats, Ints, bounds, owners
+from mhan.kernels.ragged import Floats, Ints, bounds, owners
 
 NONE = -1
 

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mhan import arrays
 from mhan.config.schema import DEFAULT_TRANSFORMER, TransformerSettings
 from mhan.embeddings.embedding import Table
 from mhan.errors import MhanError, import_extra
-from mhan.transformer.pretrained import Pooling, Transformer
+from mhan.scorers.transformer.pretrained import Pooling, Transformer
+from mhan.system import arrays
 
 _DEFAULT_REVISION = "d6cffd338414d6a1c1f5decfad5fec62eebc90d5"
 _ROWS_AT_ONCE = 25_000

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import xxhash
 
 from mhan.errors import MhanError
-from mhan.files import writing
+from mhan.system.files import writing
 
 _CHUNK_BYTES = 1 << 20
 

@@ -9,8 +9,8 @@ from typing import Any, Literal, Self
 import numpy as np
 import xxhash
 
-from mhan.arrays import Arrays, under
 from mhan.embeddings.embedding import Table
+from mhan.system.arrays import Arrays, under
 
 Pooling = Literal["first", "mean"]
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from mhan.data.label_set import LabelSet
 from mhan.embeddings.embedding import unit_rows
-from mhan.progress import tracked
-from mhan.ragged import Floats, owners
-from mhan.transformer.reader import PassageReader
+from mhan.kernels.ragged import Floats, owners
+from mhan.scorers.transformer.reader import PassageReader
+from mhan.system.progress import tracked
 
 # A name in a phrase lies nearer to its documents than a bare word does, in any language.
 _PHRASES = ("{} news", "This article is about {}.", "Topic: {}")

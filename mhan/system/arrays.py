@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import save
 
 from mhan.errors import MhanError
-from mhan.files import cache_folder, replacing
+from mhan.system.files import cache_folder, replacing
 
 Arrays = dict[str, NDArray[Any]]
 Bytes = NDArray[np.uint8]

@@ -9,11 +9,11 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from mhan.batch.process import prepare_process
 from mhan.errors import MhanError
 from mhan.model import TrainedModel
 from mhan.runtime.folded import can_fold
 from mhan.runtime.predictor import Predictor
-from mhan.runtime.process import prepare_process
 
 if TYPE_CHECKING:
     from concurrent.futures import ProcessPoolExecutor

@@ -13,17 +13,17 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
+from mhan.batch.pools import Pool
+from mhan.batch.receipts import Receipt, Receipts, Stamp
+from mhan.batch.streaming import Request, Tally, in_one_process, write_answers
 from mhan.data.batching import batches
 from mhan.data.document import ReadOptions
 from mhan.errors import MhanError
-from mhan.files import WriteError, partial_of, writing
 from mhan.io.reader import read_source
 from mhan.io.sources import Source, find_sources
 from mhan.io.writer import open_writer
-from mhan.runtime.pools import Pool
 from mhan.runtime.predictor import Predictor
-from mhan.runtime.receipts import Receipt, Receipts, Stamp
-from mhan.runtime.streaming import Request, Tally, in_one_process, write_answers
+from mhan.system.files import WriteError, partial_of, writing
 
 logger = logging.getLogger(__name__)
 

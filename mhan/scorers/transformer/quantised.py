@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from mhan import arrays
 from mhan.errors import MhanError, import_extra
-from mhan.ragged import Floats, Ints
-from mhan.transformer.pretrained import Transformer
+from mhan.kernels.ragged import Floats, Ints
+from mhan.scorers.transformer.pretrained import Transformer
+from mhan.system import arrays
 
 _OPSET = 20
 # A graph is traced on one length and tried on another, to show that it serves any.
@@ -56,7 +56,7 @@ def _session(graph: bytes | Path) -> Any:
 def _convert(transformer: Transformer) -> bytes:
     import torch
 
-    from mhan.transformer.module import PassageEncoder
+    from mhan.scorers.transformer.module import PassageEncoder
 
     encoder = PassageEncoder(transformer).requires_grad_(False)
     encoder.model.set_attn_implementation("eager")

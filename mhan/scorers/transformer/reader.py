@@ -10,11 +10,11 @@ import numpy as np
 
 from mhan.config.schema import TransformerSettings
 from mhan.embeddings.embedding import unit_rows
-from mhan.ragged import Floats, Ints, budgeted, segment_sum
-from mhan.transformer.cache import cached
-from mhan.transformer.passages import Cutter
-from mhan.transformer.pretrained import Transformer
-from mhan.transformer.quantised import QuantisedEncoder
+from mhan.kernels.ragged import Floats, Ints, budgeted, segment_sum
+from mhan.scorers.transformer.cache import cached
+from mhan.scorers.transformer.passages import Cutter
+from mhan.scorers.transformer.pretrained import Transformer
+from mhan.scorers.transformer.quantised import QuantisedEncoder
 
 _TOKENS_AT_ONCE = 100_000
 
@@ -68,7 +68,7 @@ class PassageReader:
 
         import torch
 
-        from mhan.transformer.module import PassageEncoder
+        from mhan.scorers.transformer.module import PassageEncoder
 
         encoder = PassageEncoder(self._transformer).to(self._device)
 

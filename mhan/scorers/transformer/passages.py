@@ -6,8 +6,8 @@ import numpy as np
 import regex
 
 from mhan.errors import import_extra
-from mhan.ragged import Ints
-from mhan.transformer.pretrained import Transformer
+from mhan.kernels.ragged import Ints
+from mhan.scorers.transformer.pretrained import Transformer
 
 PASSAGE_TOKENS = 256
 # The last passage may be this much longer, so that no scrap of a text stands alone.

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mhan.compiled import inlined, kernel, prefetch
-from mhan.lanes import LANES, READS_HALF_FLOATS, floats, load, repeat, store
+from mhan.kernels.compiled import inlined, kernel, prefetch
+from mhan.kernels.simd import LANES, READS_HALF_FLOATS, floats, load, repeat, store
 
 # Float32 and integer arrays. NumPy's stubs lose a dtype in most arithmetic, so these only name the intent.
 Floats = NDArray[Any]

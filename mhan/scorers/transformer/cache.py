@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from mhan.ragged import Ints
+from mhan.kernels.ragged import Ints
 
 States = NDArray[np.float16]
 

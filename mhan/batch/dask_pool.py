@@ -10,12 +10,12 @@ from typing import Any
 
 from distributed import Client, KilledWorker, LocalCluster, Worker, WorkerPlugin, get_worker
 
+from mhan.batch.pools import Pool
+from mhan.batch.process import prepare_process
 from mhan.errors import MhanError
 from mhan.model import TrainedModel
-from mhan.runtime.cores import usable_cores
-from mhan.runtime.pools import Pool
 from mhan.runtime.predictor import Predictor
-from mhan.runtime.process import prepare_process
+from mhan.system.cores import usable_cores
 
 logger = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from mhan.runtime.predictor import Predictor
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
+    from mhan.batch.pools import Pool
     from mhan.io.writer import Writer
-    from mhan.runtime.pools import Pool
 
 # An empty batch says that the input has paused, so whatever is under way should come out now.
 Batches = Iterable[list[Document]]

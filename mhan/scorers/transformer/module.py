@@ -9,8 +9,8 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from mhan.errors import MhanError
-from mhan.transformer.fetching import quietly
-from mhan.transformer.pretrained import Transformer
+from mhan.scorers.transformer.fetching import quietly
+from mhan.scorers.transformer.pretrained import Transformer
 
 # The passages that are padded to one length and read together have about this many tokens.
 _CPU_TOKENS, _GPU_TOKENS = 2048, 32_768

@@ -1,0 +1,1 @@
+"""Prediction over many documents: streams, shards, worker processes and Dask."""

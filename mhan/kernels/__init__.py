@@ -1,0 +1,1 @@
+"""Loops that Numba compiles, and the ragged arrays that they work on."""

@@ -1,0 +1,1 @@
+"""The models that score labels, which a classifier combines."""

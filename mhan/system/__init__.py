@@ -1,0 +1,1 @@
+"""Files, caches, cores and progress: what any program needs of its machine."""
