@@ -15,6 +15,7 @@ from mhan.config.schema import DEFAULT_TRANSFORMER, TransformerSettings
 from mhan.scorers.transformer.fetching import fetch
 from mhan.scorers.transformer.passages import PASSAGE_TOKENS
 from mhan.scorers.transformer.reader import PassageReader
+from mhan.system.devices import Device
 
 TUNED = ["gnad10k/de", "farsnews/fa", "spanish_business/es"]
 ALONE = {name: [f"{name}/en"] for name in ("yelp_stars", "ohsumed", "r8", "newsgroups20")}
@@ -54,7 +55,7 @@ def _encoding_speeds(bench: Bench) -> Result:
     settings = TransformerSettings()
     encoders = {
         "`transformers`, float32": lambda own: plain(**tokenizer(own, padding=True, return_tensors="pt")),
-        "mhan, 8 bits": PassageReader(fetch(settings), settings, "cpu", 1),
+        "mhan, 8 bits": PassageReader(fetch(settings), settings, Device("cpu")),
     }
     seconds = dict.fromkeys(encoders, 0.0)
     # They take turns, so that a busy moment slows both. The first batch only warms them up.

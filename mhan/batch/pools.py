@@ -14,6 +14,7 @@ from mhan.errors import MhanError
 from mhan.model import TrainedModel
 from mhan.runtime.folded import can_fold
 from mhan.runtime.predictor import Predictor
+from mhan.system.devices import become_worker
 
 if TYPE_CHECKING:
     from concurrent.futures import ProcessPoolExecutor
@@ -62,7 +63,7 @@ def model_executor(predictor: Predictor, size: int, start_method: str) -> "Proce
     from concurrent.futures import ProcessPoolExecutor
 
     context = multiprocessing.get_context(start_method)
-    return ProcessPoolExecutor(size, context, _start_worker, (predictor.model,))
+    return ProcessPoolExecutor(size, context, _start_worker, (predictor.model, context.Value("i")))
 
 
 _predictor: Predictor
@@ -72,7 +73,8 @@ def run_task(task: Callable[..., Any], *arguments: Any) -> Any:
     return task(_predictor, *arguments)
 
 
-def _start_worker(model: TrainedModel) -> None:
+def _start_worker(model: TrainedModel, started: Any) -> None:
+    """`started` is a shared count of the pool's workers."""
     import multiprocessing
 
     def end_with_parent() -> None:
@@ -82,6 +84,9 @@ def _start_worker(model: TrainedModel) -> None:
 
     global _predictor
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    with started.get_lock():
+        become_worker(started.value)
+        started.value += 1
     prepare_process()
     _predictor = Predictor(model)
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -57,8 +57,9 @@ def _create_app(args: argparse.Namespace, token: str | None) -> "FastAPI":
     watcher = Watcher(folder) if args.reload else None
     predictor = (watcher and watcher.new_predictor()) or open_predictor(args.model)
     warm_up(predictor)
-    # A network that runs in torch has threads or a GPU of its own.
-    processes = usable_cores() - 1 if can_fold(predictor.model.spec.config.model) else 0
+    # A network in torch and a transformer have threads or a GPU of their own.
+    settings = predictor.model.spec.config.model
+    processes = usable_cores() - 1 if can_fold(settings) and not settings.transformer else 0
     return create_app(predictor, token, processes=processes, watcher=watcher)
 
 

@@ -12,21 +12,19 @@ from mhan.decision.calibration import Member
 from mhan.embeddings.tokenised import Tokenised
 from mhan.kernels.ragged import Floats
 from mhan.model import ModelSpec
-from mhan.runtime.torch_reader import prediction_device
 from mhan.scorers.transformer.reader import PassageReader, PassageStates
-from mhan.system.cores import usable_cores
+from mhan.system.devices import Device
 from mhan.weights import PassageWeights
 
 
-def passage_reader(spec: ModelSpec, device: str | None = None) -> PassageReader:
+def passage_reader(spec: ModelSpec, device: Device | None = None) -> PassageReader:
     assert spec.transformer and spec.config.model.transformer
-    device = device or prediction_device()
-    return PassageReader(spec.transformer, spec.config.model.transformer, device, usable_cores())
+    return PassageReader(spec.transformer, spec.config.model.transformer, device or Device())
 
 
 class PassageBackend:
-    def __init__(self, spec: ModelSpec, weights: PassageWeights) -> None:
-        self._read = passage_reader(spec)
+    def __init__(self, spec: ModelSpec, weights: PassageWeights, device: Device | None = None) -> None:
+        self._read = passage_reader(spec, device)
         self._network = PassageNetwork.from_weights(spec, weights)
 
     def states(self, documents: Sequence[Document]) -> PassageStates:

@@ -1,7 +1,5 @@
 """Any network, through torch: recurrent encoders, sparse attention, max pooling and length limits."""
 
-import os
-
 import numpy as np
 import torch
 
@@ -9,35 +7,25 @@ from mhan.augmented.batch import BatchMaker
 from mhan.augmented.conversion import from_weights
 from mhan.augmented.network import AugmentedMHAN
 from mhan.embeddings.tokenised import read_tokens
-from mhan.errors import MhanError
 from mhan.kernels.ragged import Flags, Floats, budgeted
 from mhan.model import ModelSpec, Reading
+from mhan.system.devices import Device, naming_full_gpu
 from mhan.text.word_cache import Segmented
 from mhan.weights import NetworkWeights
 
 _BATCH_TOKENS = 32_768
 
 
-def prediction_device() -> str:
-    """The one that MHAN_DEVICE names, or else a GPU if there is one."""
-    device = os.environ.get("MHAN_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        torch.empty(1, device=device)
-    except (RuntimeError, AssertionError) as error:
-        raise MhanError(
-            f'MHAN_DEVICE is "{device}", which torch cannot use ({error}); set it to cpu'
-        ) from None
-    return device
-
-
-def load_network(spec: ModelSpec, weights: NetworkWeights) -> AugmentedMHAN:
-    return from_weights(spec, weights).to(prediction_device())
+@naming_full_gpu()
+def load_network(spec: ModelSpec, weights: NetworkWeights, device: Device | None = None) -> AugmentedMHAN:
+    return from_weights(spec, weights).to((device or Device()).name)
 
 
 class TorchReader:
     def __init__(self, network: AugmentedMHAN, reading: Reading) -> None:
         self._network, self._reading = network, reading
 
+    @naming_full_gpu()
     @torch.inference_mode()
     def __call__(self, segmented: Segmented) -> tuple[Floats, Flags]:
         """Document vectors (documents, width), and which documents have a token."""

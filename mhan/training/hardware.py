@@ -1,5 +1,6 @@
 """Which devices and processes train, by the config, the launcher and the machine."""
 
+import multiprocessing
 import os
 
 import torch
@@ -11,16 +12,14 @@ from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvir
 from mhan.config.schema import TrainingSettings
 from mhan.errors import MhanError
 from mhan.system.cores import usable_cores
+from mhan.system.devices import device_type
 from mhan.training.cluster import launched, under_slurm, under_torchrun
 
 _MOST_WORKERS = 4
 
 
 def accelerator(settings: TrainingSettings) -> str:
-    """`auto` leaves Apple's GPUs alone, since training has never been run on one."""
-    if settings.accelerator in ("auto", "gpu") and torch.cuda.is_available():
-        return "cuda"
-    return "cpu" if settings.accelerator == "auto" else settings.accelerator
+    return device_type(settings.accelerator)
 
 
 def devices_and_nodes(settings: TrainingSettings) -> tuple[int | list[int], int]:
@@ -58,7 +57,10 @@ def own_cores(settings: TrainingSettings) -> int:
 
 
 def workers(settings: TrainingSettings) -> int:
-    """On a CPU they would only take cores from the network."""
+    """How many processes build batches ahead. On a CPU they would only take cores from the network."""
+    # A daemonic process, such as a worker of Celery or Dask, may not have children.
+    if multiprocessing.current_process().daemon:
+        return 0
     if settings.workers is not None:
         return settings.workers
     return 0 if accelerator(settings) == "cpu" else min(own_cores(settings) - 1, _MOST_WORKERS)

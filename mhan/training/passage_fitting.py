@@ -17,8 +17,8 @@ from mhan.embeddings.tokenised import Tokenised
 from mhan.model import ModelSpec
 from mhan.runtime.passages import passage_reader
 from mhan.scorers.transformer.reader import PassageReader
+from mhan.system.devices import Device
 from mhan.system.progress import tracked
-from mhan.training import hardware
 from mhan.training.job import Job
 from mhan.training.phase import DEV_DOCUMENTS, Phase, examples_of, start_at_priors
 from mhan.training.probes import StoredStates, fit_probes
@@ -41,13 +41,13 @@ def fit_passages(job: Job, settings: TrainingSettings) -> tuple[ModelSpec, Passa
     """The spec with the transformer as it is after training, and the weights above that."""
     spec, chosen = job.spec, job.spec.config.model.transformer
     assert chosen
-    reader = passage_reader(spec, hardware.accelerator(settings))
+    reader = passage_reader(spec, Device(settings.accelerator, settings.devices))
     read = {key: _states(own, reader, key) for key, own in _splits(job)}
     weights, train = _fit_frozen(job, settings, read), [key for key in read if key[1] == "train"]
     # An extension leaves the transformer alone, since the old probes and layers rest on its states.
     if train and chosen.fine_tune and job.base is None:
         spec, weights = _fine_tune(job, settings, reader, weights)
-        reader = passage_reader(spec, hardware.accelerator(settings))
+        reader = passage_reader(spec, Device(settings.accelerator, settings.devices))
         read = {key: _states(own, reader, key) for key, own in _splits(job) if key in train}
     return spec, weights._replace(probes=fit_probes(job, {key[0]: read[key] for key in train}, reader))
 

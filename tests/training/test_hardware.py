@@ -128,6 +128,7 @@ def test_a_lone_gpu_takes_larger_batches(monkeypatch, gpus, gigabytes, keys, lar
 def test_only_a_gpu_has_workers_by_default_and_they_share_the_cores(monkeypatch):
     monkeypatch.setattr(hardware, "usable_cores", lambda: 8)
     pretend_gpus(monkeypatch, 4)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     cases = [{"accelerator": "cpu"}, {"devices": 1}, {}, {"accelerator": "mps"}, {"workers": 7}]
     assert [hardware.workers(settings(**keys)) for keys in cases] == [0, 4, 1, 4, 7]
 
@@ -182,6 +183,7 @@ def test_an_apple_gpu_is_taken_on_request(tmp_path, monkeypatch, name):
     from lightning.pytorch.accelerators import MPSAccelerator
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(MPSAccelerator, "is_available", staticmethod(lambda: True))
     monkeypatch.setattr("lightning.fabric.accelerators.mps.MPSAccelerator.is_available", lambda: True)
     assert built(tmp_path, accelerator=name).strategy.root_device.type == "mps"

@@ -12,6 +12,7 @@ from mhan.scorers.transformer.cache import caching_states
 from mhan.scorers.transformer.fetching import fetch
 from mhan.scorers.transformer.passages import Cutter
 from mhan.scorers.transformer.reader import PassageReader
+from mhan.system.devices import Device
 
 TEXTS = ["The striker scored a goal.", "Die Zentralbank senkt den Leitzins erneut.", "今天的比赛非常精彩。"]
 
@@ -25,7 +26,7 @@ def reference(name, pooling):
 
 
 def reader(transformer, device="cpu", **keys):
-    return PassageReader(transformer, TransformerSettings(**keys), device, 1)
+    return PassageReader(transformer, TransformerSettings(**keys), Device(device))
 
 
 @pytest.mark.parametrize(

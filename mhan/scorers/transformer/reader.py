@@ -15,6 +15,8 @@ from mhan.scorers.transformer.cache import cached
 from mhan.scorers.transformer.passages import Cutter
 from mhan.scorers.transformer.pretrained import Transformer
 from mhan.scorers.transformer.quantised import QuantisedEncoder
+from mhan.system.cores import usable_cores
+from mhan.system.devices import Device, naming_full_gpu
 
 _TOKENS_AT_ONCE = 100_000
 
@@ -33,16 +35,15 @@ class PassageStates(NamedTuple):
 
 
 class PassageReader:
-    """`device` is torch's name for it. A CPU works on so many `threads`."""
+    """Reads texts on `device`. A CPU works on all usable cores, or on as many as OMP_NUM_THREADS says."""
 
-    def __init__(
-        self, transformer: Transformer, settings: TransformerSettings, device: str, threads: int
-    ) -> None:
+    def __init__(self, transformer: Transformer, settings: TransformerSettings, device: Device) -> None:
         self.cut = Cutter(transformer, settings.max_passages)
-        self._transformer, self._device = transformer, device
-        self._threads = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or threads)
-        self._quantised = settings.quantise and device == "cpu"
+        self._transformer, self._device = transformer, device.name
+        self._threads = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or usable_cores())
+        self._quantised = settings.quantise and device.name == "cpu"
 
+    @naming_full_gpu()
     def __call__(self, texts: Iterable[str]) -> PassageStates:
         documents = [self.cut(text) for text in texts]
         passages = [passage.ids for own in documents for passage in own]
