@@ -19,10 +19,10 @@ from mhan.data.label_set import LabelSet
 from mhan.data.targets import Targets
 from mhan.decision.calibration import sigmoid
 from mhan.decision.fitting import best_threshold
-from mhan.lexical.design import Selection
-from mhan.lexical.features import FeatureSpec
-from mhan.lexical.fitting import Labelled, Recipe, fit_term
-from mhan.lexical.typesetting import stripped
+from mhan.scorers.linear.design import Selection
+from mhan.scorers.linear.features import FeatureSpec
+from mhan.scorers.linear.fitting import Labelled, Recipe, fit_term
+from mhan.scorers.linear.typesetting import stripped
 from mhan.text.word_cache import WordCache
 
 SMALL = ["gnad10k/de", "spanish_business/es", "farsnews/fa", "sogou/zh"]

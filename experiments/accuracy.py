@@ -8,7 +8,7 @@ from experiments.harness import Bench, Result, Table, main, scores_of
 from experiments.peers import tune_on_corpus
 from experiments.results import remember
 from experiments.suites import SUITES, language_of, read_split
-from mhan.lexical.typesetting import stripped
+from mhan.scorers.linear.typesetting import stripped
 
 _PEERS = {"fasttext": "fastText", "word_svm": "word SVM", "char_svm": "character SVM"}
 

@@ -19,14 +19,14 @@ from mhan.decision.lending import Gates, Loan
 from mhan.decision.memory import Memory
 from mhan.embeddings.embedding import Embedding, Sourced
 from mhan.kernels.ragged import Floats
-from mhan.lexical.short_texts import ShortTexts
-from mhan.lexical.term import LexicalTerm
 from mhan.network.sharing import ALL_LANGUAGES
+from mhan.scorers.linear.short_texts import ShortTexts
+from mhan.scorers.linear.term import LexicalTerm
 from mhan.scorers.transformer.pretrained import Transformer
 from mhan.weights import NetworkWeights
 
 if TYPE_CHECKING:
-    from mhan.lexical.tree_term import TreeTerm
+    from mhan.scorers.tree.tree_term import TreeTerm
 
 # A tree needs Numba and SciPy, which a model without one should not wait for.
 Term = Union[LexicalTerm, "TreeTerm"]

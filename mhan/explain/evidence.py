@@ -15,14 +15,14 @@ from mhan.decision.calibration import Calibration, Member, Scores, softmax
 from mhan.decision.lending import Gates
 from mhan.explain.tracing import Trace
 from mhan.kernels.ragged import Floats, Ints
-from mhan.lexical.term import LexicalTerm
 from mhan.model import Route, TrainedModel
 from mhan.runtime.members import Encoded, member_scores
+from mhan.scorers.linear.term import LexicalTerm
 from mhan.text.word_cache import WordCache
 
 if TYPE_CHECKING:
     from mhan.explain.passages import PassageTrace
-    from mhan.lexical.tree_term import TreeTerm
+    from mhan.scorers.tree.tree_term import TreeTerm
 
 _BY_WORDS = ("tree", "tree_leaf", "tree_rank", "votes", "neighbour", "companions")
 # Where a label's shares nearly cancel out, what they are worth together says little of each one.

@@ -10,12 +10,12 @@ import numpy as np
 from mhan.data.document import Document
 from mhan.decision.calibration import Member, Scores
 from mhan.kernels.ragged import Flags, Floats, Ints, budgeted
-from mhan.lexical.term import LexicalTerm
 from mhan.model import ModelSpec, Reading, Route, Term
 from mhan.runtime.folded import FoldedReader, can_fold
 from mhan.runtime.gists import gists_of
 from mhan.runtime.members import Encoded, member_scores
 from mhan.runtime.seats import seat
+from mhan.scorers.linear.term import LexicalTerm
 from mhan.text.sentences import alike_in_sentences
 from mhan.text.word_cache import Segmented, WordCache
 from mhan.weights import NetworkWeights

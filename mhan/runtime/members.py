@@ -8,8 +8,8 @@ import numpy as np
 from mhan.data.label_set import LabelSet
 from mhan.decision.calibration import Member, Scores
 from mhan.kernels.ragged import Floats, Ints, segment_max, with_ancestors
-from mhan.lexical.term import LexicalTerm
 from mhan.model import Term
+from mhan.scorers.linear.term import LexicalTerm
 from mhan.text.word_cache import Segmented
 from mhan.weights import Linear
 

@@ -17,8 +17,8 @@ from mhan.decision.lending import Loan
 from mhan.decision.memory import Memory, Spread
 from mhan.embeddings.embedding import Sourced
 from mhan.errors import MhanError
-from mhan.lexical.short_texts import ShortTexts
 from mhan.model import Classifier, Language, LogitProfile, ModelSpec, Route, Term, TrainedModel
+from mhan.scorers.linear.short_texts import ShortTexts
 from mhan.scorers.transformer.pretrained import Transformer
 from mhan.storage.terms import assemble_term, field_arrays, term_arrays, term_entry
 from mhan.system.arrays import Arrays, under

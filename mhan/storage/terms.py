@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mhan.lexical.features import FeatureSpec
-from mhan.lexical.matrix import DenseMatrix, SparseMatrix
-from mhan.lexical.space import FeatureSpace
-from mhan.lexical.term import LexicalTerm
 from mhan.model import Term
+from mhan.scorers.linear.features import FeatureSpec
+from mhan.scorers.linear.matrix import DenseMatrix, SparseMatrix
+from mhan.scorers.linear.space import FeatureSpace
+from mhan.scorers.linear.term import LexicalTerm
 from mhan.system.arrays import Arrays, under
 
 if TYPE_CHECKING:
-    from mhan.lexical.ranker import Ranker
+    from mhan.scorers.tree.ranker import Ranker
 
 _SPARSE = ("data", "indices", "indptr", "shape")
 
@@ -37,7 +37,7 @@ def assemble_term(entry: Mapping[str, Any], arrays: Arrays) -> Term:
     constants = {key: tuple(own) if isinstance(own, list) else own for key, own in entry["features"].items()}
     space = FeatureSpace(FeatureSpec(**constants), arrays["buckets"], arrays["scales"])  # type: ignore[arg-type]
     if "feature_columns" in arrays:
-        from mhan.lexical.tree_term import TreeTerm
+        from mhan.scorers.tree.tree_term import TreeTerm
 
         return TreeTerm(space, arrays["feature_columns"], _ranker(arrays))
     if "weights" in arrays:
@@ -62,9 +62,9 @@ def _ranker_arrays(ranker: "Ranker") -> Arrays:
 def _ranker(arrays: Arrays) -> "Ranker":
     from scipy.sparse import csr_array
 
-    from mhan.lexical.names import NameIndex
-    from mhan.lexical.ranker import Ranker
-    from mhan.lexical.tree import LabelTree
+    from mhan.scorers.tree import LabelTree
+    from mhan.scorers.tree.names import NameIndex
+    from mhan.scorers.tree.ranker import Ranker
 
     def matrix(name: str) -> csr_array:
         *parts, shape = (arrays[f"{name}.{part}"] for part in _SPARSE)

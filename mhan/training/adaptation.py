@@ -17,11 +17,11 @@ from mhan.decision.calibration import Calibration, Member, Scores
 from mhan.decision.fitting import USUAL_WEIGHTS, DevScores
 from mhan.errors import MhanError
 from mhan.kernels.ragged import Floats
-from mhan.lexical.fitting import Labelled, Recipe, fit_term
 from mhan.model import Classifier, LogitProfile, Route, TrainedModel
 from mhan.network.sharing import ALL_LANGUAGES
 from mhan.runtime.backend import Backend
 from mhan.runtime.routes import Refusal, Router
+from mhan.scorers.linear.fitting import Labelled, Recipe, fit_term
 from mhan.training.pseudo_labels import FEWEST_DOCUMENTS, guess_labels, trust_of_size
 
 _MOST_DOCUMENTS = 3000

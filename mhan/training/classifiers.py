@@ -10,10 +10,10 @@ from mhan.data.targets import values_at
 from mhan.decision.calibration import Calibration, Member, combined
 from mhan.decision.combiner import Combiner
 from mhan.decision.fitting import USUAL_WEIGHTS, DevScores, fit_calibrations, fit_combiner
-from mhan.lexical.fitting import SILENT_MARGIN
 from mhan.model import Classifier, LogitProfile, Route, Term
 from mhan.network.sharing import ALL_LANGUAGES
 from mhan.runtime.backend import Backend
+from mhan.scorers.linear.fitting import SILENT_MARGIN
 from mhan.system.progress import tracked
 from mhan.training.adaptation import profile
 from mhan.training.corrections import correction

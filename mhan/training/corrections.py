@@ -13,8 +13,8 @@ from mhan.data.spool import Documents, Record
 from mhan.data.stray_languages import Records
 from mhan.errors import MhanError
 from mhan.io.reader import read_files, read_objects
-from mhan.lexical.fitting import Correction
 from mhan.model import Exposure, ModelSpec, Route
+from mhan.scorers.linear.fitting import Correction
 from mhan.training.configuring import config_source
 from mhan.training.updates import Update
 

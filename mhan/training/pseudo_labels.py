@@ -12,9 +12,9 @@ from scipy.sparse import csr_array
 from mhan.data.document import Document
 from mhan.decision.calibration import softmax
 from mhan.kernels.ragged import Floats
-from mhan.lexical.design import Selection, count
-from mhan.lexical.features import FeatureSpec
-from mhan.lexical.svm import gram_matrix
+from mhan.scorers.linear.design import Selection, count
+from mhan.scorers.linear.features import FeatureSpec
+from mhan.scorers.linear.svm import gram_matrix
 
 # With fewer documents, trust is cut to this share and no lexical term is fitted.
 FEWEST_DOCUMENTS, _TRUST_OF_FEW = 50, 0.3

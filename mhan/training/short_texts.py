@@ -10,13 +10,13 @@ from mhan.data.targets import values_at
 from mhan.decision.calibration import Calibration, Member, Scores
 from mhan.decision.fitting import DevScores
 from mhan.decision.refitting import fit_near
-from mhan.lexical.design import Selection
-from mhan.lexical.fitting import Correction, Labelled, Recipe, fit_term, with_labels
-from mhan.lexical.short_texts import HEADLINE_SIZE, ShortTexts, gaining_member, openings
-from mhan.lexical.term import LexicalTerm
 from mhan.model import Classifier, Route
 from mhan.network.sharing import ALL_LANGUAGES
 from mhan.runtime.backend import Backend
+from mhan.scorers.linear.design import Selection
+from mhan.scorers.linear.fitting import Correction, Labelled, Recipe, fit_term, with_labels
+from mhan.scorers.linear.short_texts import HEADLINE_SIZE, ShortTexts, gaining_member, openings
+from mhan.scorers.linear.term import LexicalTerm
 from mhan.training.corrections import correction
 from mhan.training.job import Job
 

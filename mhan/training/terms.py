@@ -13,9 +13,9 @@ import xxhash
 from mhan.data.dates import parse_dates
 from mhan.data.spool import Documents, Record
 from mhan.errors import MhanError
-from mhan.lexical.fitting import Labelled, Recipe, fit_term, with_labels
-from mhan.lexical.term import LexicalTerm
 from mhan.model import Route, Term
+from mhan.scorers.linear.fitting import Labelled, Recipe, fit_term, with_labels
+from mhan.scorers.linear.term import LexicalTerm
 from mhan.storage.terms import assemble_term, term_arrays, term_entry
 from mhan.system.arrays import Arrays
 from mhan.training.corrections import correction, tempered
@@ -63,7 +63,7 @@ def _fit_flat(job: Job, name: str, taught: list[Route], old: Mapping[Route, Term
 
 
 def _fit_trees(job: Job, name: str, taught: list[Route], old: Mapping[Route, Term]) -> dict[Route, Term]:
-    from mhan.lexical.tree_fitting import fit_tree_term
+    from mhan.scorers.tree.tree_fitting import fit_tree_term
 
     label_set, terms = job.spec.label_sets[name], dict(old)
     # A new language joins the tree that is there, unless that may not change.

@@ -21,10 +21,10 @@ from mhan.decision.calibration import Member, Scores, combined
 from mhan.decision.fitting import DevScores, fit_calibrations
 from mhan.evaluation.outcomes import known_labels
 from mhan.kernels.ragged import Flags, Floats, Ints
-from mhan.lexical.fitting import Labelled, Recipe, fit_term
 from mhan.model import Exposure, Route, Term
 from mhan.runtime.predictor import Group, Predictor, Read
 from mhan.runtime.routes import Refusal
+from mhan.scorers.linear.fitting import Labelled, Recipe, fit_term
 from mhan.system.progress import tracked
 from mhan.upkeep.doubts import Case, opinions
 
@@ -124,7 +124,7 @@ def _out_of_fold(predictor: Predictor, route: Route, labelled: Labelled, folds: 
 
 def _fit(train: Labelled, label_set: LabelSet, lang: str) -> Term:
     if label_set.tree:
-        from mhan.lexical.tree_fitting import fit_tree_term
+        from mhan.scorers.tree.tree_fitting import fit_tree_term
 
         return fit_tree_term(train, label_set, 0, {})
     return fit_term(train, label_set.named_documents(lang), _RECIPE)

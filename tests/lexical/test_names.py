@@ -8,10 +8,10 @@ import pytest
 from scipy.sparse import csr_array
 
 from mhan.data.document import Document
-from mhan.lexical.names import NameIndex, index_names
-from mhan.lexical.names.index import Kind
-from mhan.lexical.names.matching import match_names
-from mhan.lexical.names.reliability import learn_reliability, reliabilities
+from mhan.scorers.tree.names import NameIndex, index_names
+from mhan.scorers.tree.names.index import Kind
+from mhan.scorers.tree.names.matching import match_names
+from mhan.scorers.tree.names.reliability import learn_reliability, reliabilities
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ from scipy.sparse import csr_array, eye_array
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from mhan.data.document import Document
-from mhan.lexical.candidates import find_candidates
-from mhan.lexical.ranker_fitting import fit_ranker, update_ranker
-from mhan.lexical.rows import heaviest_rows
-from mhan.lexical.tree import TreeSettings
+from mhan.scorers.tree import TreeSettings
+from mhan.scorers.tree.candidates import find_candidates
+from mhan.scorers.tree.ranker_fitting import fit_ranker, update_ranker
+from mhan.scorers.tree.rows import heaviest_rows
 
 FEATURES, FILLERS = 2**16, 60
 NAMES = ["tennis", "sport", "weather", "opera", *(f"filler{number}" for number in range(FILLERS))]

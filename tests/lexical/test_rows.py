@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse import csr_array, random_array
 from sklearn.preprocessing import normalize
 
-from mhan.lexical.neighbours import index_documents, neighbours
-from mhan.lexical.rows import heaviest_rows, largest, term_shares
+from mhan.scorers.tree.neighbours import index_documents, neighbours
+from mhan.scorers.tree.rows import heaviest_rows, largest, term_shares
 
 
 def sparse(rows, columns, seed):

@@ -5,7 +5,7 @@ import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mhan.lexical.style import shape_buckets, shapes_of, short_buckets
+from mhan.scorers.linear.style import shape_buckets, shapes_of, short_buckets
 from mhan.text.words import split_words
 
 

@@ -20,12 +20,12 @@ import mhan
 from mhan import MhanError
 from mhan.data.document import Document
 from mhan.kernels.ragged import GrowingLists, owners, segment_sum, tally, tally_lists
-from mhan.lexical.features import Bag
-from mhan.lexical.hashing import WORD_BUCKETS, run_buckets, word_buckets
-from mhan.lexical.matrix import SparseMatrix, pack
 from mhan.runtime.backend import Backend
 from mhan.runtime.folded import can_fold
 from mhan.runtime.layers import _apply, layer_of
+from mhan.scorers.linear.features import Bag
+from mhan.scorers.linear.hashing import WORD_BUCKETS, run_buckets, word_buckets
+from mhan.scorers.linear.matrix import SparseMatrix, pack
 from mhan.storage.folder import read_model
 from mhan.text.words import is_unspaced
 from mhan.weights import Linear

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mhan.data.document import Document
 from mhan.kernels.ragged import bounds
-from mhan.lexical.hashing import run_buckets, word_buckets
+from mhan.scorers.linear.hashing import run_buckets, word_buckets
 from mhan.text.clean import clean
 from mhan.text.highlights import whole_words
 from mhan.text.sentences import MAX_SENTENCE

@@ -10,7 +10,7 @@ from helpers import QUICK_FLAGS, all_scores, quick, write_jsonl
 import mhan
 from mhan.config.loading import load_config
 from mhan.data.targets import Targets
-from mhan.lexical.tree import fitting
+from mhan.scorers.tree import fitting
 from mhan.training import examples
 from mhan.training.sizing import takes_tree
 

@@ -7,7 +7,7 @@ from made_up import CLUES, COMMON, SUBJECTS, articles
 
 import mhan
 from mhan.data.document import Document
-from mhan.lexical.short_texts import openings
+from mhan.scorers.linear.short_texts import openings
 
 
 def titled(count, seed, **options):

@@ -7,11 +7,11 @@ from sklearn.feature_extraction.text import TfidfTransformer
 
 import mhan
 from mhan.data.document import Document
-from mhan.lexical.design import count
-from mhan.lexical.features import FeatureSpec, count_terms, weigh
-from mhan.lexical.hashing import SHAPE_BUCKETS
-from mhan.lexical.style import shape_buckets, shapes_of, short_buckets
 from mhan.model import Route
+from mhan.scorers.linear.design import count
+from mhan.scorers.linear.features import FeatureSpec, count_terms, weigh
+from mhan.scorers.linear.hashing import SHAPE_BUCKETS
+from mhan.scorers.linear.style import shape_buckets, shapes_of, short_buckets
 from mhan.text.word_cache import WordCache
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mhan.kernels.ragged import Ints, bounds, owners
-from mhan.lexical.names.folding import fold
+from mhan.scorers.tree.names.folding import fold
 from mhan.text.characters import code_points
 from mhan.text.words import is_unspaced
 

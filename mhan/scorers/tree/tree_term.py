@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from mhan.scorers.tree.searching import margin_gradient
 from scipy.sparse import csr_array, hstack, vstack
 
 from mhan.kernels.ragged import Floats, GrowingLists, Ints, bounds
-from mhan.lexical.candidates import Candidates, find_candidates
-from mhan.lexical.features import Bag, locate_terms
-from mhan.lexical.ranker import Ranker
-from mhan.lexical.rows import heaviest_rows, term_shares
-from mhan.lexical.space import FeatureSpace, WordFeatures
-from mhan.lexical.tree.searching import margin_gradient
+from mhan.scorers.linear.features import Bag, locate_terms
+from mhan.scorers.linear.space import FeatureSpace, WordFeatures
+from mhan.scorers.tree.candidates import Candidates, find_candidates
+from mhan.scorers.tree.ranker import Ranker
+from mhan.scorers.tree.rows import heaviest_rows, term_shares
 from mhan.text.word_cache import Segmented
 
 

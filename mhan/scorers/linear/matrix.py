@@ -18,7 +18,7 @@ from mhan.kernels.ragged import (
     segment_sum,
 )
 from mhan.kernels.simd import LANES, floats, load, repeat, store
-from mhan.lexical.features import Bag
+from mhan.scorers.linear.features import Bag
 
 # A sparse matrix's fullest rows are quicker to add dense: those with this share of the labels, up to a size.
 _DENSE_ROW_SHARE, _DENSE_ROW_BYTES = 1 / 16, 2**25

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mhan.kernels.ragged import Flags, Floats, Ints, segment_sum, tally_lists
-from mhan.lexical.features import locate_terms
-from mhan.lexical.matrix import DenseMatrix, SparseMatrix
-from mhan.lexical.space import FeatureSpace, WordFeatures
+from mhan.scorers.linear.features import locate_terms
+from mhan.scorers.linear.matrix import DenseMatrix, SparseMatrix
+from mhan.scorers.linear.space import FeatureSpace, WordFeatures
 from mhan.text.word_cache import Segmented
 from mhan.text.word_list import Words
 

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from mhan.scorers.tree.searching import Walk, log_likelihoods
+from mhan.scorers.tree.structure import NONE
 from scipy.sparse import csr_array
 
 from mhan.kernels.ragged import (
@@ -20,12 +22,10 @@ from mhan.kernels.ragged import (
     segment_max,
     with_ancestors,
 )
-from mhan.lexical.names.matching import Matches, match_names
-from mhan.lexical.neighbours import neighbours
-from mhan.lexical.ranker import Ranker
-from mhan.lexical.rows import largest
-from mhan.lexical.tree.searching import Walk, log_likelihoods
-from mhan.lexical.tree.structure import NONE
+from mhan.scorers.tree.names.matching import Matches, match_names
+from mhan.scorers.tree.neighbours import neighbours
+from mhan.scorers.tree.ranker import Ranker
+from mhan.scorers.tree.rows import largest
 from mhan.text.word_cache import Titled
 
 _FROM_TREE, _FROM_NAMES, _FROM_NEIGHBOURS = 30, 10, 10

@@ -3,6 +3,6 @@
 Training tells how often each label was right when its name was found. `matching` imports Numba.
 """
 
-from mhan.lexical.names.index import NameIndex, index_names
+from mhan.scorers.tree.names.index import NameIndex, index_names
 
 __all__ = ["NameIndex", "index_names"]

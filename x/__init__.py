@@ -4,6 +4,6 @@ Labels are clustered, each cluster's children are told apart by linear SVMs that
 documents, and a beam finds a document's best labels. `fitting`, `searching` and `updating` import Numba.
 """
 
-from mhan.lexical.tree.structure import LabelTree, TreeSettings
+from mhan.scorers.tree.structure import LabelTree, TreeSettings
 
 __all__ = ["LabelTree", "TreeSettings"]

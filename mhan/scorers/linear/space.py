@@ -8,8 +8,8 @@ import numpy as np
 
 from mhan.kernels.compiled import checked_kernel, count_bits, kernel, prefetch
 from mhan.kernels.ragged import Flags, Floats, GrowingLists, GrowingRows, Ints, segment_count
-from mhan.lexical.features import Bags, FeatureSpec, count_terms, weigh
-from mhan.lexical.hashing import BUCKETS, Codes, word_buckets
+from mhan.scorers.linear.features import Bags, FeatureSpec, count_terms, weigh
+from mhan.scorers.linear.hashing import BUCKETS, Codes, word_buckets
 from mhan.text.word_cache import Segmented
 from mhan.text.word_list import Words
 

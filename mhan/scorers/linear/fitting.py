@@ -12,13 +12,13 @@ from mhan.data.document import Document
 from mhan.data.targets import Targets
 from mhan.decision.fitting import least_loss
 from mhan.kernels.ragged import Floats, Ints
-from mhan.lexical.design import Counts, Selection, count
-from mhan.lexical.features import FeatureSpec
-from mhan.lexical.hashing import SHAPE_BUCKETS
-from mhan.lexical.matrix import pack
-from mhan.lexical.svm import Kernel, fit_duals, linear_kernel
-from mhan.lexical.term import LexicalTerm
-from mhan.lexical.typesetting import set_otherwise
+from mhan.scorers.linear.design import Counts, Selection, count
+from mhan.scorers.linear.features import FeatureSpec
+from mhan.scorers.linear.hashing import SHAPE_BUCKETS
+from mhan.scorers.linear.matrix import pack
+from mhan.scorers.linear.svm import Kernel, fit_duals, linear_kernel
+from mhan.scorers.linear.term import LexicalTerm
+from mhan.scorers.linear.typesetting import set_otherwise
 from mhan.system.progress import tracked
 
 # The SVM's cost of an error. The first is usual; where labels are noisy, dev prefers the lower one.

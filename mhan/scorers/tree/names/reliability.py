@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mhan.kernels.ragged import Floats, Ints, owners
-from mhan.lexical.names.index import NameIndex
+from mhan.scorers.tree.names.index import NameIndex
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-    from mhan.lexical.names.matching import Matches
+    from mhan.scorers.tree.names.matching import Matches
 
 # Pseudo-counts of right matches, which pull a label towards all labels, and a kind towards its label.
 _LABEL_PRIOR, _KIND_PRIOR = 1.0, 2.0

@@ -3,18 +3,18 @@
 from itertools import chain
 
 import numpy as np
+from mhan.scorers.tree.fitting import Parts
 from scipy.sparse import csr_array
 
 from mhan.data.label_set import LabelSet
 from mhan.kernels.ragged import Ints
-from mhan.lexical.design import Selection, count
-from mhan.lexical.features import FeatureSpec
-from mhan.lexical.fitting import Labelled
-from mhan.lexical.hashing import Codes
-from mhan.lexical.ranker_fitting import fit_ranker, update_ranker
-from mhan.lexical.rows import heaviest_rows
-from mhan.lexical.tree.fitting import Parts
-from mhan.lexical.tree_term import TreeTerm
+from mhan.scorers.linear.design import Selection, count
+from mhan.scorers.linear.features import FeatureSpec
+from mhan.scorers.linear.fitting import Labelled
+from mhan.scorers.linear.hashing import Codes
+from mhan.scorers.tree.ranker_fitting import fit_ranker, update_ranker
+from mhan.scorers.tree.rows import heaviest_rows
+from mhan.scorers.tree.tree_term import TreeTerm
 from mhan.system.progress import progress, tracked
 
 # Thousands of labels need more and longer features than a few, and are more often settled by the title.

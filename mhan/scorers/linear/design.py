@@ -9,9 +9,9 @@ from scipy.sparse import csr_array, diags_array
 from mhan.data.batching import batches
 from mhan.data.document import Document
 from mhan.kernels.ragged import Flags, Floats, Ints, bounds
-from mhan.lexical.features import Bag, Bags, FeatureSpec, count_terms, join, no_terms, weigh
-from mhan.lexical.hashing import BUCKETS, SHAPE_BUCKETS, WORD_BUCKETS, Codes, word_buckets
-from mhan.lexical.space import FeatureSpace
+from mhan.scorers.linear.features import Bag, Bags, FeatureSpec, count_terms, join, no_terms, weigh
+from mhan.scorers.linear.hashing import BUCKETS, SHAPE_BUCKETS, WORD_BUCKETS, Codes, word_buckets
+from mhan.scorers.linear.space import FeatureSpace
 from mhan.text.word_cache import WordCache
 from mhan.text.words import is_unspaced
 

@@ -13,7 +13,7 @@ import numpy as np
 from mhan.data.document import Document
 from mhan.decision.calibration import Member, Scores
 from mhan.kernels.ragged import Floats, Ints
-from mhan.lexical.term import LexicalTerm
+from mhan.scorers.linear.term import LexicalTerm
 from mhan.text.word_cache import Titled
 
 # Sizes are in bytes of UTF-8 without spaces, in which a headline is about as long in every script.

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mhan.kernels.ragged import Floats
-from mhan.lexical.names import NameIndex
-from mhan.lexical.names.reliability import reliabilities
-from mhan.lexical.tree import LabelTree
+from mhan.scorers.tree import LabelTree
+from mhan.scorers.tree.names import NameIndex
+from mhan.scorers.tree.names.reliability import reliabilities
 
 # A label's recent documents fade over this share of all documents.
 _RECENT_SHARE = 0.05

@@ -13,8 +13,8 @@ import numpy as np
 
 from mhan.kernels.compiled import kernel
 from mhan.kernels.ragged import Flags, Floats, Ints, as_floats, as_ints, bounds, ranges, segment_count, tally
-from mhan.lexical.hashing import Codes, run_buckets
-from mhan.lexical.style import StyleTable
+from mhan.scorers.linear.hashing import Codes, run_buckets
+from mhan.scorers.linear.style import StyleTable
 from mhan.text.word_cache import Segmented, Titled
 
 # Which of some buckets are features, and a number for each that is.

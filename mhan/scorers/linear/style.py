@@ -12,7 +12,7 @@ import numpy as np
 
 from mhan.kernels.compiled import kernel
 from mhan.kernels.ragged import GrowingLists, GrowingRows, Ints, segment_count
-from mhan.lexical.hashing import SHAPE_BUCKETS, SHORT_BUCKETS, Codes, checksums, hash_ngrams
+from mhan.scorers.linear.hashing import SHAPE_BUCKETS, SHORT_BUCKETS, Codes, checksums, hash_ngrams
 from mhan.text.characters import CharacterTable
 from mhan.text.word_list import Respelling, Words
 from mhan.text.word_table import WordTable

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from mhan.lexical.rows import at_length_one, largest, largest_of_product
+from mhan.scorers.tree.rows import at_length_one, largest, largest_of_product
 
 _FEATURES_PER_DOCUMENT, _DOCUMENTS_PER_FEATURE = 100, 100
 # The index's rough size in entries, and the fewest features that a document keeps to stay within it.

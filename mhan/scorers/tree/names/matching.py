@@ -7,8 +7,8 @@ import numpy as np
 
 from mhan.kernels.compiled import kernel
 from mhan.kernels.ragged import Flags, Floats, Ints, budgeted
-from mhan.lexical.names.folding import SPACE, fold_texts
-from mhan.lexical.names.index import FIRST_LETTER, Kind, NameIndex
+from mhan.scorers.tree.names.folding import SPACE, fold_texts
+from mhan.scorers.tree.names.index import FIRST_LETTER, Kind, NameIndex
 from mhan.text.word_cache import Titled
 
 # A shorter word counts only where it stands alone.
