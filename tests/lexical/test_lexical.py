@@ -3,13 +3,13 @@ from collections import Counter
 import numpy as np
 import pytest
 from helpers import sample
-from mhan.lexical import fitting, svm
 from scipy.sparse import eye_array, random_array
 from sklearn.svm import LinearSVC
 
 from mhan.data.document import Document
 from mhan.data.label_set import LabelSet
 from mhan.data.targets import Targets
+from mhan.scorers.linear import fitting, svm
 from mhan.scorers.linear.design import count
 from mhan.scorers.linear.fitting import Labelled, Recipe, fit_term
 from mhan.text.word_cache import WordCache

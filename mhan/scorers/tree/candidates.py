@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from mhan.scorers.tree.searching import Walk, log_likelihoods
-from mhan.scorers.tree.structure import NONE
 from scipy.sparse import csr_array
 
 from mhan.kernels.ragged import (
@@ -26,6 +24,8 @@ from mhan.scorers.tree.names.matching import Matches, match_names
 from mhan.scorers.tree.neighbours import neighbours
 from mhan.scorers.tree.ranker import Ranker
 from mhan.scorers.tree.rows import largest
+from mhan.scorers.tree.searching import Walk, log_likelihoods
+from mhan.scorers.tree.structure import NONE
 from mhan.text.word_cache import Titled
 
 _FROM_TREE, _FROM_NAMES, _FROM_NEIGHBOURS = 30, 10, 10

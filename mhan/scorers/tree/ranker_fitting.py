@@ -8,17 +8,17 @@ label's names, in any languages.
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from mhan.scorers.tree.fitting import Parts, fit_tree
-from mhan.scorers.tree.updating import update_tree
 from scipy.sparse import csr_array, eye_array, vstack
 
 from mhan.data.document import Document
 from mhan.scorers.tree import TreeSettings
+from mhan.scorers.tree.fitting import Parts, fit_tree
 from mhan.scorers.tree.names import NameIndex, index_names
 from mhan.scorers.tree.names.matching import match_names
 from mhan.scorers.tree.names.reliability import learn_reliability
 from mhan.scorers.tree.neighbours import index_documents
 from mhan.scorers.tree.ranker import Ranker
+from mhan.scorers.tree.updating import update_tree
 
 _DOCUMENTS_AT_ONCE = 5000
 # About this share of the work is the tree's, and the rest the names'.

@@ -3,7 +3,6 @@
 from itertools import chain
 
 import numpy as np
-from mhan.scorers.tree.fitting import Parts
 from scipy.sparse import csr_array
 
 from mhan.data.label_set import LabelSet
@@ -12,6 +11,7 @@ from mhan.scorers.linear.design import Selection, count
 from mhan.scorers.linear.features import FeatureSpec
 from mhan.scorers.linear.fitting import Labelled
 from mhan.scorers.linear.hashing import Codes
+from mhan.scorers.tree.fitting import Parts
 from mhan.scorers.tree.ranker_fitting import fit_ranker, update_ranker
 from mhan.scorers.tree.rows import heaviest_rows
 from mhan.scorers.tree.tree_term import TreeTerm

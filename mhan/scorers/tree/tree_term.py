@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from mhan.scorers.tree.searching import margin_gradient
 from scipy.sparse import csr_array, hstack, vstack
 
 from mhan.kernels.ragged import Floats, GrowingLists, Ints, bounds
@@ -13,6 +12,7 @@ from mhan.scorers.linear.space import FeatureSpace, WordFeatures
 from mhan.scorers.tree.candidates import Candidates, find_candidates
 from mhan.scorers.tree.ranker import Ranker
 from mhan.scorers.tree.rows import heaviest_rows, term_shares
+from mhan.scorers.tree.searching import margin_gradient
 from mhan.text.word_cache import Segmented
 
 

@@ -5,11 +5,11 @@ log-probability, and below zero.
 """
 
 import numpy as np
-from mhan.scorers.tree.structure import NONE, LabelTree, weight_features
 from scipy.sparse import csr_array
 
 from mhan.kernels.compiled import count_bits, kernel, prefetch
 from mhan.kernels.ragged import Floats, GrowingRows, Ints, distinct, rows_among
+from mhan.scorers.tree.structure import NONE, LabelTree, weight_features
 
 SHARPNESS = 5.0
 _DOCUMENTS_AT_ONCE = 2000

@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
+
+from mhan.kernels.ragged import Ints
 from mhan.scorers.tree.clustering import label_profiles
 from mhan.scorers.tree.fitting import Routes
 from mhan.scorers.tree.searching import search
 from mhan.scorers.tree.solver import fit_node
 from mhan.scorers.tree.structure import NONE, LabelTree, TreeSettings, padded
-from scipy.sparse import csr_array
-
-from mhan.kernels.ragged import Ints
 
 # The nodes on the way to so many of a document's best labels learn from it too, in case they are wrong.
 _SUGGESTIONS = 3

@@ -3,12 +3,12 @@
 import math
 
 import numpy as np
-from mhan.scorers.tree.structure import NONE, TreeSettings, padded
 from scipy.sparse import csr_array
 
 from mhan.kernels.compiled import kernel
 from mhan.kernels.ragged import Floats, Ints, bounds
 from mhan.scorers.tree.rows import heaviest_rows
+from mhan.scorers.tree.structure import NONE, TreeSettings, padded
 
 _PROFILE_FEATURES = 300
 _ROUNDS = 8

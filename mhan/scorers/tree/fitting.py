@@ -4,13 +4,13 @@ from collections.abc import Callable, MutableMapping
 from typing import Any
 
 import numpy as np
-from mhan.scorers.tree.clustering import cluster_labels
-from mhan.scorers.tree.solver import fit_node
-from mhan.scorers.tree.structure import NONE, LabelTree, Node, TreeSettings, label_paths
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
 from mhan.kernels.ragged import Flags, Ints, owners
+from mhan.scorers.tree.clustering import cluster_labels
+from mhan.scorers.tree.solver import fit_node
+from mhan.scorers.tree.structure import NONE, LabelTree, Node, TreeSettings, label_paths
 
 Parts = MutableMapping[str, dict[str, NDArray[Any]]]
 

@@ -5,11 +5,11 @@ over a document's features serves them all. The rows are read in place.
 """
 
 import numpy as np
-from mhan.scorers.tree.structure import NONE, Node, TreeSettings, weight_features
 from scipy.sparse import csr_array
 
 from mhan.kernels.compiled import kernel
 from mhan.kernels.ragged import Flags, Floats, Ints
+from mhan.scorers.tree.structure import NONE, Node, TreeSettings, weight_features
 
 # With no evidence, a child is as unlikely as the loss can ask for.
 START_BIAS = -1.0
