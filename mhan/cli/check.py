@@ -80,8 +80,9 @@ def _check_files(
 def _check_config(args: argparse.Namespace, layouts: list[Layout]) -> tuple["Checker", bool]:
     """Labels are judged after the config has renamed and excluded them."""
     from mhan.cli.training import config_from
-    from mhan.data.checks import Checker
     from mhan.data.stray_languages import with_languages
+    from mhan.data.vocabulary import Vocabulary
+    from mhan.data.vocabulary_checks import VocabularyChecker
     from mhan.io.vocabularies import read_vocabulary
     from mhan.model import ModelSpec
     from mhan.training.gathering import config_documents
@@ -91,11 +92,17 @@ def _check_config(args: argparse.Namespace, layouts: list[Layout]) -> tuple["Che
     settings = cache(config.language)
     everywhere = [settings(lang) for lang in (*config.languages, None)]
     paths = {each.vocabulary for own in everywhere for each in own.label_sets.values()}
-    for path in filter(None, paths | {own.vocabulary for own in everywhere}):
-        read_vocabulary(path)
+    paths |= {language.vocabulary for language in everywhere}
+    vocabularies = {path: Vocabulary.of(read_vocabulary(path)) for path in paths if path}
+
+    def path_of(lang: str, label_set: str) -> str | None:
+        sets = settings(lang).label_sets
+        named = sets.get(label_set or next(iter(sets), ""))
+        return (named.vocabulary if named else None) or settings(lang).vocabulary
 
     rules = cache(lambda lang: label_rules(lang, settings(lang), ModelSpec(config)))
-    checker = Checker(empty_is_negative=any(own.labels.empty == "negative" for own in everywhere))
+    empty_is_negative = any(language.labels.empty == "negative" for language in everywhere)
+    checker = VocabularyChecker(vocabularies, path_of, empty_is_negative=empty_is_negative)
     documents = config_documents(config, None, ModelSpec(config), layouts, quiet=True)
     for document, split, lang in with_languages(documents, config.languages):
         checker.add(rules(lang).applied_to(document), split, lang)

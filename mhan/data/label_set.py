@@ -46,7 +46,7 @@ class LabelSet:
     @cached_property
     def ancestors(self) -> GrowingLists | None:
         """The columns of each label's ancestors; None if no label has any."""
-        if self.vocabulary is None or self.vocabulary.depth == 1:
+        if self.vocabulary is None or not any(map(self.vocabulary.parents, self.labels)):
             return None
         above = (self.vocabulary.with_ancestors([label])[1:] for label in self.labels)
         rows = [[self.columns[label] for label in own if label in self.columns] for own in above]

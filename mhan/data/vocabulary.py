@@ -1,9 +1,13 @@
 """A controlled vocabulary: labels with ids, names, descriptions and parents."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
+
+import msgspec
+
+from mhan.errors import MhanError
 
 # The key of a name or a description whose language is not stated.
 ANY_LANGUAGE = ""
@@ -11,12 +15,14 @@ ANY_LANGUAGE = ""
 
 @dataclass(frozen=True)
 class Concept:
-    """One entry of a vocabulary. `names` and `descriptions` are by language code."""
+    """One entry of a vocabulary. `names` and `descriptions` are by language code. `aliases` are what else
+    a document may call it: synonyms, notations, and the concepts that it has replaced."""
 
     id: str
     parents: tuple[str, ...] = ()
     names: Mapping[str, str] = field(default_factory=dict)
     descriptions: Mapping[str, str] = field(default_factory=dict)
+    aliases: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -29,9 +35,21 @@ class Vocabulary:
     def of(cls, concepts: Iterable[Concept]) -> Self:
         return cls({concept.id: concept for concept in concepts})
 
+    @classmethod
+    def from_json(cls, stored: str | bytes) -> Self:
+        return cls(_StoredConcepts(stored))
+
+    def to_json(self) -> str:
+        return msgspec.json.encode(dict(self.concepts)).decode()
+
     def resolve(self, label: str) -> str:
-        """The id that a document's label stands for: itself, or that of the one concept with this name."""
-        return label if label in self.concepts else self._ids_by_name.get(label.casefold()) or label
+        """The id of the one concept that a document's label stands for, or else the label as it is."""
+        meanings = self.meanings(label)
+        return meanings[0] if len(meanings) == 1 else label
+
+    def meanings(self, label: str) -> list[str]:
+        """The concepts that have this id; failing that this name, in any case; failing that this alias."""
+        return [label] if label in self.concepts else self._ids_by_name.get(label.casefold(), [])
 
     def with_ancestors(self, labels: Iterable[str]) -> tuple[str, ...]:
         found = list(dict.fromkeys(labels))
@@ -46,12 +64,18 @@ class Vocabulary:
         """1 for a label without parents, and otherwise one more than its highest parent's."""
         level, labels = 1, {label}
         while all(map(self.parents, labels)):
-            level, labels = level + 1, {parent for own in labels for parent in self.parents(own)}
+            level, labels = level + 1, {parent for child in labels for parent in self.parents(child)}
         return level
 
     @cached_property
     def depth(self) -> int:
-        return max(map(self.level, self.concepts), default=1)
+        """The greatest level. Each round takes away the concepts of one level, from the top."""
+        depth = 1
+        left = {label: concept.parents for label, concept in self.concepts.items() if concept.parents}
+        while left:
+            depth += 1
+            left = {label: above for label, above in left.items() if all(map(left.__contains__, above))}
+        return depth
 
     def name(self, label: str, lang: str) -> str | None:
         return _in_language(self.concepts[label].names, lang) if label in self.concepts else None
@@ -60,13 +84,36 @@ class Vocabulary:
         return _in_language(self.concepts[label].descriptions, lang) if label in self.concepts else None
 
     @cached_property
-    def _ids_by_name(self) -> dict[str, str | None]:
-        """None for a name that several concepts have."""
-        ids: dict[str, str | None] = {}
+    def _ids_by_name(self) -> dict[str, list[str]]:
+        by_name: dict[str, list[str]] = {}
+        by_alias: dict[str, list[str]] = {}
         for label, concept in self.concepts.items():
-            for name in {name.casefold() for name in concept.names.values()}:
-                ids[name] = None if name in ids else label
-        return ids
+            for index, names in ((by_name, concept.names.values()), (by_alias, concept.aliases)):
+                for name in set(map(str.casefold, names)):
+                    index.setdefault(name, []).append(label)
+        return by_alias | by_name
+
+
+class _StoredConcepts(Mapping[str, Concept]):
+    """Decodes each concept when it is first asked for, since prediction needs few of a large vocabulary."""
+
+    def __init__(self, stored: str | bytes) -> None:
+        self._concepts: dict[str, Concept | msgspec.Raw] = {}
+        self._concepts |= msgspec.json.decode(stored, type=dict[str, msgspec.Raw])
+
+    def __getitem__(self, label: str) -> Concept:
+        if isinstance(concept := self._concepts[label], msgspec.Raw):
+            try:
+                concept = self._concepts[label] = msgspec.json.decode(concept, type=Concept)
+            except msgspec.DecodeError as error:
+                raise MhanError(f'the concept "{label}" is damaged ({error}); copy the model again') from None
+        return concept
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._concepts)
+
+    def __len__(self) -> int:
+        return len(self._concepts)
 
 
 def _in_language(texts: Mapping[str, str], lang: str) -> str | None:

@@ -9,7 +9,7 @@ from mhan.config.schema import Config
 from mhan.data.document import Columns
 from mhan.data.label_set import LabelSet
 from mhan.data.relabelling import LabelRules
-from mhan.data.vocabulary import Concept, Vocabulary
+from mhan.data.vocabulary import Vocabulary
 from mhan.decision.abstention import Familiarity, Guarantee
 from mhan.decision.calibration import Calibration
 from mhan.decision.combiner import Combiner
@@ -218,14 +218,12 @@ def _memory(manifest: Mapping[str, Any], arrays: Arrays) -> Memory:
 
 def _label_set_entry(label_set: LabelSet) -> dict[str, Any]:
     entry = {field.name: getattr(label_set, field.name) for field in fields(label_set)}
-    return entry | {
-        "vocabulary": label_set.vocabulary and [vars(own) for own in label_set.vocabulary.concepts.values()]
-    }
+    return entry | {"vocabulary": label_set.vocabulary and label_set.vocabulary.to_json()}
 
 
 def _label_set(entry: dict[str, Any]) -> LabelSet:
-    concepts = [Concept(**own | {"parents": tuple(own["parents"])}) for own in entry.get("vocabulary") or ()]
-    return replace(LabelSet(**entry), vocabulary=Vocabulary.of(concepts) if concepts else None)
+    stored = entry.get("vocabulary")
+    return replace(LabelSet(**entry), vocabulary=Vocabulary.from_json(stored) if stored else None)
 
 
 def _embedding(entry: Mapping[str, str], arrays: Arrays) -> Sourced:

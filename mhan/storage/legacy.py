@@ -1,5 +1,6 @@
-"""Map formats 1 and 2 to the current one. Arrays are renamed, and none is changed."""
+"""Map what earlier releases stored to the current format. Arrays are renamed, and none is changed."""
 
+import json
 from typing import Any
 
 from mhan.network.sharing import ALL_LANGUAGES, Sharing
@@ -15,7 +16,8 @@ _FIRST_STYLE_BUCKET = 2**24
 def migrate(stored: Stored) -> Stored:
     old, groups = stored
     if old["format"] == FORMAT:
-        return stored
+        label_sets = {name: _with_encoded_vocabulary(entry) for name, entry in old["label_sets"].items()}
+        return Stored(old | {"label_sets": label_sets}, groups)
     model, training = dict(old["config"]["model"]), dict(old["config"]["training"])
     model["rectified_scores"] = model["activation"] == "relu"
     if old["format"] == 1:
@@ -39,6 +41,14 @@ def migrate(stored: Stored) -> Stored:
     return Stored(
         manifest, groups | {"network": network, "lexical": numbered(terms), "decisions": numbered(decisions)}
     )
+
+
+def _with_encoded_vocabulary(label_set: dict[str, Any]) -> dict[str, Any]:
+    """A vocabulary used to be a list of concepts. It is now a string of JSON, with each under its id."""
+    concepts = label_set.get("vocabulary")
+    if not concepts or isinstance(concepts, str):
+        return label_set
+    return label_set | {"vocabulary": json.dumps({concept["id"]: concept for concept in concepts})}
 
 
 def _language(old: dict[str, Any]) -> dict[str, Any]:
