@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from mhan.scorers.tree.fitting import fit_tree
-from mhan.scorers.tree.searching import SHARPNESS, Walk, log_likelihoods, margin_gradient, search
-from mhan.scorers.tree.solver import fit_node
-from mhan.scorers.tree.structure import Node
-from mhan.scorers.tree.updating import update_tree
 from scipy.sparse import csr_array, hstack
 from scipy.special import log_expit
 from sklearn.svm import LinearSVC
 
 from mhan.scorers.tree import LabelTree, TreeSettings
+from mhan.scorers.tree.fitting import fit_tree
+from mhan.scorers.tree.searching import SHARPNESS, Walk, log_likelihoods, margin_gradient, search
+from mhan.scorers.tree.solver import fit_node
+from mhan.scorers.tree.structure import Node
+from mhan.scorers.tree.updating import update_tree
 
 LABELS, FEATURES, TOPICS = 36, 150, 6
 SMALL = TreeSettings(leaf_size=4, branching=4)
