@@ -1,4 +1,4 @@
-"""Find what is wrong with a corpus as it streams past, keeping a few dozen bytes of each document."""
+"""Find what is wrong with a corpus as it streams past, keeping under 200 bytes of each document."""
 
 import random
 import re
@@ -8,14 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from mhan.data.document import Document
-from mhan.data.duplicates import Duplicates, fingerprint
+from mhan.data.duplicates import Duplicates
 from mhan.data.findings import EXAMPLES, Finding, documents, some
 from mhan.data.label_checks import label_findings
 from mhan.data.misread_labels import misread_labels
 from mhan.text.languages import UNDETERMINED, can_detect, detect_language
 from mhan.text.words import has_content
-
-__all__ = ["Checker", "Finding", "fingerprint"]
 
 _SAMPLE = 100
 _SAMPLED_CHARACTERS = 1000

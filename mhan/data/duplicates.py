@@ -1,6 +1,5 @@
 """Repeated texts and ids, within and across splits."""
 
-import unicodedata
 from array import array
 from collections.abc import Iterator
 
@@ -8,12 +7,9 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from mhan.data.copies import copy_pairs, fingerprint, sketch, stacked
 from mhan.data.document import Document
 from mhan.data.findings import Finding, documents
-
-_NOISE = bytes(code for code in range(128) if not chr(code).isalnum())
-_SMALL = bytes(range(256)).lower()
-_TYPOGRAPHY = "\xa0\xad\u200b\ufeff‘’“”„«»–—…"
 
 _FIELDS = 7
 _LONGEST_LINE_NUMBER = 18  # digits that fit 64 bits
@@ -25,28 +21,15 @@ _TRAIN, _UNLABELLED = 0, 1
 Indexes = NDArray[np.intp]
 
 
-def fingerprint(document: Document) -> int:
-    """64 bits that are equal for texts that differ only in case, spacing, punctuation or Unicode form.
-
-    The title counts only where there is no text, since a wire story is often given a new headline.
-    """
-    text = document.text if document.text.strip() else document.title
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text).lower()
-        for sign in _TYPOGRAPHY:
-            text = text.replace(sign, "")
-    data = text.encode(errors="replace")
-    return xxhash.xxh3_64_intdigest(data.translate(_SMALL, _NOISE) or data.strip())
-
-
 class Duplicates:
-    """Keeps seven numbers of each document: hashes of its text, id and labels, and where it is."""
+    """Keeps each document's sketch and seven numbers: hashes of its text, id and labels, and where it is."""
 
     def __init__(self) -> None:
         self._splits = {"train": _TRAIN, "unlabelled": _UNLABELLED}
         self._languages: dict[str, int] = {}
         self._files: dict[str, int] = {}
         self._records = array("Q")
+        self._sketches: list[bytes] = []
 
     def add(self, document: Document, split: str, lang: str) -> None:
         file = document.place.rstrip("0123456789")
@@ -58,6 +41,7 @@ class Duplicates:
         for numbers, name in ((self._splits, split), (self._languages, lang), (self._files, file)):
             self._records.append(numbers.setdefault(name, len(numbers)))
         self._records.append(int(line or 0))
+        self._sketches.append(sketch(document))
 
     def findings(self) -> Iterator[Finding]:
         texts, ids, labels, splits, languages, *_ = np.array(self._records, np.uint64).reshape(-1, _FIELDS).T
@@ -66,12 +50,13 @@ class Duplicates:
         labelled = np.concatenate([everything[splits == _TRAIN], everything[splits > _UNLABELLED]])
         names = list(self._splits)
 
-        pairs = _repeats(labelled, texts)
+        pairs = labelled[copy_pairs(stacked(self._sketches)[labelled])]
         pairs = pairs[splits[pairs[:, 0]] != splits[pairs[:, 1]]]
+        pairs = pairs[np.unique(pairs[:, 0], return_index=True)[1]]
         for split in np.unique(splits[pairs[:, 0]]):
             leaks = pairs[splits[pairs[:, 0]] == split]
             others = " or ".join(names[other] for other in np.unique(splits[leaks[:, 1]]))
-            what = f"in {names[split]} with the same text as one in {others}, which flatters the scores"
+            what = f"in {names[split]} with the text of one in {others}, or nearly, which flatters the scores"
             yield from self._report("leak", True, leaks, what)
 
         pairs = _repeats(everything, texts + splits)

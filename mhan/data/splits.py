@@ -1,19 +1,24 @@
 """Hold documents out for dev and test, and draw samples. Copies and translations stay on one side."""
 
+import logging
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from mhan.data.copies import copy_pairs, stacked
 from mhan.data.dates import parse_dates
+from mhan.data.findings import documents
 from mhan.data.spool import Record
 
 # An id that stands more often than this in each language names no story.
 _MOST_REPEATS = 10
 
+logger = logging.getLogger(__name__)
+
 
 class Splitter:
-    """Splits one language after another. Documents with the same words form a group, and so do those
-    of `languages` with the same id."""
+    """Splits one language after another. Exact and near copies form a group, which is never parted, and so
+    do the documents of `languages` that have the same id."""
 
     def __init__(self, languages: Sequence[Sequence[Record]], seed: int) -> None:
         self._seed = seed
@@ -27,15 +32,16 @@ class Splitter:
                     continue
                 # Separate files often number their rows alike, so there the labels must agree too.
                 for scope in (record.place.rpartition(":")[0], record.labels):
-                    first = self._root(first_with_id.setdefault((scope, record.id), record.fingerprint))
-                    if first != (own := self._root(record.fingerprint)):
-                        self._parents[own] = first
+                    first = first_with_id.setdefault((scope, record.id), record.fingerprint)
+                    self._join(first, record.fingerprint)
 
     def split(self, records: Sequence[Record], shares: dict[str, float], by: str) -> dict[str, list[Record]]:
         """`shares` gives the sides to hold out, the one for the newest documents first.
 
         The rest is `train`.
         """
+        for later, earlier in copy_pairs(stacked(record.sketch for record in records)).tolist():
+            self._join(records[later].fingerprint, records[earlier].fingerprint)
         groups: defaultdict[int, list[Record]] = defaultdict(list)
         for record in records:
             groups[self._root(record.fingerprint)].append(record)
@@ -68,19 +74,42 @@ class Splitter:
             keys[index] for index in stratified_order([groups[key][0].labels for key in keys], self._seed)
         ]
 
+    def _join(self, first: int, second: int) -> None:
+        """A group that an earlier language has put on a side takes the other group in."""
+        child, parent = sorted((self._root(first), self._root(second)), key=self._sides.__contains__)
+        if child != parent:
+            self._parents[child] = parent
+
     def _root(self, group: int) -> int:
         while group in self._parents:
             group = self._parents[group]
         return group
 
 
+def drop_leaks(lang: str, splits: dict[str, list[Record]]) -> None:
+    """Take out of dev and test the exact and near copies of documents in an earlier split."""
+    earlier = splits["train"]
+    for side in ("dev", "test"):
+        if not (records := splits[side]):
+            continue
+        pairs = copy_pairs(stacked(record.sketch for record in (*earlier, *records))) - len(earlier)
+        leaks = {later for later, first in pairs.tolist() if first < 0 <= later}
+        if leaks:
+            logger.warning(
+                "%s: %s left out of %s as copies or near copies from another split, the first at %s",
+                lang, documents(len(leaks)), side, records[min(leaks)].place,
+            )  # fmt: skip
+        splits[side] = [record for row, record in enumerate(records) if row not in leaks]
+        earlier = earlier + splits[side]
+
+
 def stratified_order(labels: Sequence[tuple[str, ...]], seed: int) -> list[int]:
     """A seeded order in which every stretch holds each label in about its share; a document counts for
     its rarest."""
-    counts = Counter(label for own in labels for label in own)
+    counts = Counter(label for given in labels for label in given)
     strata: defaultdict[str, list[int]] = defaultdict(list)
-    for index, own in enumerate(labels):
-        strata[min(own, key=counts.__getitem__, default="")].append(index)
+    for index, given in enumerate(labels):
+        strata[min(given, key=counts.__getitem__, default="")].append(index)
     generator = random.Random(seed)
     places: dict[int, float] = {}
     for members in strata.values():
@@ -91,7 +120,7 @@ def stratified_order(labels: Sequence[tuple[str, ...]], seed: int) -> list[int]:
 
 
 def sample(records: Sequence[Record], size: int | float, seed: int) -> list[Record]:
-    """`size` records, or that fraction of them, in their own order."""
+    """`size` records, or that fraction of them, in their original order."""
     count = size if isinstance(size, int) else max(1, round(size * len(records)))
     if count >= len(records):
         return list(records)

@@ -2,25 +2,26 @@
 
 import marshal
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, overload
 
 import numpy as np
 import xxhash
 
-from mhan.data.checks import fingerprint
+from mhan.data.copies import fingerprint, sketch
 from mhan.data.document import Document
 
 
 @dataclass(slots=True)
 class Record:
-    """What splitting needs of a document. `digest` is of its exact text, and `fingerprint` of its words.
-    `labels` are those of all its `label_sets` together."""
+    """What splitting needs of a document. `digest` is of its exact text, `fingerprint` of its words, and
+    `sketch` finds its near copies. `labels` are those of all its `label_sets` together."""
 
     offset: int
     size: int
     digest: int
     fingerprint: int
+    sketch: bytes
     labels: tuple[str, ...]
     id: str | None
     date: str | None
@@ -47,8 +48,8 @@ class Spool:
         self._end += len(data)
         return Record(
             self._end - len(data), len(data), xxhash.xxh3_64_intdigest(data), fingerprint(document),
-            document.labels, document.id, document.date, document.place, dict(document.label_sets or {}),
-            document.reviewed,
+            sketch(document), document.labels, document.id, document.date, document.place,
+            dict(document.label_sets or {}), document.reviewed,
         )  # fmt: skip
 
     def read(self, record: Record, lang: str | None = None) -> Document:
@@ -90,15 +91,15 @@ class Documents(Sequence[Document]):
         return [record.label_sets.get(label_set) for record in self.records]
 
     def having(self, label_set: str) -> "Documents":
-        return Documents(self.spool, self.lang, [own for own in self.records if label_set in own.label_sets])
+        return replace(self, records=[record for record in self.records if label_set in record.label_sets])
 
     @property
     def fresh(self) -> "Documents":
-        """Those that are not replayed."""
-        return Documents(self.spool, self.lang, [own for own in self.records if not own.replayed])
+        """The documents that are new to the model, without the replayed ones."""
+        return replace(self, records=[record for record in self.records if not record.replayed])
 
     def spread(self, most: int) -> "Documents":
-        """At most so many, from all over."""
+        """At most `most` documents, taken at even steps."""
         chosen = np.linspace(0, len(self), min(most, len(self)), endpoint=False, dtype=int)
         return Documents(self.spool, self.lang, [self.records[index] for index in chosen])
 

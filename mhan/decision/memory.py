@@ -1,12 +1,13 @@
 """What a model keeps about its training documents: statistics and hashes, and never a text."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from mhan.kernels.ragged import Flags, Floats, Ints, rows_among
+from mhan.data.copies import Sketches, recognised
+from mhan.kernels.ragged import Flags, Floats, Ints
 
 # There is an axis for so many documents and dimensions. The lesser axes are too ill measured to test on.
 _PER_AXIS = 4
@@ -31,15 +32,11 @@ class Spread(NamedTuple):
 
 @dataclass(frozen=True)
 class Memory:
-    """`hashes` are the sorted low 32 bits of the training documents' fingerprints, and are None if some are
+    """`hashes` recognise the training documents and their near copies, and are None if some documents are
     not known. `spreads` has one for each run that taught a language enough documents."""
 
     hashes: Ints | None = None
     spreads: Mapping[str, list[Spread]] = field(default_factory=dict)
 
-    def has_learnt(self, fingerprints: Iterable[int]) -> Flags | None:
-        return None if self.hashes is None else rows_among(self.hashes, shortened(fingerprints)) > 0
-
-
-def shortened(fingerprints: Iterable[int]) -> Ints:
-    return np.fromiter((own % 2**32 for own in fingerprints), np.uint32)
+    def has_learnt(self, sketches: Sketches) -> Flags | None:
+        return None if self.hashes is None else recognised(sketches, self.hashes)

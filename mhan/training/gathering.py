@@ -13,7 +13,7 @@ from mhan.data.checks import Checker
 from mhan.data.document import Columns, Document, Layout, ReadOptions
 from mhan.data.label_set import LabelSet
 from mhan.data.relabelling import LabelRules
-from mhan.data.splits import Splitter, sample
+from mhan.data.splits import Splitter, drop_leaks, sample
 from mhan.data.spool import Documents, Spool
 from mhan.data.stray_languages import Records, settle_detected
 from mhan.data.vocabulary import Vocabulary
@@ -87,6 +87,8 @@ def gather(
     old = () if replay is None else replay_documents(replay, base)
     records = _read(config, spool, chain(documents, old), known, keeps_unlabelled=bool(teacher))
     settings = {lang: config.language(lang) for lang in records}
+    for lang, splits in records.items():
+        drop_leaks(lang, splits)
     _report_findings(records, spool, settings, known)
     if teacher:
         teach(teacher, config, records, spool)

@@ -1,8 +1,7 @@
 """Note what a run has learnt from, so that drift and leaks can be found later."""
 
-import numpy as np
-
-from mhan.decision.memory import Memory, Spread, shortened
+from mhan.data.copies import stacked, with_hashes_of
+from mhan.decision.memory import Memory, Spread
 from mhan.model import ModelSpec
 from mhan.runtime.gists import read_gists
 from mhan.training.job import Job
@@ -18,8 +17,8 @@ _LATEST_SPREADS = 3
 def remember(job: Job, spec: ModelSpec) -> Memory:
     """`spec` has the vectors as they are after training."""
     base, languages = job.base, job.corpus.languages
-    old = base.memory if base else Memory(shortened(()))
-    new = shortened(record.fingerprint for data in languages.values() for record in data.train.records)
+    old = base.memory if base else Memory(with_hashes_of(stacked(())))
+    new = stacked(record.sketch for data in languages.values() for record in data.train.records)
     spreads = {
         lang: own
         for lang, own in old.spreads.items()
@@ -32,4 +31,4 @@ def remember(job: Job, spec: ModelSpec) -> Memory:
             if len(gists) >= (_FEWEST_LATER_DOCUMENTS if lang in spreads else _FEWEST_DOCUMENTS):
                 first, *later = [*spreads.get(lang, []), Spread.of(gists)]
                 spreads[lang] = [first, *later[-_LATEST_SPREADS:]]
-    return Memory(None if old.hashes is None else np.union1d(old.hashes, new), spreads)
+    return Memory(None if old.hashes is None else with_hashes_of(new, old.hashes), spreads)

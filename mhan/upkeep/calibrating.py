@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mhan.data.batching import batches
+from mhan.data.copies import mark_copies
 from mhan.data.document import Document
-from mhan.data.duplicates import fingerprint
 from mhan.data.findings import documents as counted
 from mhan.data.label_set import LabelSet
 from mhan.data.targets import Targets, values_at
@@ -181,18 +181,13 @@ def _unseen(model: TrainedModel, documents: Iterable[Document], left_out: Counte
     """The bound takes each document for a fresh draw."""
     if model.memory.hashes is None:
         logger.warning("this model cannot recognise its training documents, so see that none is among these")
-    seen: set[int] = set()
-    for batch in batches(documents):
-        prints = [fingerprint(document) for document in batch]
-        learnt = model.memory.has_learnt(prints)
-        for position, own in enumerate(prints):
-            if learnt is not None and learnt[position]:
-                left_out["the model was trained on the same text, which would flatter it"] += 1
-            elif own in seen:
-                left_out["a copy of an earlier one"] += 1
-            else:
-                seen.add(own)
-                yield batch[position]
+    for document, is_learnt, is_repeated in mark_copies(documents, model.memory.hashes):
+        if is_learnt:
+            left_out["the model was trained on the same text, or nearly, which would flatter it"] += 1
+        elif is_repeated:
+            left_out["a copy or near copy of an earlier one"] += 1
+        else:
+            yield document
 
 
 def _joined(parts: list[Sample]) -> Sample:

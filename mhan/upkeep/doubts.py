@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mhan.data.batching import batches
+from mhan.data.copies import fingerprint
 from mhan.data.document import Document
-from mhan.data.duplicates import fingerprint
 from mhan.decision.calibration import PADDING
 from mhan.embeddings.embedding import unit_rows
 from mhan.kernels.ragged import Floats

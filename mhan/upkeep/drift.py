@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
+from mhan.data.copies import fingerprint
 from mhan.data.document import Document
-from mhan.data.duplicates import fingerprint
 from mhan.data.findings import Finding
 from mhan.data.findings import documents as counted
 from mhan.decision.memory import Spread

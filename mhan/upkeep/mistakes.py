@@ -12,8 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from mhan.data.batching import batches
+from mhan.data.copies import copy_groups, sketch, stacked
 from mhan.data.document import Document
-from mhan.data.duplicates import fingerprint
 from mhan.data.findings import documents as counted
 from mhan.data.label_set import LabelSet
 from mhan.data.targets import Targets, values_at
@@ -68,19 +68,19 @@ def judged(
         found = known_labels(model.spec, [documents[own] for own in positions], route, label_set)
         labels = {position: own for position, own in zip(positions, found, strict=True) if own is not None}
         members, places = [documents[own] for own in labels], np.array(list(labels), int)
-        prints = np.array([fingerprint(own) for own in members], np.uint64)
-        learnt = model.memory.has_learnt(prints.tolist())
+        sketches = stacked(map(sketch, members))
+        learnt, stories = model.memory.has_learnt(sketches), copy_groups(sketches)
         learnt = np.ones(len(members), bool) if learnt is None else learnt
         learnt &= model.spec.exposure(route) is Exposure.SUPERVISED
         if learnt.any() and len(members) < _FAIR_DOCUMENTS:
             message = "%s (%s): the model may have learnt these labels, and %s are few to judge each other by"
             logger.warning(message, *route, counted(len(members)))
-            learnt &= len(set(prints.tolist())) >= _FEWEST_DOCUMENTS
+            learnt &= len(np.unique(stories)) >= _FEWEST_DOCUMENTS
         groups = _by_the_model(predictor, route, members, np.flatnonzero(~learnt))
         if learnt.any():
             targets = Targets.of(list(labels.values()), model.spec.label_sets[route.label_set].columns)
             # Copies stay in one fold.
-            folds = np.unique(prints, return_inverse=True)[1] % _FOLDS
+            folds = np.unique(stories, return_inverse=True)[1] % _FOLDS
             groups.append(_out_of_fold(predictor, route, Labelled(members, targets), folds, learnt))
         for group in groups:
             own = places[group.positions].tolist()

@@ -29,7 +29,7 @@ def test_shows_how_files_were_read_and_what_is_wrong(capsys):
     assert "csv, cp1252, delimiter ';', label separator '|'" in out
     assert "title = Titel, text = Inhalt, labels = Ressort" in out
     assert '"Sport" (1) / "sport" (1)' in out
-    assert "Serious: 1 document in test with the same text as one in train" in out
+    assert "Serious: 1 document in test with the text of one in train, or nearly" in out
     assert "\\x1b[31m[/b]" in out and "\x1b" not in out
 
 

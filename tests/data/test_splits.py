@@ -1,15 +1,20 @@
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
+from mhan.data.copies import sketch
 from mhan.data.dates import parse_dates
+from mhan.data.document import Document
 from mhan.data.splits import Splitter, sample
 from mhan.data.spool import Record
 from mhan.errors import MhanError
 
 
 def record(words, label, name=None, date=None):
-    return Record(0, 0, words, words, (label,), name, date, f"news.csv:{words}", {})
+    return Record(
+        0, 0, words, words, sketch(Document(str(words))), (label,), name, date, f"news.csv:{words}", {}
+    )
 
 
 def test_a_split_is_stratified_and_leaves_each_label_an_example():
@@ -35,10 +40,7 @@ def test_copies_and_translations_stay_on_one_side():
 
 def test_unrelated_files_that_number_their_rows_alike_are_split_apart():
     english = [record(number, "a", str(number)) for number in range(1000)]
-    german = [
-        Record(0, 0, 0, 5000 + number, ("b",), str(number), None, f"de.csv:{number}", {})
-        for number in range(40)
-    ]
+    german = [replace(record(5000 + n, "b", str(n)), place=f"de.csv:{n}") for n in range(40)]
     for seed in range(5):
         splitter = Splitter([english, german], seed)
         assert [len(splitter.split(own, {"dev": 0.1}, "random")["dev"]) for own in (english, german)] == [

@@ -1,6 +1,7 @@
 import pytest
 
-from mhan.data.checks import Checker, fingerprint
+from mhan.data.checks import Checker
+from mhan.data.copies import fingerprint
 from mhan.data.document import Document
 
 FRENCH = "Le conseil municipal votera le nouveau budget de la ville la semaine prochaine."

@@ -94,6 +94,12 @@ def test_training_documents_and_copies_prove_nothing(desk):
     assert entry["documents"] == 20 + 30  # a tenth was dev
 
 
+def test_near_copies_prove_nothing_either(desk):
+    credited = [row | {"text": row["text"] + " (APA)"} for row in SAMPLE[:20] + articles(300, 0)]
+    (entry,) = desk.calibrate(SAMPLE[:20] + credited).metrics["calibration"]
+    assert entry["documents"] == 20 + 30
+
+
 def test_a_guarantee_is_saved_and_lasts_until_its_scores_change(calibrated, caplog):
     expected = calibrated.predict(NEW[:50], auto=True)
     assert pickle.loads(pickle.dumps(calibrated)).predict(NEW[:50], auto=True) == expected
