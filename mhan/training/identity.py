@@ -35,7 +35,10 @@ def identity(job: Job, digests: Mapping[str, str]) -> dict[str, str]:
     of the vectors, by name."""
     spec = job.spec
     parts = dict(digests)
-    for section, keys in spec.config.model_dump(mode="json", include={"model", "training"}).items():
+    # The transformer's digest covers its prefix, a key that released checkpoints lack.
+    covered = {"model": {"transformer": {"prefix"}}}
+    settings = spec.config.model_dump(mode="json", include={"model", "training"}, exclude=covered)
+    for section, keys in settings.items():
         for key in keys.keys() - _FREE_KEYS:
             if (key, keys[key]) not in _IMPLIED.items():
                 parts[f"{section}.{key}"] = json.dumps(keys[key])

@@ -16,6 +16,7 @@ from mhan.embeddings.embedding import Table
 from mhan.embeddings.tokenised import Tokenised
 from mhan.model import ModelSpec
 from mhan.runtime.passages import passage_reader
+from mhan.scorers.transformer.centring import centre_and_spread, centred_table
 from mhan.scorers.transformer.reader import PassageReader
 from mhan.system.devices import Device
 from mhan.system.progress import tracked
@@ -29,8 +30,6 @@ Split = tuple[str, str]
 
 # The cache and the progress bar are brought up to date after so many documents.
 _DOCUMENTS_AT_ONCE = 64
-_CENTRE_PASSAGES = 20_000
-_LEAST_SPREAD = 1e-3
 # A training document loses this share of its passages in each epoch.
 _PASSAGE_DROPOUT = 0.2
 # Fine-tuning takes small steps from a head that is trained already (Kumar et al. 2022).
@@ -55,23 +54,25 @@ def fit_passages(job: Job, settings: TrainingSettings) -> tuple[ModelSpec, Passa
 def _fit_frozen(job: Job, settings: TrainingSettings, read: Mapping[Split, StoredStates]) -> PassageWeights:
     assert job.spec.transformer
     # A run without documents has only this row.
-    blank = Table.quantise(np.zeros((1, job.spec.transformer.width), np.float32))
-    table = Table.join([own for own, _ in read.values()] or [blank])
-    starts = dict(zip(read, np.cumsum([0, *(len(own) for own, _ in read.values())]), strict=False))
+    blocks = [states for states, _ in read.values()] or [
+        np.zeros((1, job.spec.transformer.width), np.float16)
+    ]
+    starts = dict(zip(read, np.cumsum([0, *map(len, blocks)]), strict=False))
 
     def passages(key: Split) -> Tokenised:
-        own, counts = read[key]
-        return Tokenised(starts[key] + np.arange(len(own)), np.ones(len(own), np.int32), counts)
+        states, counts = read[key]
+        return Tokenised(starts[key] + np.arange(len(states)), np.ones(len(states), np.int32), counts)
 
     old = job.base.network.passages if job.base else None
-    sample = table[:: 1 + len(table) // _CENTRE_PASSAGES]
-    spread = max(float(np.sqrt(sample.var(axis=0).sum())), _LEAST_SPREAD)
-    centre, scale = sample.mean(axis=0), job.spec.config.model.input_scale / spread
+    centre, spread = centre_and_spread(blocks)
+    scale = job.spec.config.model.input_scale / spread
     # A model that was made from names alone has no centre yet.
     if old and old.centre.any():
         centre, scale = old.centre, old.scale
+    table = centred_table(blocks, centre)
     torch.default_generator.manual_seed(settings.seed)
-    network = PassageNetwork(job.spec, centre, scale)
+    # The table is centred already.
+    network = PassageNetwork(job.spec, np.zeros_like(centre), scale)
     if settings.start_at_priors:
         start_at_priors(network)
     settings = settings.model_copy(update={"word_dropout": _PASSAGE_DROPOUT, "sampled_tokens": None})
@@ -140,9 +141,9 @@ def _states(documents: Documents, reader: PassageReader, split: Split) -> Stored
     parts, what = {}, f"Running the transformer on {' '.join(split)}"
     for start in tracked(list(_own_first(range(0, max(len(documents), 1), _DOCUMENTS_AT_ONCE))), what):
         read = reader(own.full_text for own in documents[start : start + _DOCUMENTS_AT_ONCE])
-        parts[start] = Table.quantise(read.states), read.counts
-    tables, counts = zip(*(parts[start] for start in sorted(parts)), strict=True)
-    return StoredStates(Table.join(tables), np.concatenate(counts))
+        parts[start] = read.states.astype(np.float16), read.counts
+    states, counts = zip(*(parts[start] for start in sorted(parts)), strict=True)
+    return StoredStates(np.concatenate(states), np.concatenate(counts))
 
 
 def _own_first(starts: range) -> Iterator[int]:

@@ -9,10 +9,11 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
 from mhan.data.label_set import LabelSet
-from mhan.embeddings.embedding import Table, unit_rows
+from mhan.embeddings.embedding import unit_rows
 from mhan.kernels.ragged import Floats, Ints, bounds, segment_sum
 from mhan.scorers.transformer.label_names import name_directions
 from mhan.scorers.transformer.reader import PassageReader
@@ -36,9 +37,9 @@ _TINY = 1e-8
 
 
 class StoredStates(NamedTuple):
-    """The passages' states in 8 bits, and the passages in each document (documents,)."""
+    """The passages' states in 16 bits, and the passages in each document (documents,)."""
 
-    table: Table
+    states: NDArray[np.float16]
     passage_counts: Ints
 
 
@@ -84,13 +85,14 @@ def _from_names(label_set: LabelSet, reader: PassageReader) -> Linear:
 
 def _blocks(job: Job, train: Mapping[str, StoredStates], name: str) -> Iterator[tuple[Floats, csr_array]]:
     """Mean states (documents, width) and targets (documents, labels)."""
-    for lang, (table, counts) in train.items():
+    for lang, (states, counts) in train.items():
         targets, edges = job.targets(job.corpus.languages[lang].train, name), bounds(counts)
         for first in range(0, len(counts), _DOCUMENTS_AT_ONCE):
             rows = slice(first, end := min(first + _DOCUMENTS_AT_ONCE, len(counts)))
-            means = unit_rows(segment_sum(table[edges[first] : edges[end]], counts[rows]))
+            means = unit_rows(segment_sum(states[edges[first] : edges[end]].astype(np.float32), counts[rows]))
             known = np.flatnonzero(targets.complete[rows])
-            yield means[known], targets.values[rows][known]
+            # Where states lie close together, 32 bits are too few for their covariance.
+            yield means[known].astype(np.float64), targets.values[rows][known]
 
 
 def _from_documents(

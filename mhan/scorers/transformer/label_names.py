@@ -14,8 +14,9 @@ _LABELS_AT_ONCE = 256
 
 
 def name_directions(label_set: LabelSet, reader: PassageReader) -> Floats:
-    """(labels, width), each of length 1, from the mean of all labels. Half of a parent is its descendants."""
-    texts = [own.text.partition("\n") for own in label_set.named_documents(label_set.anchor)]
+    """Each label's direction from the mean of all labels, (labels, width), with length 1. A parent's lies
+    halfway between that of its name and that of its descendants."""
+    texts = [document.text.partition("\n") for document in label_set.named_documents(label_set.anchor)]
     states = _states([(name, "") for name, _, _ in texts], reader)
     # A description by itself would draw documents of every kind, the more so the longer it is.
     if described := [row for row, (_, _, description) in enumerate(texts) if description]:

@@ -5,28 +5,30 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from mhan.errors import import_extra
+from mhan.errors import MhanError, import_extra
 from mhan.kernels.ragged import Ints
+from mhan.scorers.transformer.centring import TRIAL_TEXTS
 from mhan.scorers.transformer.pretrained import Transformer
 
 PASSAGE_TOKENS = 256
 # The last passage may be this much longer, so that no scrap of a text stands alone.
 _STRETCH = 1.25
+LONGEST_PASSAGE = int(_STRETCH * PASSAGE_TOKENS)
 # Some encoders keep so many of their positions for padding.
 _RESERVED_POSITIONS = 2
 _SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}[^\w\s]*\s|[。！？\n]")
 
 
 class Passage(NamedTuple):
-    """`ids` (tokens,) include the special tokens. `spans` (tokens, 2) are offsets in the text, and are empty
-    for those."""
+    """`ids` (tokens,) include the special tokens and the prefix. `spans` (tokens, 2) are offsets in the text,
+    and are empty for those."""
 
     ids: Ints
     spans: Ints
 
 
 class Cutter:
-    """`most` is how many passages of a text are read; None is all."""
+    """Cuts texts for one encoder. `most` is how many passages of a text are read; None is all."""
 
     def __init__(self, transformer: Transformer, most: int | None = None) -> None:
         self._tokenizer = import_extra("tokenizers", "transformer").Tokenizer.from_str(transformer.tokenizer)
@@ -34,24 +36,43 @@ class Cutter:
         self._tokenizer.no_padding()
         # A text that holds `<s>` means those three characters.
         self._tokenizer.encode_special_tokens = True
-        positions = transformer.config.get("max_position_embeddings", np.inf) - _RESERVED_POSITIONS
-        self._size, self._most = int(min(PASSAGE_TOKENS, positions / _STRETCH)), most
+        # An encoder without a limit has no such key, or -1.
+        positions = max((transformer.config.get("max_position_embeddings") or 0) - _RESERVED_POSITIONS, 0)
+        longest = min(limit for limit in (LONGEST_PASSAGE, positions, transformer.max_tokens) if limit)
+        self._size, self._most, self._prefix = int(longest / _STRETCH), most, transformer.prefix
+        if self._prefix and (taken := self.prefix_tokens()) > self._size // 2:
+            raise MhanError(
+                f"model.transformer.prefix takes {taken} of a passage's {self._size} tokens; shorten it"
+            )
 
     def __call__(self, text: str) -> list[Passage]:
-        """At least one, even of an empty text."""
-        encoding = self._tokenizer.encode(text)
+        """A text's passages. Even an empty text has one."""
+        encoding = self._tokenizer.encode(self._prefix + text)
         ids, spans = np.array(encoding.ids, np.int32), np.array(encoding.offsets, np.int32).reshape(-1, 2)
-        inner = np.flatnonzero(np.logical_not(encoding.special_tokens_mask))
+        in_prefix = (spans[:, 1] <= len(self._prefix)) & bool(self._prefix)
+        inner = np.flatnonzero(np.logical_not(encoding.special_tokens_mask) & ~in_prefix)
         if not len(inner):
             return [Passage(ids if len(ids) else np.zeros(1, np.int32), np.zeros((max(len(ids), 1), 2), int))]
+        spans = np.maximum(spans - len(self._prefix), 0)
         before, after = np.arange(inner[0]), np.arange(inner[-1] + 1, len(ids))
-        parts = np.split(inner, self._cuts(text, spans[inner], self._size - len(before) - len(after)))
+        room = max(self._size - len(before) - len(after), 1)
+        parts = np.split(inner, self._cuts(text, spans[inner], room))
         places = (np.concatenate([before, part, after]) for part in parts[: self._most])
-        return [Passage(ids[own], spans[own]) for own in places]
+        return [Passage(ids[chosen], spans[chosen]) for chosen in places]
+
+    def prefix_tokens(self) -> int:
+        """The prefix's length with any special tokens before it, as sentence-transformers counts it."""
+        is_special = self._tokenizer.encode(self._prefix).special_tokens_mask
+        return len(is_special) - sum(is_special[-1:])
+
+    def trial_passages(self) -> list[Ints]:
+        """The ids of a few ordinary passages, on which to compare two ways of running the encoder."""
+        return [self(text)[0].ids for text in TRIAL_TEXTS]
 
     def _cuts(self, text: str, spans: Ints, size: int) -> list[int]:
-        """Each is at the last sentence end in a passage's second half, if that has one."""
-        ends = np.searchsorted(spans[:, 1], [own.end() for own in _SENTENCE_END.finditer(text)], "right")
+        """The tokens at which new passages start. Each is at the last sentence end in a passage's second
+        half, if that has one."""
+        ends = np.searchsorted(spans[:, 1], [match.end() for match in _SENTENCE_END.finditer(text)], "right")
         cuts = [0]
         while len(spans) - cuts[-1] > _STRETCH * size:
             first, end = np.searchsorted(ends, [cuts[-1] + size // 2, cuts[-1] + size], "right")

@@ -10,41 +10,65 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
+from mhan.embeddings.embedding import Table
 from mhan.errors import MhanError, import_extra
 from mhan.kernels.ragged import Floats, Ints
+from mhan.scorers.transformer.centring import relative_error
+from mhan.scorers.transformer.module import PassageEncoder, first_line
+from mhan.scorers.transformer.passages import Cutter
 from mhan.scorers.transformer.pretrained import Transformer
 from mhan.system import arrays
 
 _OPSET = 20
-# A graph is traced on one length and tried on another, to show that it serves any.
-_TRACED_TOKENS, _TRIED_TOKENS = 24, 40
-_LEAST_COSINE = 0.999
+# The graph is used if it moves states by at most this share of their spread.
+_LARGEST_ERROR = 0.3
 
 logger = logging.getLogger(__name__)
 
 
 class QuantisedEncoder:
-    """It reads one passage at a time, since the rounding depends on all that is read together."""
+    """Runs the graph on one passage at a time, since the rounding depends on all that is read together."""
 
-    def __init__(self, transformer: Transformer) -> None:
-        self._table = transformer.table
-        cached = arrays.read_cached("transformers", f"graph-{transformer.digest}")
-        if not cached:
-            logger.info("Converting the transformer to 8 bits, once")
-            cached = {"graph": np.frombuffer(_convert(transformer), np.uint8)}
-            arrays.write_cached("transformers", f"graph-{transformer.digest}", cached)
-        self._session = _session(cached["graph"].tobytes())
+    def __init__(self, table: Table, graph: bytes) -> None:
+        self._table, self._session = table, _session(graph)
 
     def __call__(self, ids: Ints) -> Floats:
         """(tokens,) -> (width,). Threads may call it together."""
         return self._session.run(None, {"vectors": self._table[ids][None]})[0][0]
 
 
-def _session(graph: bytes | Path) -> Any:
+def quantised_encoder(transformer: Transformer) -> QuantisedEncoder | None:
+    """None if the transformer has to run in torch: it cannot be converted, or its states would suffer."""
+    name = f"checked-graph-{transformer.digest}"
+    if not (cached := arrays.read_cached("transformers", name)):
+        logger.info("Converting the transformer to 8 bits, once")
+        try:
+            graph, error = _convert(transformer)
+        except MhanError:
+            raise
+        except Exception as failure:  # Each library has its own kinds. The cause may pass, so none is cached.
+            logger.warning(
+                "the transformer runs in torch, since it has no 8-bit form (%s)", first_line(failure)
+            )
+            return None
+        cached = {"graph": np.frombuffer(graph, np.uint8), "error": np.array([error])}
+        arrays.write_cached("transformers", name, cached)
+    if transformer.checks_rounding and not cached["error"][0] <= _LARGEST_ERROR:
+        logger.info("The transformer runs in torch, since 8 bits would blur its states")
+        return None
+    return QuantisedEncoder(transformer.table, cached["graph"].tobytes())
+
+
+def _runtime(module: str = "onnxruntime") -> Any:
     # ONNX Runtime would report its use to its makers.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    runtime = import_extra("onnxruntime", "transformer")
+    return import_extra(module, "transformer")
+
+
+def _session(graph: bytes) -> Any:
+    runtime = _runtime()
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1
     # On a CPU that fused operation is slower than the two which it replaces.
@@ -53,42 +77,29 @@ def _session(graph: bytes | Path) -> Any:
     )
 
 
-def _convert(transformer: Transformer) -> bytes:
-    import torch
-
-    from mhan.scorers.transformer.module import PassageEncoder
-
+@torch.no_grad()
+def _convert(transformer: Transformer) -> tuple[bytes, float]:
+    """The 8-bit graph, and how far it moves states in units of their spread."""
+    quantization = _runtime("onnxruntime.quantization")
     encoder = PassageEncoder(transformer).requires_grad_(False)
     encoder.model.set_attn_implementation("eager")
     encoder.forward = encoder.encode  # type: ignore[assignment,method-assign]
-    traced, tried = (
-        torch.from_numpy(transformer.table[np.linspace(0, len(transformer.table) - 1, count, dtype=int)])[
-            None
-        ]
-        for count in (_TRACED_TOKENS, _TRIED_TOKENS)
-    )
+    # Their lengths differ, which shows whether the graph serves other lengths than the one it was traced on.
+    passages = Cutter(transformer).trial_passages()
+    vectors = [torch.from_numpy(transformer.table[ids])[None] for ids in passages]
     with tempfile.TemporaryDirectory(prefix="mhan-") as folder, _without_advice():
         exact, rounded = Path(folder) / "exact.onnx", Path(folder) / "rounded.onnx"
-        try:
-            torch.onnx.export(
-                encoder, (traced,), exact, input_names=["vectors"], dynamic_axes={"vectors": {1: "tokens"}},
-                opset_version=_OPSET, dynamo=False,
-            )  # fmt: skip
-            state = _session(exact).run(None, {"vectors": tried.numpy()})[0][0]
-            if state @ encoder.encode(tried)[0].numpy() < _LEAST_COSINE:
-                raise ValueError("its graph gives other states")
-            # Without `reduce_range`, sums overflow on processors that lack VNNI.
-            import_extra("onnxruntime.quantization", "transformer").quantize_dynamic(
-                exact, rounded, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True
-            )
-        except MhanError:
-            raise
-        except Exception as error:  # Each library has its own kinds.
-            reason = str(error).strip().partition("\n")[0]
-            raise MhanError(
-                f"this transformer cannot run in 8 bits ({reason}); set `model.transformer.quantise: false`"
-            ) from None
-        return rounded.read_bytes()
+        torch.onnx.export(
+            encoder, (vectors[0],), exact, input_names=["vectors"], dynamic_axes={"vectors": {1: "tokens"}},
+            opset_version=_OPSET, dynamo=False,
+        )  # fmt: skip
+        # Without `reduce_range`, sums overflow on processors that lack VNNI.
+        quantization.quantize_dynamic(
+            exact, rounded, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True
+        )
+        graph = rounded.read_bytes()
+    states = np.array([*map(QuantisedEncoder(transformer.table, graph), passages)])
+    return graph, relative_error(states, torch.cat([*map(encoder.encode, vectors)]).numpy())
 
 
 @contextmanager

@@ -1,20 +1,22 @@
-"""Texts to their passages' states, on whichever device there is."""
+"""Texts to their passages' states, on the device that is given."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from mhan.config.schema import TransformerSettings
 from mhan.embeddings.embedding import unit_rows
 from mhan.kernels.ragged import Floats, Ints, budgeted, segment_sum
 from mhan.scorers.transformer.cache import cached
+from mhan.scorers.transformer.module import PassageEncoder
 from mhan.scorers.transformer.passages import Cutter
 from mhan.scorers.transformer.pretrained import Transformer
-from mhan.scorers.transformer.quantised import QuantisedEncoder
+from mhan.scorers.transformer.quantised import QuantisedEncoder, quantised_encoder
 from mhan.system.cores import usable_cores
 from mhan.system.devices import Device, naming_full_gpu
 
@@ -41,44 +43,36 @@ class PassageReader:
         self.cut = Cutter(transformer, settings.max_passages)
         self._transformer, self._device = transformer, device.name
         self._threads = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or usable_cores())
-        self._quantised = settings.quantise and device.name == "cpu"
+        self._may_quantise = settings.quantise and device.name == "cpu"
 
     @naming_full_gpu()
     def __call__(self, texts: Iterable[str]) -> PassageStates:
         documents = [self.cut(text) for text in texts]
-        passages = [passage.ids for own in documents for passage in own]
+        passages = [passage.ids for document in documents for passage in document]
         name = f"{self._transformer.digest}-{8 if self._quantised else 32}"
         # Cached or not, states are rounded alike.
         states = cached(name, passages, lambda missing: self._encode(missing).astype(np.float16))
         return PassageStates(
             np.array(states, np.float32).reshape(-1, self._transformer.width),
-            np.array([len(own) for own in passages], np.intp),
-            np.array([len(own) for own in documents], np.intp),
+            np.array([len(ids) for ids in passages], np.intp),
+            np.array([len(document) for document in documents], np.intp),
         )
 
     @cached_property
-    def _encode(self) -> Callable[[Sequence[Ints]], Floats]:
+    def _quantised(self) -> QuantisedEncoder | None:
+        return quantised_encoder(self._transformer) if self._may_quantise else None
+
+    @cached_property
+    def _in_torch(self) -> PassageEncoder:
+        return PassageEncoder(self._transformer).to(self._device)
+
+    def _encode(self, passages: Sequence[Ints]) -> Floats:
         if self._quantised:
-            quantised = QuantisedEncoder(self._transformer)
-
-            def on_threads(passages: Sequence[Ints]) -> Floats:
-                with ThreadPoolExecutor(self._threads) as pool:
-                    return np.array(list(pool.map(quantised, passages)))
-
-            return on_threads
-
-        import torch
-
-        from mhan.scorers.transformer.module import PassageEncoder
-
-        encoder = PassageEncoder(self._transformer).to(self._device)
-
-        @torch.inference_mode()
-        def in_torch(passages: Sequence[Ints]) -> Floats:
-            states = []
+            with ThreadPoolExecutor(self._threads) as pool:
+                return np.array(list(pool.map(self._quantised, passages)))
+        encoder, states = self._in_torch, []
+        with torch.inference_mode():
             for part in budgeted(map(len, passages), _TOKENS_AT_ONCE, len(passages)):
                 inputs = self._transformer.table[np.concatenate(passages[part])], [*map(len, passages[part])]
-                states.append(encoder(*(torch.tensor(own, device=self._device) for own in inputs)))
+                states.append(encoder(*(torch.tensor(values, device=self._device) for values in inputs)))
             return torch.cat(states).numpy(force=True)
-
-        return in_torch
