@@ -94,7 +94,7 @@ def _train(args: argparse.Namespace) -> None:
                 skipped.append(f"{document.place}: {document.error}")
             else:
                 languages[document.lang] += 1
-                yield document.full_text
+                yield document.without_addresses().full_text
         if skipped:
             logger.warning(f"skipped {len(skipped):,} document(s), first {skipped[0]}")
         if len(declared := sorted(filter(None, languages))) > 1:

@@ -12,7 +12,8 @@ from mhan.data.duplicates import Duplicates
 from mhan.data.findings import EXAMPLES, Finding, documents, some
 from mhan.data.label_checks import label_findings
 from mhan.data.misread_labels import misread_labels
-from mhan.text.languages import UNDETERMINED, can_detect, detect_language
+from mhan.text.detection import can_detect, detect_language
+from mhan.text.languages import UNDETERMINED
 from mhan.text.words import has_content
 
 _SAMPLE = 100

@@ -1,8 +1,10 @@
 """A document, and the options that say how to find documents in a file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from mhan.text.addresses import without_addresses
 
 _ITEM_SIZE = 16  # what an item of a list costs, however small it is
 
@@ -40,6 +42,14 @@ class Document:
     def full_text(self) -> str:
         """The string that offsets count in."""
         return f"{self.title}\n{self.text}" if self.title else self.text
+
+    def without_addresses(self) -> "Document":
+        """The document as a model reads it: a web address counts as no words."""
+        text, title = without_addresses(self.text), without_addresses(self.title)
+        if text == self.text and title == self.title:
+            return self
+        error = None if any(map(str.isalnum, title + text)) else "the document holds only a web address"
+        return replace(self, text=text, title=title, error=self.error or error)
 
 
 def size_of(value: Any) -> int:

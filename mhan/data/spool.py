@@ -42,7 +42,8 @@ class Spool:
         self._end = 0
 
     def add(self, document: Document) -> Record:
-        data = marshal.dumps((document.title, document.text), 2)
+        read = document.without_addresses()
+        data = marshal.dumps((read.title, read.text), 2)
         self._file.seek(self._end)
         self._file.write(data)
         self._end += len(data)

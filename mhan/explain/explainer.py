@@ -10,6 +10,7 @@ from mhan.augmented.network import AugmentedMHAN
 from mhan.data.batching import batches
 from mhan.data.document import Document
 from mhan.explain.evidence import word_evidence
+from mhan.explain.offsets import in_written_text
 from mhan.explain.passages import PassageTrace, PassageTracer
 from mhan.explain.tracing import Trace
 from mhan.model import Route
@@ -38,7 +39,8 @@ class Explainer:
         for batch in batches(documents):
             predictions = self._predictor.predict(batch, label_set, top_k, threshold, auto)
             for document, prediction in zip(batch, predictions, strict=True):
-                yield self._explain(document, prediction, labels, every_score)
+                explanation = self._explain(document.without_addresses(), prediction, labels, every_score)
+                yield in_written_text(explanation, document)
 
     def _explain(
         self, document: Document, prediction: Prediction, labels: Sequence[str], every_score: bool

@@ -65,6 +65,7 @@ class Predictor:
     ) -> tuple[list[Read], dict[int, Refusal]]:
         """Each position in `documents` is refused, or read once for each of its label sets, in order."""
         self.router.check_label_set(label_set)
+        documents = [document.without_addresses() for document in documents]
         routed: defaultdict[tuple[Route, ...], list[int]] = defaultdict(list)
         reads, refusals = [], {}
         for position, routes in enumerate(self.router.route_all(documents, label_set)):

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from mhan.data.document import Document
 from mhan.errors import MhanError, did_you_mean
 from mhan.model import Exposure, ModelSpec, Route
-from mhan.text.languages import UNDETERMINED, detect_languages
+from mhan.text.detection import detect_language
+from mhan.text.languages import UNDETERMINED
+from mhan.text.macrolanguages import closest_language
 from mhan.text.words import has_content
 
 # A text too short to tell is taken for the language that has this share of the training documents.
@@ -48,7 +50,7 @@ class Router:
 
     def routes(self, document: Document, label_set: str | None) -> Routing:
         """One for each label set that applies; `label_set` replaces the language's own."""
-        return self.route_all([document], label_set)[0]
+        return self.route_all([document.without_addresses()], label_set)[0]
 
     def route_all(self, documents: Sequence[Document], label_set: str | None) -> list[Routing]:
         errors = [
@@ -56,12 +58,10 @@ class Router:
             or (None if has_content(own.text) or has_content(own.title) else "the document is empty")
             for own in documents
         ]
-        pairs = list(zip(documents, errors, strict=True))
-        detected = iter(self._detect_all([own for own, error in pairs if not (error or own.lang)]))
         routing = cache(partial(self._routing, label_set))
         return [
-            Refusal(own.lang, error) if error else routing(own.lang or next(detected), bool(own.lang))
-            for own, error in pairs
+            Refusal(own.lang, error) if error else routing(self.language(own), bool(own.lang))
+            for own, error in zip(documents, errors, strict=True)
         ]
 
     def _routing(self, label_set: str | None, lang: str, is_declared: bool) -> Routing:
@@ -86,12 +86,12 @@ class Router:
                 return refusal
         return routes
 
-    def detect(self, document: Document) -> str:
-        return self._detect_all([document])[0]
-
-    def _detect_all(self, documents: Sequence[Document]) -> list[str]:
-        found = detect_languages((own.full_text for own in documents), self._detectable)
-        return [self._usual if lang == UNDETERMINED else self._detectable.get(lang, lang) for lang in found]
+    def language(self, document: Document) -> str:
+        """The declared or detected language, under the model's code for it."""
+        if document.lang:
+            return closest_language(document.lang, self._spec.languages)
+        lang = detect_language(document.full_text, self._detectable)
+        return self._usual if lang == UNDETERMINED else self._detectable.get(lang, lang)
 
     def _check_vectors(self, route: Route) -> Refusal | None:
         """For a route that runs through another language's layers."""

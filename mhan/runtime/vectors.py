@@ -30,6 +30,6 @@ def document_vectors(predictor: Predictor, documents: Iterable[Document], label_
                 routed[routes[0]].append(position)
         parts.append(np.zeros((len(batch), width), np.float32))
         for route, positions in routed.items():
-            own = [batch[position] for position in positions]
+            own = [batch[position].without_addresses() for position in positions]
             parts[-1][positions] = predictor.backend.vectors(route.lang, own, spec.reading(route))[member]
     return np.concatenate(parts)

@@ -1,85 +1,66 @@
-"""The first words of a text that are language, by which its language is judged."""
+"""The first words of a text, by which its language is judged."""
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections import defaultdict
+from functools import lru_cache
+from itertools import groupby
 
-import numpy as np
-
-from mhan.kernels.compiled import inlined, kernel
-from mhan.kernels.ragged import Flags, Ints
-from mhan.text.characters import Codes, text_of
-from mhan.text.word_list import Words
+from mhan.text.addresses import without_addresses
+from mhan.text.words import is_unspaced
 
 _JUDGED_CHARACTERS, _SEARCHED_CHARACTERS = 400, 20_000
-# Addresses, handles, file names, shortcodes, styles and encoded data all look like English.
-_STYLE = re.compile(r"\{[ -z\s]*+\}")
-_SHORTCODE = re.compile(r"\[/?[a-z_]++(?:\s++[\w-]++=[^\[\]]*+)?\]")
-_SPACE, _FIRST_ASCII, _LAST_ASCII, _LAST_SPACE = map(ord, " !~\u3000")
-_CHARACTERS = np.arange(_LAST_SPACE + 1, dtype=np.uint32).view("U1")
-_IS_SPACE, _IS_ALPHANUMERIC = (
-    np.strings.isspace(_CHARACTERS),
-    np.strings.isalnum(_CHARACTERS[: _LAST_ASCII + 1]),
+# Styles, shortcodes, handles, file names and encoded data all look like English.
+_CODE_SIGN = re.compile(r"[@=_{}\\\[/.](?:(?<!\.)|(?:jpe?g|png|gif|html?|com|org|net)\b|(?<=www\.))")
+_CODE = re.compile(
+    r"\{[ -z\s]*+\}|\[/?[a-z_]++(?:\s++[\w-]++=[^\[\]]*+)?\]"
+    r"|(?<![!-~])[!-~]*?(?:[@=_{}\\]|\.(?:jpe?g|png|gif|html?|com|org|net)\b)[!-~]*+"
 )
+# What a word counts for when scripts are compared. One with a capital is often a name, one in lower case
+# never is, and a script without spaces has a word in every few characters.
+_CAPITALISED, _LOWER_CASE, _CASELESS, _UNSPACED_CHARACTER = 0.3, 2, 1, 0.4
+_EAST_ASIAN = frozenset({"CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "HANGUL"})
 
 
-def _patterns(signs: str) -> Ints:
-    """For each sign, a mask for so many bytes and the bytes."""
-    return np.array([(256 ** len(own) - 1, int.from_bytes(own)) for own in signs.encode().split()], np.int64)
+def opening_of(text: str) -> str:
+    """The start of a text, without what is code and not language."""
+    text = text.lstrip()
+    opening = text[:_JUDGED_CHARACTERS]
+    if _CODE_SIGN.search(opening) or "    " in opening:
+        # Most texts have words enough near their start.
+        for searched in (3 * _JUDGED_CHARACTERS, _SEARCHED_CHARACTERS):
+            opening = " ".join(_CODE.sub(" ", without_addresses(text[:searched])).split())
+            if len(opening) >= _JUDGED_CHARACTERS or len(text) <= searched:
+                break
+    return opening[:_JUDGED_CHARACTERS]
 
 
-# A run of ASCII is code if it holds a sign, or an ending that no letter or digit follows.
-_SIGNS = _patterns(":// www. @ = _ { } \\")
-_ENDINGS = _patterns(".jpg .jpeg .png .gif .htm .html .com .org .net")
+def in_main_script(text: str) -> str:
+    """Only the words in the script that most are in, so that a foreign name does not decide the language."""
+    if text.isascii() and text.isprintable():
+        return text
+    text = unicodedata.normalize("NFKC", text)
+    runs = [(script, "".join(letters)) for script, letters in groupby(text, _script)]
+    words = defaultdict[str, float](float)
+    for script, run in runs:
+        if script and script != " ":
+            words[script] += _word_weight(run)
+    main = max(words, key=words.__getitem__, default="")
+    return " ".join("".join(run if script in (main, "") else " " for script, run in runs).split())
 
 
-def openings_of(texts: Iterable[str]) -> list[str]:
-    """Without code, and with single spaces between the words."""
-    joined = Words.of(map(_start, texts))
-    return text_of(_without_code(joined.codes, joined.edges, _IS_SPACE)).split("\0")[:-1]
+def _word_weight(letters: str) -> float:
+    if is_unspaced(letters[0]):
+        return _UNSPACED_CHARACTER * len(letters)
+    if letters != letters.lower():
+        return _CAPITALISED
+    return _LOWER_CASE if letters.islower() and len(letters) > 1 else _CASELESS
 
 
-def _start(text: str) -> str:
-    text = text.lstrip()[:_SEARCHED_CHARACTERS]
-    text = _SHORTCODE.sub(" ", text) if "[" in text else text
-    return _STYLE.sub(" ", text) if "{" in text else text
-
-
-@inlined
-def _ends_in(recent: int, patterns: Ints) -> bool:
-    found = False
-    for row in range(len(patterns)):
-        found |= recent & patterns[row, 0] == patterns[row, 1]
-    return found
-
-
-@inlined
-def _ascii_run(codes: Codes, place: int) -> tuple[int, bool]:
-    """Where the run from `place` ends, and whether it is code."""
-    recent, is_code, code = 0, False, codes[np.uint64(place)]
-    while code >= _FIRST_ASCII and code <= _LAST_ASCII:
-        if not _IS_ALPHANUMERIC[code]:
-            is_code |= _ends_in(recent, _ENDINGS) | _ends_in(recent << 8 | code, _SIGNS)
-        recent, place, code = recent << 8 | code, place + 1, codes[np.uint64(place + 1)]
-    return place, is_code | _ends_in(recent, _ENDINGS)
-
-
-@kernel
-def _without_code(codes: Codes, edges: Ints, is_space: Flags) -> Codes:
-    """The openings of these Words, each ended by NUL."""
-    kept, size = np.empty((len(edges) - 1) * (_JUDGED_CHARACTERS + 1), np.uint32), 0
-    for text in range(len(edges) - 1):
-        place, first, limit = edges[text], size, size + _JUDGED_CHARACTERS
-        while place < edges[text + 1] - 1 and size < limit:
-            end, is_gap = _ascii_run(codes, place)
-            if end == place:
-                code = codes[place]
-                end, is_gap = place + 1, code == 0 or (code <= _LAST_SPACE and is_space[code])
-            if not is_gap:
-                for own in range(place, min(end, place + limit - size)):
-                    kept[size], size = codes[np.uint64(own)], size + 1
-            elif size > first and kept[size - 1] != _SPACE:
-                kept[size], size = _SPACE, size + 1
-            place = end
-        size -= size > first and kept[size - 1] == _SPACE
-        kept[size], size = 0, size + 1
-    return kept[:size]
+@lru_cache(maxsize=16384)
+def _script(character: str) -> str:
+    """A letter's script is the first word of its Unicode name. It is "" for a sign, and " " for a control."""
+    category, script = unicodedata.category(character), unicodedata.name(character, "").partition(" ")[0]
+    if category[0] in "LM" and script not in ("COMBINING", "MODIFIER"):
+        return "CJK" if script in _EAST_ASIAN else script
+    return " " if category[0] in "CZ" and category != "Cf" else ""

@@ -1,7 +1,7 @@
 """The config of a run, from what the user gave and from the model that it extends."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from mhan.errors import MhanError
 from mhan.io.sources import expand_paths
 from mhan.model import TrainedModel
 from mhan.text.languages import UNDETERMINED, normalise_language
+from mhan.text.macrolanguages import same_language
 
 # A folder with at least this many text files holds one document in each.
 _ONE_DOCUMENT_FILES = 10
@@ -68,7 +69,8 @@ def configure(
     inherited = {key: old[key] for key in ("preset", "model", "label_separator")}
     inherited["labels"] = {key: old["labels"][key] for key in ("min_count", "empty")}
     inherited["training"] = {key: value for key, value in old["training"].items() if key not in hardware}
-    config = _normalise_codes(load_config(source, overrides, inherited | _embeddings_from_text(old)))
+    config = load_config(source, overrides, inherited | _embeddings_from_text(old))
+    config = _normalise_codes(config, base.spec.languages)
     layers = config.model.model_dump(mode="json", exclude={"style", "solver"})
     if changed := [key for key, value in layers.items() if old["model"][key] != value]:
         raise MhanError(f"model.{changed[0]}: a trained model's layers cannot change; remove the key")
@@ -81,7 +83,8 @@ def configure_student(
     """A distilled model has the default settings, but reads labels and finds vectors as its teacher did."""
     old = teacher.spec.config.model_dump(mode="json")
     inherited = {"label_separator": old["label_separator"], "labels": {"empty": old["labels"]["empty"]}}
-    return _normalise_codes(load_config(source, overrides, inherited | _embeddings_from_text(old)))
+    config = load_config(source, overrides, inherited | _embeddings_from_text(old))
+    return _normalise_codes(config, teacher.spec.languages)
 
 
 def _embeddings_from_text(old: Mapping[str, Any]) -> dict[str, Any]:
@@ -90,14 +93,15 @@ def _embeddings_from_text(old: Mapping[str, Any]) -> dict[str, Any]:
     return {"embeddings": own} if source_of(own["source"]).needs_text and not own["align"] else {}
 
 
-def _normalise_codes(config: Config) -> Config:
-    """The config with its languages under the codes that documents get."""
+def _normalise_codes(config: Config, known: Collection[str] = ()) -> Config:
+    """The config with its languages under the codes that documents get, or those of a base model."""
     languages: dict[str, LanguageSettings] = {}
     for written, settings in config.languages.items():
-        code = normalise_language(written) or UNDETERMINED
+        code = same_language(normalise_language(written) or UNDETERMINED, known)
         if code in languages:
             raise MhanError(f'languages.{written}: "{code}" stands twice; list its files under one key')
         if settings.label_set in config.languages:
-            settings = settings.model_copy(update={"label_set": normalise_language(settings.label_set)})
+            label_set = same_language(normalise_language(settings.label_set) or UNDETERMINED, known)
+            settings = settings.model_copy(update={"label_set": label_set})
         languages[code] = settings
     return config.model_copy(update={"languages": languages})

@@ -15,15 +15,13 @@ from mhan.data.label_set import LabelSet
 from mhan.data.relabelling import LabelRules
 from mhan.data.splits import Splitter, drop_leaks, sample
 from mhan.data.spool import Documents, Spool
-from mhan.data.stray_languages import Records, settle_detected
+from mhan.data.stray_languages import LanguageSorter, Records, why_unusable
 from mhan.data.vocabulary import Vocabulary
 from mhan.errors import MhanError
 from mhan.io.answer_columns import is_answer
 from mhan.io.reader import read_files, read_objects
 from mhan.model import ModelSpec, TrainedModel
 from mhan.system.progress import tracked
-from mhan.text.languages import detect_language
-from mhan.text.words import has_content
 from mhan.training.corrections import (
     add_replayed,
     in_corrected_sets,
@@ -193,30 +191,21 @@ def _read(
     *,
     keeps_unlabelled: bool,
 ) -> Records:
-    records: Records = defaultdict(
-        lambda: defaultdict(list), {code: defaultdict(list) for code in config.languages}
-    )
-    declared = base.detectable | {code: code for code in config.languages}
+    sorter = LanguageSorter(spool, config.languages, base.detectable)
     skipped: defaultdict[str, list[str]] = defaultdict(list)
     keeps_empty = cache(lambda lang: config.language(lang).labels.empty == "negative")
     for split, document in tracked(documents, "Reading documents"):
         if keeps_unlabelled and split == "train" and not _teaches(document, keeps_empty(document.lang)):
             split, document = "unlabelled", replace(document, label_sets=None)
-        if document.error or not (has_content(document.text) or has_content(document.title)):
-            skipped[document.error or "no text"].append(document.place)
+        if why := why_unusable(document):
+            skipped[why].append(document.place)
         elif split != "unlabelled" and not _teaches(document, keeps_empty(document.lang)):
             skipped["no label"].append(document.place)
         else:
-            if lang := document.lang:
-                declared[lang] = lang
-            else:
-                lang = detect_language(document.full_text, declared)
-                lang = declared.get(lang, lang)
-            records[lang][split].append(spool.add(document))
+            sorter.add(document, split)
     for why, places in skipped.items():
         logger.warning("%s skipped (%s), the first at %s", f"{len(places):,}", why, places[0])
-    settle_detected(records, declared.values(), spool)
-    return records
+    return sorter.records()
 
 
 def _teaches(document: Document, keeps_empty: bool) -> bool:

@@ -1,15 +1,13 @@
 """Work out the ModelSpec that a corpus calls for, alone or added to a trained model's."""
 
 import logging
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import islice
 
 from mhan.config.choices import source_of
 from mhan.config.schema import Config
-from mhan.data.document import Document
 from mhan.data.label_set import LabelSet
 from mhan.embeddings.embedding import Embedding
 from mhan.embeddings.sources import EmbeddingBuilder, coverage
@@ -18,7 +16,7 @@ from mhan.model import Language, ModelSpec
 from mhan.network.sharing import ALL_LANGUAGES, Sharing
 from mhan.scorers.transformer.fetching import fetch
 from mhan.scorers.transformer.pretrained import Transformer
-from mhan.text.languages import UNDETERMINED, detect_language
+from mhan.text.detection import detected_as
 from mhan.training.gathering import Corpus, LanguageData
 from mhan.training.label_sets import label_set_names, planned_label_sets
 from mhan.training.sizing import sized
@@ -27,8 +25,6 @@ from mhan.version import __version__
 
 _LOW_COVERAGE = 0.7
 _SAMPLED_DOCUMENTS = 40
-# The detector has a name of its own for a language if it gives that name to this share of the sample.
-_STEADY_SHARE = 0.6
 
 logger = logging.getLogger(__name__)
 
@@ -84,7 +80,7 @@ def _language(before: Language, data: LanguageData, names: list[str], embedding:
         documents=before.documents + len(data.train.fresh),
         adapted=before.adapted and label_sets == before.label_sets and not data.train,
         coverage=before.coverage if covered is None else covered,
-        detected_as=before.detected_as or _detected_as(lang, sample),
+        detected_as=before.detected_as or detected_as(lang, [document.full_text for document in sample]),
         rules=data.rules,
     )
 
@@ -99,13 +95,6 @@ def _with_named_sets(
     first = language.label_sets if lang in old.trained_languages else kept
     names = dict.fromkeys([*first, *language.label_sets, *new], 0)
     return replace(language, label_sets=names | language.label_sets)
-
-
-def _detected_as(lang: str, documents: Sequence[Document]) -> str | None:
-    """The detector lacks many languages, but is steady in what it takes each for."""
-    guesses = Counter(detect_language(document.full_text, [lang]) for document in documents)
-    guess, count = max(guesses.items(), key=lambda pair: pair[1], default=(lang, 0))
-    return guess if guess not in (lang, UNDETERMINED) and count > _STEADY_SHARE * len(documents) else None
 
 
 def _check_shared_layers(spec: ModelSpec) -> None:

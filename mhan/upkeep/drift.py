@@ -33,9 +33,9 @@ def measure_drift(model: TrainedModel, documents: Iterable[Document]) -> list[di
     """For each language, its `documents`, their `shift` and whether they have `drifted`, or `why_not`."""
     router, generator, counts = Router(model.spec), random.Random(0), Counter[str]()
     samples: defaultdict[str, list[Document]] = defaultdict(list)
-    for document in documents:
+    for document in map(Document.without_addresses, documents):
         if not document.error and has_content(document.full_text):
-            lang = document.lang or router.detect(document)
+            lang = router.language(document)
             counts[lang] += 1
             place = counts[lang] - 1 if counts[lang] <= _MOST_DOCUMENTS else generator.randrange(counts[lang])
             if place < _MOST_DOCUMENTS:

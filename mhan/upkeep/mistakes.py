@@ -70,6 +70,7 @@ def judged(
         members, places = [documents[own] for own in labels], np.array(list(labels), int)
         sketches = stacked(map(sketch, members))
         learnt, stories = model.memory.has_learnt(sketches), copy_groups(sketches)
+        members = [document.without_addresses() for document in members]
         learnt = np.ones(len(members), bool) if learnt is None else learnt
         learnt &= model.spec.exposure(route) is Exposure.SUPERVISED
         if learnt.any() and len(members) < _FAIR_DOCUMENTS:

@@ -90,7 +90,7 @@ def test_languages_with_the_same_labels_could_share():
 
 
 def test_a_language_the_detector_lacks_is_not_doubted():
-    assert "wrong_language" not in check(("test", "ti", {"text": FRENCH, "lang": "ti"}))
+    assert "wrong_language" not in check(("test", "bm", {"text": FRENCH, "lang": "bm"}))
 
 
 def test_fingerprints_ignore_form_but_not_words():

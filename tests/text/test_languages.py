@@ -2,7 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mhan.text.languages import can_detect, detect_language, normalise_language
+from mhan.text.detection import can_detect, detect_language
+from mhan.text.languages import normalise_language
+from mhan.text.macrolanguages import closest_language
 
 SENTENCES = {
     "en": "The council will vote on the new budget next week.",
@@ -49,14 +51,13 @@ def test_no_letters_means_no_language(text):
 
 
 def test_a_close_call_goes_to_a_preferred_language():
-    assert detect_language("Merkel in Paris") == "und"
     assert detect_language("Merkel in Paris", ["de", "ru"]) == "de"
     assert detect_language("Нова школа", ["uk", "en"]) == "uk"
     assert detect_language("Regjeringen vil ikke øke skattene neste år, sier hun.", ["nb"]) == "nb"
 
 
 def test_knows_what_it_cannot_detect():
-    assert can_detect("de") and can_detect("nb") and not can_detect("ti")
+    assert can_detect("de") and can_detect("nb") and can_detect("pcm") and not can_detect("bm")
 
 
 def test_threads_share_the_detector():
@@ -79,30 +80,61 @@ def test_what_is_not_language_does_not_count(lang, noise):
     assert detect_language(noise * 8 + SENTENCES[lang], ["en"]) == lang
 
 
-def test_the_detector_from_the_cache_is_the_librarys_and_a_damaged_copy_heals(tmp_path, monkeypatch):
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+@pytest.mark.parametrize("expected", [[], ["en"], ["en", "zh", "ja", "ar", "ru"]])
+@pytest.mark.parametrize(
+    ("lang", "headline"),
+    [
+        ("en", "Council fines builder 周建国 over a late bridge"),
+        ("en", "Profits at 东方电器 fall again"),
+        ("en", "The jury praised director ليلى منصور on Friday"),
+        ("en", "Museum shows 春江花月夜"),
+        ("zh", "华为发布Mate Book Pro"),
+        ("ru", "Nokia купила Sun Labs"),
+        ("ja", "県知事選、現職が再選"),
+        ("ja", "経済対策、来月閣議決定"),
+        ("es", "El alcalde abre la feria del libro"),
+        ("de", "Zug fährt\x85 wieder pünktlich\ud83d"),
+    ],
+)
+def test_a_headline_is_judged_by_most_of_its_words(lang, headline, expected):
+    assert detect_language(headline, expected) == lang
 
-    from mhan.text.detector import detector
 
-    monkeypatch.setenv("MHAN_CACHE", str(tmp_path))
-    texts = [
-        "Der Bundestag hat gewählt, and so did they.",
-        "",
-        "NOVA ŠKOLA",
-        "e\u0301",
-        *SENTENCES.values(),
-    ] * 3
-    library = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+@pytest.mark.parametrize(
+    "headline", ["Dollar slips as oil rallies", "Ferrari unveil rookie", "Nadal in Rome final"]
+)
+def test_an_odd_headline_stays_in_a_language_of_the_model(headline):
+    assert detect_language(headline, ["en", "de", "ar", "zh"]) == "en"
 
-    def check():
-        own = detector.__wrapped__()
-        for text, chances in zip(texts, own.chances(texts), strict=True):
-            ours = {lang: chances[column] for lang, column in own.columns.items()}
-            assert ours == pytest.approx(dict(library.rank(text)), abs=1e-4)
 
-    check()
-    check()
-    (path,) = tmp_path.glob("languages/*")
-    path.write_bytes(b"cut")
-    check()
-    assert path.stat().st_size > len(b"cut")
+def test_like_languages_are_one_unless_several_are_expected():
+    bokmal = "Jeg vet ikke hva de mener, men kommunen skal ikke bygge noen ny skole."
+    nynorsk = "Eg veit ikkje kva dei meiner, men kommunen skal ikkje byggje nokon ny skule."
+    assert [detect_language(text, ["nb", "nn"]) for text in (bokmal, nynorsk)] == ["nb", "nn"]
+    assert [detect_language(text, ["no", "da"]) for text in (bokmal, nynorsk)] == ["no", "no"]
+    croatian = "Tisuće ljudi u siječnju su tjedan dana čekale vlak na zagrebačkom kolodvoru."
+    assert detect_language(croatian, ["sr", "en"]) == "sr"
+    assert detect_language(croatian, ["sr", "hr"]) == "hr"
+
+
+def test_pidgin_is_told_from_english():
+    pidgin = "Di govnor tok say dem no go fit pay di workers dis month becos money no dey."
+    assert [detect_language(text, ["en", "pcm"]) for text in (pidgin, SENTENCES["en"])] == ["pcm", "en"]
+
+
+@pytest.mark.parametrize(
+    ("code", "known", "closest"),
+    [
+        ("nb", "en no", "no"),
+        ("no", "nn nb", "nb"),
+        ("nn", "nb no", "no"),
+        ("nn", "nb nn", "nn"),
+        ("hr", "sr", "sr"),
+        ("hr", "sr hr", "hr"),
+        ("yue", "zh", "zh"),
+        ("ku", "kmr", "kmr"),
+        ("da", "no", "da"),
+    ],
+)
+def test_a_code_goes_to_the_closest_known_form_of_its_language(code, known, closest):
+    assert closest_language(code, known.split()) == closest

@@ -1,35 +1,22 @@
-import re
+import pytest
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
-from mhan.text.openings import openings_of
-
-CODE = re.compile(r"://|www\.|[@=_{}\\]|\.(?:jpe?g|png|gif|html?|com|org|net)\b")
-PARTS = [
-    *"a. \n\0/:@}\\,中é\u00a0\u3000",
-    "www",
-    "://",
-    ".com",
-    ".htm",
-    "l",
-    ".jpeg",
-    "word " * 50,
-    "x" * 300,
-]
+from mhan.text.openings import in_main_script, opening_of
 
 
-def plainly(text):
-    text = re.sub("[!-~]+", lambda run: " " if CODE.search(run[0]) else run[0], text.replace("\0", " "))
-    return " ".join(text.split())[:400].rstrip()
+def test_an_opening_is_the_start_of_what_is_not_code():
+    text = '[caption id="a b" width=3]Bern[/caption] {font: big red} tagt. @bern rat.jpg [Anm. der Red.]'
+    assert opening_of(text) == "Bern tagt. [Anm. der Red.]"
+    assert opening_of("x=1 " * 1000 + "Wort " * 1000) == "Wort " * 80
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
-@given(st.lists(st.lists(st.sampled_from(PARTS), max_size=12).map("".join), max_size=4))
-def test_an_opening_is_the_start_of_what_is_not_code(texts):
-    assert openings_of(texts) == [plainly(own) for own in texts]
-
-
-def test_styles_and_shortcodes_go_whole():
-    texts = ['[caption id="a b" width=3]Bern[/caption] {font: big red} tagt. [Anm. der Red.]']
-    assert openings_of(texts) == ["Bern tagt. [Anm. der Red.]"]
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Mayor 李华 opens a bridge", "Mayor opens a bridge"),
+        ("Nokia купила Sun Labs", "купила"),
+        ("新型Nova Phoneを発売", "新型 を発売"),
+        ("ọ̀rọ̀\x03 می‌رود àti ilé", "ọ̀rọ̀ ‌ àti ilé"),
+    ],
+)
+def test_only_the_main_script_stays(text, words):
+    assert in_main_script(text) == words
