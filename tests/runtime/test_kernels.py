@@ -25,7 +25,7 @@ from mhan.runtime.folded import can_fold
 from mhan.runtime.layers import _apply, layer_of
 from mhan.scorers.linear.features import Bag
 from mhan.scorers.linear.hashing import WORD_BUCKETS, run_buckets, word_buckets
-from mhan.scorers.linear.matrix import SparseMatrix, pack
+from mhan.scorers.linear.matrix import pack
 from mhan.storage.folder import read_model
 from mhan.text.words import is_unspaced
 from mhan.weights import Linear
@@ -75,8 +75,6 @@ def test_dense_and_sparse_rows_add_up_as_a_matrix_product():
         np.testing.assert_allclose(sums, mixing @ rows, atol=1e-5)
     with pytest.raises(IndexError):
         segment_sum(rows, lengths, picks + 40)
-    with pytest.raises(MhanError, match="damaged"):
-        SparseMatrix(matrix.row_starts, matrix.columns, matrix.values, labels=5).sums(picks, lengths)
 
 
 @pytest.mark.parametrize(("items", "depth", "width"), [(0, 3, 2), (1, 5, 3), (13, 40, 70)])

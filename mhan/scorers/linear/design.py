@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, diags_array
 from mhan.data.batching import batches
 from mhan.data.document import Document
 from mhan.kernels.ragged import Flags, Floats, Ints, bounds
-from mhan.scorers.linear.features import Bag, Bags, FeatureSpec, count_terms, join, no_terms, weigh
+from mhan.scorers.linear.features import Bags, FeatureSpec, count_terms, join, no_terms, weigh
 from mhan.scorers.linear.hashing import BUCKETS, SHAPE_BUCKETS, WORD_BUCKETS, Codes, word_buckets
 from mhan.scorers.linear.space import FeatureSpace
 from mhan.text.word_cache import WordCache
@@ -86,16 +86,16 @@ class Counts:
 
     def _among(self, buckets: Codes) -> csr_array:
         """`features` with these sorted buckets as its columns."""
-        _, own, theirs = np.intersect1d(self.buckets, buckets, assume_unique=True, return_indices=True)
-        shape = len(self.buckets), len(buckets)
-        return _narrow(self.features @ csr_array((np.ones(len(own), np.float32), (own, theirs)), shape=shape))
+        _, rows, columns = np.intersect1d(self.buckets, buckets, assume_unique=True, return_indices=True)
+        ones, shape = np.ones(len(rows), np.float32), (len(self.buckets), len(buckets))
+        return _narrow(self.features @ csr_array((ones, (rows, columns)), shape=shape))
 
     def _matrix(self, bags: Bags) -> csr_array:
         shape = len(bags.words.lengths), self.features.shape[0]
         words, *others = (
             _narrow(csr_array((bag.weights, bag.terms, bounds(bag.lengths)), shape=shape)) for bag in bags
         )
-        return sum((own for own in others if own.nnz), words)
+        return sum((matrix for matrix in others if matrix.nnz), words)
 
 
 def count(spec: FeatureSpec, documents: Iterable[Document]) -> Counts:
@@ -119,7 +119,7 @@ def count(spec: FeatureSpec, documents: Iterable[Document]) -> Counts:
     features = csr_array(
         (np.ones(len(columns), np.float32), columns, bounds(lengths)), shape=(len(lengths), len(buckets))
     )
-    renumbered = (Bag(own, bag.weights, bag.lengths) for own, bag in zip(terms, singles, strict=True))
+    renumbered = (bag._replace(terms=part) for part, bag in zip(terms, singles, strict=True))
     return Counts(spec, Bags(words, *renumbered), _narrow(features), buckets)
 
 

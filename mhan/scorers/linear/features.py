@@ -1,4 +1,4 @@
-"""The lexical term's feature vector: a TF-IDF that is a sum over a document's terms.
+"""The linear model's feature vector: a TF-IDF that is a sum over a document's terms.
 
 A term is a word, or one feature by itself: an n-gram of a script without spaces, an n-gram of a word's shape,
 or a short word as written. A word's features are its character n-grams and itself. Each feature has a scale,
@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mhan.kernels.checks import require
 from mhan.kernels.compiled import kernel
 from mhan.kernels.ragged import Flags, Floats, Ints, as_floats, as_ints, bounds, ranges, segment_count, tally
 from mhan.scorers.linear.hashing import Codes, run_buckets
@@ -19,6 +20,7 @@ from mhan.text.word_cache import Segmented, Titled
 
 # Which of some buckets are features, and a number for each that is.
 Finder = Callable[[Codes], tuple[Flags, Ints]]
+_LONGEST_NGRAM, _LARGEST_CONSTANT = 16, 1000
 _LEAST_SQUARE = np.float32(1e-6)
 # 1 + log(count), for the counts that are common.
 _SUBLINEAR = 1 + np.log(np.arange(64, dtype=np.float32).clip(1))
@@ -26,7 +28,7 @@ _SUBLINEAR = 1 + np.log(np.arange(64, dtype=np.float32).clip(1))
 
 @dataclass(frozen=True)
 class FeatureSpec:
-    """The constants of the features. They are stored with each term."""
+    """The constants of the features. They are stored with each linear model."""
 
     # The lengths of character n-grams: within words, in scripts without spaces, and within shapes.
     word_ngrams: tuple[int, ...] = (3, 4)
@@ -41,8 +43,16 @@ class FeatureSpec:
     shape_length: float = 0.63
     short_length: float = 0.55
 
+    def __post_init__(self) -> None:
+        sizes = *self.word_ngrams, *self.run_ngrams, *self.shape_ngrams
+        counts, lengths = (self.title_count, self.short_word), (self.shape_length, self.short_length)
+        is_sound = all(isinstance(number, int) for number in (*sizes, *counts)) and self.title_count > 0
+        is_sound &= all(0 < size <= _LONGEST_NGRAM for size in sizes)
+        is_sound &= all(0 <= number <= _LARGEST_CONSTANT for number in (*counts, *lengths))
+        require(is_sound, "a constant of the linear model's features is out of range")
+
     def run_text(self, document: Titled) -> str:
-        """The text whose unspaced n-grams are counted. It starts with the document's own."""
+        """The text whose unspaced n-grams are counted. It is the document's, then its title's repeats."""
         return document.full_text + f"\n{document.title}" * (self.title_count - 1)
 
     def style_table(self, segmented: Segmented) -> StyleTable:
@@ -90,7 +100,7 @@ def weigh(spec: FeatureSpec, counts: Bags, word_norms: Floats, scales: Floats) -
 
 
 def count_terms(spec: FeatureSpec, segmented: Segmented, unspaced: Flags, find: Finder) -> Bags:
-    """`unspaced` (words of the cache,) flags those that hold a script without spaces."""
+    """Count each document's terms. `unspaced` flags the cache's words in a script without spaces."""
     lengths = segmented.word_counts
     repeats = np.ones(len(segmented.words), np.float32)
     repeats[ranges(bounds(lengths)[:-1], segmented.title_lengths)] = spec.title_count
@@ -133,10 +143,10 @@ def locate_terms(
         buckets, counts = table.ngrams[table.shapes.rows[words]]
         short = table.short.rows[words]
         located += [(buckets, np.repeat(places, counts)), (short[short > 0], places[short > 0])]
-    found = [(find(buckets), own) for buckets, own in located]
+    found = [(find(buckets), origins) for buckets, origins in located]
     return [
         (np.repeat(words, repeats), np.repeat(places, repeats)),
-        *((features, own[known]) for (known, features), own in found),
+        *((features, origins[known]) for (known, features), origins in found),
     ]
 
 

@@ -53,15 +53,15 @@ def run_buckets(texts: Sequence[str], sizes: tuple[int, ...]) -> tuple[Codes, In
     joined = Words.of(texts)
     kinds = _KINDS(joined.codes)
     doubtful = joined.holding(np.flatnonzero(kinds >= _MAY_COMPOSE)).tolist()
-    composed = {own: form for own in doubtful if (form := _compose(texts[own])) is not texts[own]}
+    composed = {row: form for row in doubtful if (form := _compose(texts[row])) is not texts[row]}
     if composed:
-        joined = Words.of(composed.get(own, text) for own, text in enumerate(texts))
+        joined = Words.of(composed.get(row, text) for row, text in enumerate(texts))
         kinds = _KINDS(joined.codes)
     buckets, counts, starts = hash_ngrams(joined, kinds & _UNSPACED != 0, sizes)
     edges = bounds(counts)
-    for own in composed:
-        span = slice(edges[own], edges[own + 1])
-        starts[span] = _places_before_composing(texts[own], starts[span])
+    for row in composed:
+        span = slice(edges[row], edges[row + 1])
+        starts[span] = _places_before_composing(texts[row], starts[span])
     return buckets, counts, starts
 
 
@@ -118,8 +118,8 @@ def _hash_texts(
     for text in range(len(counts)):
         first, start = count, edges[text]
         for place in range(start, edges[text + 1]):
-            for own in range(len(wanted)):
-                starts[np.uint64(count + own)] = place - start
+            for offset in range(len(wanted)):
+                starts[np.uint64(count + offset)] = place - start
             count = _add_ngrams(codes, usable, place, wanted, buckets, count)
         counts[text] = count - first
     return buckets[:count], counts, starts[:count]

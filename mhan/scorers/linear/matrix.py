@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mhan.errors import MhanError
+from mhan.kernels.checks import check_array, check_indices, check_offsets, require
 from mhan.kernels.compiled import kernel, prefetch
 from mhan.kernels.ragged import (
     Floats,
@@ -32,6 +32,13 @@ _HALF_FLOATS = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.floa
 @dataclass(frozen=True, eq=False)
 class DenseMatrix:
     weights: Floats
+
+    def __post_init__(self) -> None:
+        check_array(self.weights, "the linear model's weights", np.float16, (None, None))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.weights.shape
 
     @property
     def size(self) -> int:
@@ -59,6 +66,17 @@ class SparseMatrix:
     values: Floats
     labels: int
 
+    def __post_init__(self) -> None:
+        require(self.labels > 0, "the linear model has no labels")
+        check_array(self.values, "the linear model's weights", np.float16, (None,))
+        check_array(self.columns, "the linear model's labels", (np.uint16, np.int32), self.values.shape)
+        check_indices(self.columns, "the linear model's labels", self.labels)
+        check_offsets(self.row_starts, "the linear model's rows", len(self.values))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.row_starts) - 1, self.labels
+
     @property
     def size(self) -> int:
         return self.values.size
@@ -68,7 +86,7 @@ class SparseMatrix:
         from scipy.sparse import csr_array
 
         parts = self.values.astype(np.float32), self.columns, self.row_starts
-        return csr_array(parts, shape=(len(self.row_starts) - 1, self.labels))
+        return csr_array(parts, shape=self.shape)
 
     def sums(self, features: Ints, lengths: Ints, weights: Floats | None = None) -> Floats:
         panels, row_of, sparse = self._parts
@@ -82,16 +100,8 @@ class SparseMatrix:
     @cached_property
     def _parts(self) -> tuple[Floats, Ints, tuple[Ints, Ints, Ints]]:
         """The fullest rows, (panels, rows, _PANEL); each feature's place among them, or -1; and all rows."""
-        starts, columns = as_ints(self.row_starts), self.columns
-        values = self.values.astype(np.float16, copy=False).view(np.uint16)
+        starts, columns, values = as_ints(self.row_starts), self.columns, self.values.view(np.uint16)
         sizes = np.diff(starts)
-        is_in_order = (
-            starts[0] == 0 and sizes.min(initial=0) == 0 and starts[-1] == len(columns) == len(values)
-        )
-        if not is_in_order or not 0 <= columns.min(initial=0) <= columns.max(initial=0) < self.labels:
-            raise MhanError(
-                "the model's lexical weights are damaged; copy it again from where it was trained"
-            )
         count = -(-self.labels // _PANEL)
         fullest = np.flatnonzero(sizes > _DENSE_ROW_SHARE * self.labels)
         fullest = fullest[

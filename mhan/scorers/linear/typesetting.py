@@ -1,7 +1,7 @@
 """The ways in which other pipelines set the same text.
 
-A term with style features also learns from such copies. So it keeps the words that tell its labels apart, and
-does not take a missing capital or comma for a sign of a label.
+A linear model with style features also learns from such copies. So it keeps the words that tell its labels
+apart, and does not take a missing capital or comma for a sign of a label.
 """
 
 import unicodedata

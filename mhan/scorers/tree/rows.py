@@ -6,6 +6,7 @@ Leaving a long document's light features out makes it several times cheaper, and
 import numpy as np
 from scipy.sparse import csr_array
 
+from mhan.kernels.checks import require
 from mhan.kernels.compiled import kernel, prefetch
 from mhan.kernels.ragged import Floats, Ints, segment_sum
 
@@ -14,7 +15,7 @@ KEPT_FEATURES = 300
 
 
 def heaviest_rows(terms: csr_array, features: csr_array, kept: int = KEPT_FEATURES) -> csr_array:
-    """Each row of `terms` (documents, terms) @ `features` (terms, features): its largest, at length 1."""
+    """The largest values in each row of `terms` (documents, terms) @ `features`, scaled to length 1."""
     return at_length_one(largest_of_product(terms, features, kept))
 
 
@@ -27,6 +28,7 @@ def term_shares(terms: csr_array, features: csr_array, row: csr_array, gradient:
 
 def largest_of_product(left: csr_array, right: csr_array, kept: int) -> csr_array:
     """`largest(left @ right, kept)`, without forming the product."""
+    require(left.shape[1] <= right.shape[0], "the sparse matrices do not fit each other")
     return _matrix(_multiply(_parts(left), _parts(right), right.shape[1], kept), right.shape[1])
 
 
@@ -60,7 +62,7 @@ def _append_largest(columns: Ints, values: Floats, kept: int, result: Parts, row
         # Positive floats rank as their bits do. Ties go to the lower column, whatever the order.
         keys = (values.view(np.int32).astype(np.int64) << 32) - columns
         best = keys >= np.partition(keys, len(keys) - kept)[len(keys) - kept]
-        columns, values = columns[best], values[best]
+        columns, values = columns[best][:kept], values[best][:kept]
     starts[row + 1] = starts[row] + len(values)
     for at in range(len(values)):
         all_columns[starts[row] + at], all_values[starts[row] + at] = columns[at], values[at]
@@ -99,7 +101,8 @@ def _multiply(left: Parts, right: Parts, width: int, kept: int) -> Parts:
                 column, amount = columns[at], weights[entry] * scales[at]
                 touched[count] = column
                 count += (sums[column] == 0) & (amount > 0)
-                sums[column] += amount
+                # A sum that fell back to zero would list its column twice.
+                sums[column] += amount if amount > 0 else np.float32(0)
         _append_largest(touched[:count], sums[touched[:count]], kept, result, row)
         for column in touched[:count]:
             sums[column] = 0

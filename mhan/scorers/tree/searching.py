@@ -66,7 +66,8 @@ def search(tree: LabelTree, rows: csr_array, *, candidates: int = 50, beam: int 
         Walk(tree, rows[first : first + _DOCUMENTS_AT_ONCE]).search(candidates=candidates, beam=beam)
         for first in firsts
     ]
-    return np.concatenate([own for own, _ in parts]), np.concatenate([own for _, own in parts])
+    labels, scores = zip(*parts, strict=True)
+    return np.concatenate(labels), np.concatenate(scores)
 
 
 def margin_gradient(tree: LabelTree, row: csr_array, label: int) -> Floats:
@@ -75,9 +76,9 @@ def margin_gradient(tree: LabelTree, row: csr_array, label: int) -> Floats:
     for edge in tree.paths[label]:
         number, place = divmod(int(edge), tree.children.shape[1])
         node = tree.node(number)
-        own = node.places == place
-        weights = np.append(0, node.codes[own] * node.scales[place])
-        gradient += weights[rows_among(weight_features(node)[own], row.indices)]
+        to_child = node.places == place
+        weights = np.append(0, node.codes[to_child] * node.scales[place])
+        gradient += weights[rows_among(weight_features(node)[to_child], row.indices)]
     return gradient
 
 
@@ -95,8 +96,8 @@ def _best(items: Ints, scores: Floats, count: int) -> tuple[Ints, Floats]:
 
 
 def _margins(tree: LabelTree, rows: csr_array, documents: Ints, nodes: Ints) -> Floats:
-    """Those of each node's children for each document, (visits, width). Sorted `nodes` stay in the cache."""
-    if rows.shape[1] > 64 * tree.present.shape[1]:
+    """The margins of each node's children for each document, (visits, width). Sorted `nodes` are faster."""
+    if rows.shape[1] > tree.features:
         raise ValueError(f"the rows have {rows.shape[1]} features, which is more than the tree was fitted on")
     sums = np.zeros((len(nodes), tree.children.shape[1]), np.float32)
     _add_codes(

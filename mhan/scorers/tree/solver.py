@@ -28,7 +28,8 @@ def fit_node(
     random: np.random.Generator,
     prior: Node | None = None,
 ) -> Node:
-    """`truth` (documents, children) is about those of `rows`. A `prior` may lack the last children."""
+    """Fit a node on these `documents` of `rows`. `truth` (documents, children) says which children each
+    goes on to. A `prior` may lack the last children."""
     matrix, children = (rows.indptr, rows.indices, rows.data), truth.shape[1]
     columns = rows.shape[1] if prior is None else max(rows.shape[1], prior.features.max(initial=0) + 1)
     used, means, squares = _describe(*matrix, documents, columns)
@@ -97,8 +98,8 @@ def _descend(
     moved = np.empty(width, np.uint32)
     for index in order:
         span = slice(starts[documents[index]], starts[documents[index] + 1])
-        own, amounts = local[features[span]].view(np.uint32), values[span]
-        _weighted_sum(weights, own, amounts, margins)
+        used, amounts = local[features[span]].view(np.uint32), values[span]
+        _weighted_sum(weights, used, amounts, margins)
         curvature, count = squares[index] + bias_feature**2 + ridge, 0
         for child in range(len(biases)):
             sign, dual = 1 if truth[index, child] else -1, duals[index, child]
@@ -110,13 +111,13 @@ def _descend(
                 steps[child], moved[count] = sign * step, child
                 count += 1
         if count * _LANES > width:
-            for entry in range(len(own)):
-                row, amount = own[entry], amounts[entry]
+            for entry in range(len(used)):
+                row, amount = used[entry], amounts[entry]
                 for child in range(width):
                     weights[row, child] += amount * steps[child]
         elif count:
-            for entry in range(len(own)):
-                row, amount = own[entry], amounts[entry]
+            for entry in range(len(used)):
+                row, amount = used[entry], amounts[entry]
                 for place in range(count):
                     weights[row, moved[place]] += amount * steps[moved[place]]
 

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mhan.kernels.checks import check_array, check_offsets, require
 from mhan.kernels.ragged import Floats, Ints, bounds, owners
 
 NONE = -1
@@ -63,6 +65,19 @@ class LabelTree:
     places: Ints
     codes: Ints
 
+    def __post_init__(self) -> None:
+        sizes = _check_structure(self.levels, self.children)
+        check_array(self.scales, "the tree's scales", np.float32, self.children.shape)
+        check_array(self.biases, "the tree's biases", np.float32, self.children.shape)
+        check_array(self.present, "the tree's features", np.uint64, (len(sizes), None))
+        check_array(self.codes, "the tree's weights", np.int8, (None,))
+        check_array(self.places, "the children of the tree's weights", np.unsignedinteger, self.codes.shape)
+        first_rows = bounds(np.bitwise_count(self.present).sum(axis=1, dtype=np.int64))
+        check_array(self.row_starts, "the tree's rows", (np.uint32, np.int64), (int(first_rows[-1]) + 1,))
+        check_offsets(self.row_starts, "the tree's rows", len(self.codes))
+        for size, (start, end) in zip(sizes, pairwise(self.row_starts[first_rows]), strict=True):
+            require(self.places[start:end].max(initial=0) < size, "the tree has a weight for a missing child")
+
     @classmethod
     def from_nodes(cls, levels: Ints, children: Ints, nodes: Sequence[Node], features: int) -> Self:
         scales, biases = np.zeros((2, *children.shape), np.float32)
@@ -90,6 +105,11 @@ class LabelTree:
     def labels(self) -> int:
         return len(self.paths)
 
+    @property
+    def features(self) -> int:
+        """The most columns that a document's row may have."""
+        return 64 * self.present.shape[1]
+
     @cached_property
     def paths(self) -> Ints:
         """The way to each label, as flat places in `children`, (labels, depth)."""
@@ -116,6 +136,24 @@ class LabelTree:
         )
 
 
+def _check_structure(levels: Ints, children: Ints) -> Ints:
+    """Checks that one path leads from the root to each node and label. Counts each node's children."""
+    check_array(children, "the tree's children", (np.int32, np.int64), (None, None))
+    check_array(levels, "the tree's levels", (np.int32, np.int64))
+    check_offsets(levels, "the tree's levels", len(children))
+    require(len(levels) > 1 and levels[1] == 1, "the tree does not have one root")
+    is_child = children != NONE
+    sizes, listed = is_child.sum(axis=1), children[is_child]
+    require(sizes.all() and (is_child[:, :-1] >= is_child[:, 1:]).all(), "a node of the tree lacks children")
+    # The root, and the children of all levels before one, make up the nodes to that level's end.
+    is_in_order = np.array_equal(1 + bounds(sizes)[levels[:-1]], levels[1:])
+    nodes, labels = np.split(listed, [len(children) - 1])
+    is_in_order &= np.array_equal(nodes, np.arange(1, len(children)))
+    require(is_in_order, "the tree's nodes are not numbered level by level")
+    require(np.array_equal(np.sort(labels), np.arange(len(labels))), "the tree does not hold each label once")
+    return sizes
+
+
 def padded(lists: Sequence[Ints]) -> Ints:
     """The lists as the rows of one array, filled up with NONE."""
     lengths = np.array([len(items) for items in lists])
@@ -125,6 +163,7 @@ def padded(lists: Sequence[Ints]) -> Ints:
 
 
 def label_paths(levels: Ints, children: Ints) -> Ints:
+    """The edges from the root to each label, as flat places in `children`, (labels, depth)."""
     width, flat = children.shape[1], children.ravel()
     edges = np.flatnonzero(flat != NONE)
     to_label = edges >= levels[-2] * width

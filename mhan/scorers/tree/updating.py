@@ -26,8 +26,7 @@ def update_tree(
     """
     # A few documents say nothing of how common a label is, so the biases stay.
     settings = replace(settings or TreeSettings(), bias_feature=0.0)
-    features = 64 * tree.present.shape[1]
-    known = rows[:, :features]
+    known = rows[:, : tree.features]
     children = _with_new_labels(tree, label_profiles(known, targets[:, tree.labels :]))
     routes = Routes(tree.levels, children, targets)
     suggested = search(tree, known, candidates=_SUGGESTIONS)[0]
@@ -36,11 +35,11 @@ def update_tree(
     nodes = []
     for number in range(len(children)):
         node = tree.node(number)
-        own, truth = routes.examples(number, documents[(visited == number).any(axis=1)])
-        if len(own) or truth.shape[1] > len(node.biases):
-            node = fit_node(rows, own, truth, settings, np.random.default_rng([seed, number]), node)
+        reaching, truth = routes.examples(number, documents[(visited == number).any(axis=1)])
+        if len(reaching) or truth.shape[1] > len(node.biases):
+            node = fit_node(rows, reaching, truth, settings, np.random.default_rng([seed, number]), node)
         nodes.append(node)
-    return LabelTree.from_nodes(tree.levels, children, nodes, max(features, rows.shape[1]))
+    return LabelTree.from_nodes(tree.levels, children, nodes, max(tree.features, rows.shape[1]))
 
 
 def _with_new_labels(tree: LabelTree, profiles: csr_array) -> Ints:
@@ -48,7 +47,7 @@ def _with_new_labels(tree: LabelTree, profiles: csr_array) -> Ints:
     leaves = tree.paths[nearest, -1] // tree.children.shape[1]
     return padded(
         [
-            np.append(own[own != NONE], tree.labels + np.flatnonzero(leaves == number))
-            for number, own in enumerate(tree.children)
+            np.append(children[children != NONE], tree.labels + np.flatnonzero(leaves == number))
+            for number, children in enumerate(tree.children)
         ]
     )

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mhan.kernels.checks import check_array, check_indices, check_offsets, require
 from mhan.kernels.ragged import Ints, bounds, owners
-from mhan.scorers.tree.names.folding import fold
+from mhan.scorers.tree.names.folding import SPACE, fold
 from mhan.text.characters import code_points
 from mhan.text.words import is_unspaced
 
@@ -57,6 +58,30 @@ class NameIndex:
     found: Ints
     right: Ints
 
+    def __post_init__(self) -> None:
+        for name, array in self.arrays().items():
+            shape = (None, 2, len(Kind)) if name in ("found", "right") else (None,)
+            dtype = np.uint32 if name in ("edge_codes", "letters") else np.int32
+            check_array(array, f"the label names' {name}", dtype, shape)
+        nodes, words, slots = len(self.edge_codes) + 1, len(self.letter_starts) - 1, len(self.uses)
+        for name, lists, items in (
+            ("edge_starts", nodes, nodes - 1),
+            ("stem_starts", nodes, words),
+            ("letter_starts", words, len(self.letters)),
+            ("use_starts", words, slots),
+            ("slot_starts", len(self.name_labels), slots),
+        ):
+            check_array(getattr(self, name), f"the label names' {name}", shape=(lists + 1,))
+            check_offsets(getattr(self, name), f"the label names' {name}", items)
+        require((self.edge_starts[1:] > np.arange(nodes))[:-1].all(), "the trie of label names has a cycle")
+        # Matching stops at the space that ends a text.
+        require(SPACE not in self.letters, "a word of a label's name holds a space")
+        require(np.diff(self.letter_starts).all() and np.diff(self.slot_starts).all(), "a name is empty")
+        require(np.array_equal(np.sort(self.uses), np.arange(slots)), "a slot of a name lacks its word")
+        check_indices(self.name_labels, "the names' labels", len(self.found))
+        is_sound = self.right.shape == self.found.shape and (self.right >= 0).all()
+        require(is_sound and (self.right <= self.found).all(), "the counts of label names do not agree")
+
     def arrays(self) -> dict[str, NDArray[Any]]:
         """What `NameIndex(**arrays)` takes."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -84,7 +109,7 @@ class NameIndex:
 
 def index_names(names: Sequence[Sequence[str]], prior: NameIndex | None = None) -> NameIndex:
     """`names` holds each label's names, in any languages. The first labels keep the counts of a `prior`."""
-    phrases = [(label, phrase) for label, own in enumerate(names) for phrase in _phrases(own)]
+    phrases = [(label, phrase) for label, spellings in enumerate(names) for phrase in _phrases(spellings)]
     stems = {word: _stem(word) for _, phrase in phrases for word in phrase}
     prefixes = {"", *(stem[: end + 1] for stem in stems.values() for end in range(len(stem)))}
     nodes = {prefix: node for node, prefix in enumerate(sorted(prefixes, key=lambda text: (len(text), text)))}

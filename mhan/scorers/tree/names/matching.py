@@ -44,8 +44,9 @@ class Matches(NamedTuple):
 
 
 def match_names(index: NameIndex, documents: Sequence[Titled]) -> Matches:
-    """Places count in a document's `full_text`."""
-    texts, title_lengths = [own.full_text for own in documents], [len(own.title) for own in documents]
+    """Find the labels' names in these documents. Places count in a document's `full_text`."""
+    texts = [document.full_text for document in documents]
+    title_lengths = [len(document.title) for document in documents]
     blocks = list(budgeted(map(len, texts), _LETTERS_AT_ONCE, _TEXTS_AT_ONCE)) or [slice(0, 0)]
     parts = [_match(index, texts[block], title_lengths[block], block.start) for block in blocks]
     return Matches(*map(np.concatenate, zip(*parts, strict=True)))
@@ -147,8 +148,9 @@ def _find_words(
 def _find_names(
     hits: Ints, hit_starts: Ints, in_title: Flags, names: tuple[Ints, Ints, Ints, Ints, Ints]
 ) -> Ints:
-    """For each name in each document: those two, the best occurrence's rank, start and end, the count, and
-    the letters that were found and that it has, (matches, 8). A rank is a kind, raised if in the title."""
+    """A row for each name that is found in a document, (matches, 8): the document and the name; the best
+    occurrence's rank, start and end; the count; and how many of the name's letters were found, and it has.
+    A rank is a Kind, raised above all others if the name is in the title."""
     use_starts, uses, slot_starts, slot_names, slot_sizes = names
     title_rank, count = _EXACT + 1, len(slot_starts) - 1
     # The document in which each slot was last filled, and its first hit there.
