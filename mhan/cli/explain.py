@@ -8,6 +8,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -84,15 +85,21 @@ def _cards(args: argparse.Namespace) -> Iterator["Card"]:
     predictor.router.check_label_set(args.label_set)
     predictor.router.check_labels(args.label)
     # After the checks, because torch is slow to load.
+    from mhan.evaluation.outcomes import true_labels
     from mhan.explain.explainer import Explainer
     from mhan.report.truth import card_with_truth
 
     documents, again = tee(_read(args, predictor))
-    has_switch = bool(args.html) and not args.top_words
-    explanations = Explainer(predictor).explain(
-        documents, args.label_set, args.top_k, args.threshold, args.label, every_score=has_switch
-    )
     problems, spec = Counter[str](), predictor.model.spec
+    explanations = Explainer(predictor).explain(
+        documents,
+        args.label_set,
+        args.top_k,
+        args.threshold,
+        args.label,
+        every_score=bool(args.html) and not args.top_words,
+        labels_of=partial(true_labels, spec, asked=args.label_set),
+    )
     for explanation, document in zip(explanations, again, strict=True):
         card = card_with_truth(spec, document, explanation, args.label_set)
         if explanation.error:

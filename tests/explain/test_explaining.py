@@ -52,3 +52,11 @@ def test_sparse_attention_gives_some_words_exactly_nothing():
         word.weight for sentence in model.explain(sample("en")[0]).sentences for word in sentence.words
     ]
     assert 0 < weights.count(0) < len(weights)
+
+
+def test_a_label_that_is_asked_for_gets_the_probability_that_predict_gives(model):
+    row = sample("en", "test")[0]
+    scores = model.predict([row], top_k=99)[0].scores
+    best, *_, worst = scores
+    explanation = model.explain(row, top_k=1, labels=[worst])
+    assert explanation.scores == pytest.approx({label: scores[label] for label in (best, worst)}, abs=2e-6)
