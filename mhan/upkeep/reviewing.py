@@ -13,6 +13,7 @@ from mhan.data.findings import documents as counted
 from mhan.data.label_set import LabelSet
 from mhan.errors import MhanError
 from mhan.explain.explainer import Explainer
+from mhan.explain.key_words import KeyWords
 from mhan.io.answer_columns import DENIAL, NO_LABEL, is_answer, queue_column
 from mhan.io.outputs.queue import Queue, Task
 from mhan.model import ModelSpec, Route
@@ -80,12 +81,23 @@ def _queue(predictor: Predictor, cases: list[Case], asked: str | None) -> Queue:
     spec, explainer, tasks = predictor.model.spec, Explainer(predictor), []
     named = bool(asked) or any(len(spec.label_sets_of(own.lang)) > 1 for own in cases)
     routes: dict[str, dict[Route, None]] = {}
+    key_words = {
+        lang: KeyWords(
+            lang, spec.embedding(lang), [case.document.full_text for case in cases if case.lang == lang]
+        )
+        for lang in {case.lang for case in cases}
+    }
     for case in tracked(cases, "Explaining"):
         row, suggestions = _own_columns(case.document) | {"mhan_lang": case.lang}, {}
         for route, opinion in case.opinions.items():
             cells = _cells(spec.label_sets[route.label_set], route.lang, opinion)
             words = _strongest_words(
-                explainer, case.document, route, spec.label_sets[route.label_set], opinion
+                explainer,
+                key_words[case.lang],
+                case.document,
+                route,
+                spec.label_sets[route.label_set],
+                opinion,
             )
             name = route.label_set if named else None
             shown = {kind: "; ".join(own) for kind, own in cells.items()}
@@ -129,14 +141,15 @@ def _shown(label_set: LabelSet, label: str, lang: str) -> str:
 
 
 def _strongest_words(
-    explainer: Explainer, document: Document, route: Route, label_set: LabelSet, opinion: Opinion
+    explainer: Explainer,
+    key_words: KeyWords,
+    document: Document,
+    route: Route,
+    label_set: LabelSet,
+    opinion: Opinion,
 ) -> list[str]:
     if not opinion.suggested:
         return []
     label = label_set.labels[opinion.suggested[0]]
     (explanation,) = explainer.explain([document], route.label_set, labels=[label])
-    words = (
-        explanation.text[start:end] for start, end, score in explanation.evidence.get(label, ()) if score > 0
-    )
-    distinct = {word.casefold(): word for word in words if any(map(str.isalnum, word))}
-    return list(distinct.values())[:_STRONGEST_WORDS]
+    return key_words(explanation.text, explanation.evidence.get(label, ()))[:_STRONGEST_WORDS]
