@@ -35,8 +35,8 @@ def run(args: argparse.Namespace) -> None:
     from mhan.data.document import ReadOptions
     from mhan.explain.explainer import Explainer
     from mhan.io.reader import read_files
-    from mhan.report.card import Card
     from mhan.report.cards import write_explanations
+    from mhan.report.explanation_card import Card
     from mhan.runtime.predictor import Predictor
     from mhan.training.configuring import configure
 

@@ -27,7 +27,7 @@ from mhan.errors import MhanError
 
 if TYPE_CHECKING:
     from mhan.data.document import Document
-    from mhan.report.card import Card
+    from mhan.report.explanation_card import Card
     from mhan.runtime.predictor import Predictor
 
 EXAMPLE = """mhan explain news-model articles.csv --html why.html
@@ -87,6 +87,7 @@ def _cards(args: argparse.Namespace) -> Iterator["Card"]:
     # After the checks, because torch is slow to load.
     from mhan.evaluation.outcomes import true_labels
     from mhan.explain.explainer import Explainer
+    from mhan.report.explanation_card import answers_of
     from mhan.report.truth import card_with_truth
 
     documents, again = tee(_read(args, predictor))
@@ -106,7 +107,7 @@ def _cards(args: argparse.Namespace) -> Iterator["Card"]:
             problems[f"could not be classified: {explanation.error}"] += 1
         else:
             for label in set(args.label):
-                if not any(label in spec.label_sets[name] for name in card.truth):
+                if not any(label in spec.label_sets[name] for name in answers_of(explanation)):
                     problems[f'have the label set "{explanation.label_set}", which lacks "{label}"'] += 1
         yield card
     for problem, count in problems.most_common():

@@ -7,12 +7,13 @@ import numpy as np
 from mhan.evaluation.metrics import f1_counts, interval, resample
 from mhan.evaluation.outcomes import Outcome
 
-# Fewer can all favour one model by luck more than one time in twenty, which a bootstrap does not see.
+# A verdict needs this many documents on which the models differ. Fewer can all favour one model by luck more
+# than one time in twenty, which a bootstrap does not see.
 _FEWEST_DIFFERING = 6
 
 
 def compare(new: Outcome, old_outcomes: list[Outcome], old_name: str | None) -> dict[str, Any] | None:
-    """Micro-F1, which is accuracy where every document has one label and gets one."""
+    """Compare by micro-F1, which is accuracy where every document has one label and gets one."""
     # Where a document has several label sets, it is in several outcomes.
     alike = [old for old in old_outcomes if old.route == new.route]
     old_outcomes = alike or old_outcomes

@@ -19,9 +19,11 @@ Numbers = NDArray[np.float64]
 
 
 def summarise(outcome: Outcome, model: str | None, precision: float = AUTOMATION_PRECISION) -> dict[str, Any]:
-    """One entry of `results`. The macro mean is over the labels that are true or decided at least once."""
+    """Score one language and label set. Macro-F1 is over the labels that are true or given at least once."""
     truth, decided = outcome.truth, outcome.decided
-    hits, support, claimed = (own.sum(axis=0, dtype=np.int64) for own in (truth * decided, truth, decided))
+    hits, support, claimed = (
+        matrix.sum(axis=0, dtype=np.int64) for matrix in (truth * decided, truth, decided)
+    )
     f1 = _ratio(2 * hits, support + claimed)
     present = np.flatnonzero(support + claimed)
     counts, documents = f1_counts(truth, decided), len(outcome.numbers)
@@ -65,31 +67,31 @@ def summarise(outcome: Outcome, model: str | None, precision: float = AUTOMATION
 
 
 def headline(result: dict[str, Any]) -> float:
-    """Micro-F1 for a multi-label result, else accuracy."""
+    """Pick the main score: micro-F1 for a multi-label result, and else accuracy."""
     return result["micro_f1" if result["multi_label"] else "accuracy"]
 
 
 def ndcg(outcome: Outcome, k: int) -> float:
-    """The mean over documents. One without a true label scores 0, as in scikit-learn."""
+    """Average nDCG@k over the documents. One without a true label scores 0, as in scikit-learn."""
     discounts, right = 1 / np.log2(np.arange(k) + 2), outcome.right[:, :k]
     ideal = discounts.cumsum()[np.diff(outcome.truth.indptr).clip(1, k) - 1]
     return float(np.mean(right @ discounts[: right.shape[1]] / ideal))
 
 
 def _by_vocabulary(outcome: Outcome, present: Ints, hits: Ints, mentions: Ints) -> dict[str, Any]:
-    """The labels' names, and the scores of each level. `mentions` counts a label's truths and decisions."""
+    """Name the labels and score each level. `mentions` is how often a label is true plus how often given."""
     if outcome.vocabulary is None:
         return {}
     levels = np.array([outcome.vocabulary.level(outcome.labels[column]) for column in present], int)
     scores = [
         {
             "level": level,
-            "labels": len(own),
-            "micro_f1": float(2 * hits[own].sum() / mentions[own].sum()),
-            "macro_f1": float(np.mean(2 * hits[own] / mentions[own])),
+            "labels": len(columns),
+            "micro_f1": float(2 * hits[columns].sum() / mentions[columns].sum()),
+            "macro_f1": float(np.mean(2 * hits[columns] / mentions[columns])),
         }
         for level in np.unique(levels).tolist()
-        for own in [present[levels == level]]
+        for columns in [present[levels == level]]
     ]
     return {"names": outcome.names} | ({"levels": scores} if outcome.vocabulary.depth > 1 else {})
 
@@ -102,19 +104,19 @@ def f1_counts(truth: csr_array, decided: csr_array) -> Numbers:
 
 
 def resample(values: Numbers) -> Numbers:
-    """values (documents, columns) -> their sums in seeded bootstrap samples, (RESAMPLES, columns)."""
+    """Sum `values` (documents, columns) in seeded bootstrap samples, giving (RESAMPLES, columns)."""
     # Documents with equal values are alike, so draw how many of each kind a sample has.
     kinds, counts = np.unique(values, axis=0, return_counts=True)
     return np.random.default_rng(0).multinomial(len(values), counts / len(values), RESAMPLES) @ kinds
 
 
 def interval(samples: Numbers) -> list[float]:
-    """The central 95%."""
+    """Find the range of the central 95% of the samples."""
     return np.quantile(samples, [_TAIL, 1 - _TAIL]).tolist()
 
 
 def _binomial_interval(share: float, documents: int) -> list[float]:
-    """Clopper and Pearson's, which holds for few documents and for none that is wrong."""
+    """Give the Clopper-Pearson interval, which holds even for few documents or a perfect score."""
     right, wrong = share * documents, (1 - share) * documents
     return [
         float(betaincinv(right, wrong + 1, _TAIL)) if right else 0.0,
@@ -123,7 +125,7 @@ def _binomial_interval(share: float, documents: int) -> list[float]:
 
 
 def _f1_interval(counts: Numbers, multi_label: bool) -> list[float]:
-    """counts (documents, 2). A bootstrap sees no doubt where all documents score alike."""
+    """Bootstrap the `f1_counts`. If all documents score alike, that has no width, so use the binomial."""
     if multi_label:
         low, high = interval(_ratio(*resample(counts).T))
         if low < high:
@@ -132,21 +134,21 @@ def _f1_interval(counts: Numbers, multi_label: bool) -> list[float]:
 
 
 def reliability(outcome: Outcome) -> list[dict[str, float]]:
-    """Mean confidence against the share correct, in bins of equal width; empty ones are left out."""
+    """Compare mean confidence with the share correct, in bins of equal width. Empty bins are left out."""
     _, confidence, correct = _likely(outcome)
     bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
     return [
         {
-            "confidence": float(confidence[own].mean()),
-            "correct": float(correct[own].mean()),
-            "count": int(own.sum()),
+            "confidence": float(confidence[in_bin].mean()),
+            "correct": float(correct[in_bin].mean()),
+            "count": int(in_bin.sum()),
         }
-        for own in (bins == number for number in np.unique(bins))
+        for in_bin in (bins == number for number in np.unique(bins))
     ]
 
 
 def automation(outcome: Outcome, precision: float) -> dict[str, float | None]:
-    """The lowest `--threshold` at which the labels given are this precise, and how many documents get one."""
+    """Find the lowest threshold that gives this precision, and how many documents then get a label."""
     rows, confidence, correct = _likely(outcome)
     running = correct.cumsum() / np.arange(1, len(rows) + 1)
     # A threshold cannot part equal probabilities.
@@ -162,8 +164,9 @@ def automation(outcome: Outcome, precision: float) -> dict[str, float | None]:
 
 
 def _likely(outcome: Outcome) -> tuple[Ints, Floats, Flags]:
-    """Each document's best label, and in a multi-label set any other above the lowest bin, surest first: its
-    document, its probability and whether it is true."""
+    """List the labels that a threshold could give, surest first: their documents' rows, their probabilities,
+    and whether they are true. They are each document's best, and in a multi-label set any
+    above the lowest bin."""
     counted = (outcome.probabilities >= 1 / _BINS) & outcome.multi_label
     counted[:, 0] = True
     order = np.argsort(-outcome.probabilities[counted], kind="stable")

@@ -14,7 +14,7 @@ class Dot(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """It runs from its first tick to its last."""
+    """An axis runs from its first tick to its last."""
 
     name: str
     ticks: Sequence[float]
@@ -38,34 +38,37 @@ class Chart:
 
 
 def calibration_chart(bins: list[dict[str, float]]) -> Chart:
-    """From `metrics.reliability`. A dot grows with the count in its bin."""
-    most = max(own["count"] for own in bins)
+    """Plot the bins of `metrics.reliability`. A dot grows with the count in its bin."""
+    most = max(bucket["count"] for bucket in bins)
     dots = [
         Dot(
-            100 * own["confidence"],
-            100 * own["correct"],
-            f"{own['correct']:.0%} of {own['count']:,} right, at a probability of {own['confidence']:.0%}",
-            2.5 + 5.5 * math.sqrt(own["count"] / most),
+            100 * bucket["confidence"],
+            100 * bucket["correct"],
+            "{correct:.0%} of {count:,} right, at a probability of {confidence:.0%}".format_map(bucket),
+            2.5 + 5.5 * math.sqrt(bucket["count"] / most),
         )
-        for own in bins
+        for bucket in bins
     ]
     ticks = range(0, 101, 25)
     return Chart(Axis("probability given (%)", ticks), Axis("right (%)", ticks), {"": dots}, diagonal=True)
 
 
 def training_charts(history: list[dict[str, Any]]) -> dict[str, Chart]:
-    """By title. There are none without a history, and there is no second without dev documents."""
+    """Plot the loss and any dev scores of each epoch. The keys are the charts' titles."""
     if not history:
         return {}
     epochs = Axis("epoch", _ticks(1, max(history[-1]["epoch"], 2), finest=1))
-    losses = [Dot(own["epoch"], own["loss"], f"epoch {own['epoch']}: {own['loss']:.3f}") for own in history]
+    losses = [
+        Dot(epoch["epoch"], epoch["loss"], f"epoch {epoch['epoch']}: {epoch['loss']:.3f}")
+        for epoch in history
+    ]
     loss = Axis("loss", _ticks(0, max(0.01, *(dot.y for dot in losses)), finest=0.001))
     charts = {"Training loss": Chart(epochs, loss, {"": losses})}
     lines: dict[str, list[Dot]] = {}
-    for own in history:
-        for lang, score in own["dev"].items():
-            tip = f"{lang}, epoch {own['epoch']}: {100 * score:.1f}"
-            lines.setdefault(lang, []).append(Dot(own["epoch"], 100 * score, tip))
+    for epoch in history:
+        for lang, score in epoch["dev"].items():
+            tip = f"{lang}, epoch {epoch['epoch']}: {100 * score:.1f}"
+            lines.setdefault(lang, []).append(Dot(epoch["epoch"], 100 * score, tip))
     if lines:
         lowest = min(90, *(dot.y for dots in lines.values() for dot in dots))
         charts["The network alone, on dev"] = Chart(
@@ -75,7 +78,7 @@ def training_charts(history: list[dict[str, Any]]) -> dict[str, Chart]:
 
 
 def _ticks(low: float, high: float, finest: float) -> list[float]:
-    """A few round numbers that span `low` to `high`."""
+    """Choose a few round numbers that span `low` to `high`."""
     least = max((high - low) / 7, finest)
     power = 10 ** math.floor(math.log10(least))
     step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)

@@ -26,7 +26,7 @@ class Explanation(results.Explanation):
         return Explanations([self])._repr_html_()
 
     def __rich__(self) -> "RenderableType":
-        from mhan.report.card import Card
+        from mhan.report.explanation_card import Card
         from mhan.report.terminal import TerminalCard
 
         return TerminalCard(Card(self))

@@ -14,8 +14,8 @@ from mhan.data.targets import values_at
 from mhan.evaluation.metrics import reliability
 from mhan.evaluation.outcomes import Outcome
 from mhan.kernels.ragged import Ints
-from mhan.report.card import Card
 from mhan.report.charts import calibration_chart, training_charts
+from mhan.report.explanation_card import Card
 from mhan.report.tables import commonest_labels, weakest_label
 from mhan.report.templates import write_page
 from mhan.runtime.predictor import Predictor
@@ -75,15 +75,15 @@ def write_evaluation(
 def _unscored(
     predictor: Predictor, documents: Sequence[Document], outcomes: list[Outcome], label_set: str | None
 ) -> Counter[tuple[str | None, str]]:
-    """The documents that are in no outcome, by language and reason."""
+    """Count the documents that were not scored, by language and reason."""
     scored = {number for outcome in outcomes for number in outcome.numbers.tolist()}
     left = batches(document for number, document in enumerate(documents) if number not in scored)
-    predictions = (own for batch in left for own in predictor.predict(batch, label_set))
-    return Counter((own.lang, own.error or "it has no label") for own in predictions)
+    predictions = (found for batch in left for found in predictor.predict(batch, label_set))
+    return Counter((found.lang, found.error or "it has no label") for found in predictions)
 
 
 def confusion(outcome: Outcome) -> Confusion | None:
-    """None for a multi-label set, or where there are too many labels to read a matrix."""
+    """Count a single-label set's confusions, unless it has too many labels for a readable matrix."""
     used = np.union1d(outcome.truth.indices, outcome.decided.indices)
     if outcome.multi_label or len(used) > _MATRIX_LABELS:
         return None
@@ -98,10 +98,13 @@ def confusion(outcome: Outcome) -> Confusion | None:
 
 
 def confident_mistakes(outcome: Outcome) -> Ints:
-    """Rows of `outcome`, surest first. In a multi-label set, a label that was missed is a mistake too."""
+    """Find the wrong rows of `outcome`, surest first. In a multi-label set, a missed label is wrong too."""
     truth, decided = outcome.right, values_at(outcome.decided, outcome.ranked) > 0
     wrong = (truth != decided) if outcome.multi_label else (decided & ~truth)
     sureness = np.where(wrong, np.abs(outcome.probabilities - truth), -1).max(axis=1)
+    if outcome.multi_label:
+        # A true label that is not even among the ranked ones was missed as surely as can be.
+        sureness[outcome.truth[:, : outcome.known].sum(axis=1) > truth.sum(axis=1)] = 1
     return np.argsort(-sureness, kind="stable")[: np.count_nonzero(sureness >= 0)]
 
 
@@ -112,14 +115,17 @@ def _explain_mistakes(
     threshold: float | None,
     names: dict[str, str],
 ) -> Iterator[Card]:
-    for row in confident_mistakes(outcome)[:_MISTAKES]:
-        # Only a mistake calls for torch.
-        from mhan.explain.explainer import Explainer
+    if not len(rows := confident_mistakes(outcome)[:_MISTAKES]):
+        return
+    # Only a mistake calls for torch.
+    from mhan.explain.explainer import Explainer
 
+    explainer = Explainer(predictor)
+    for row in rows:
         document = replace(documents[outcome.numbers[row]], lang=outcome.route.lang)
         truth = [outcome.labels[column] for column in outcome.truth[[row]].indices]
         known = [label for label in truth if label not in outcome.unseen_labels]
-        (explanation,) = Explainer(predictor).explain(
+        (explanation,) = explainer.explain(
             [document], outcome.route.label_set, threshold=threshold, labels=known
         )
         yield Card(explanation, document.place, {outcome.route.label_set: truth}, names)

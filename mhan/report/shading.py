@@ -9,13 +9,9 @@ from typing import NamedTuple
 
 from mhan.runtime.results import Evidence, Explanation
 
+# A word is left plain below this share of the strongest word's score.
 _FAINTEST = 0.1
-_SETTINGS = {
-    "supervised": "supervised",
-    "cross_label_set": "trained on other labels",
-    "adapted": "adapted without labels",
-    "zero_shot": "zero-shot",
-}
+_CHARACTERS_FOR_DIRECTION = 2000
 
 
 class Piece(NamedTuple):
@@ -40,6 +36,10 @@ class Layer(NamedTuple):
     label: str | None
     rows: list[Row]
 
+    @property
+    def total(self) -> float:
+        return sum(row.value or 0 for row in self.rows)
+
     def strongest(self, sign: int, count: int) -> list[Piece]:
         """The shaded words of one sign, strongest first, and each once."""
         pieces = [piece for row in self.rows for piece in row.pieces if sign * piece.shade > 0]
@@ -55,7 +55,7 @@ class Layer(NamedTuple):
 
 
 def evidence_layers(explanation: Explanation) -> list[Layer]:
-    """One for each label, on one scale, so that weak evidence looks weak."""
+    """Shade the text once for each label. All share one scale, so that weak evidence looks weak."""
     spans = list(_row_spans(explanation))
     peak = max((abs(word.score) for words in explanation.evidence.values() for word in words), default=0)
     layers = []
@@ -85,29 +85,10 @@ def attention_layer(explanation: Explanation) -> Layer:
     )
 
 
-def describe_route(explanation: Explanation) -> list[str]:
-    """The language, the label set and the setting, as far as they are known."""
-    facts = [
-        explanation.lang and f"language {explanation.lang}",
-        explanation.label_set and not explanation.label_sets and f"label set {explanation.label_set}",
-        explanation.setting and _SETTINGS[explanation.setting],
-    ]
-    return [fact for fact in facts if fact]
-
-
 def direction(text: str) -> str:
-    """By most letters: a browser goes by the first, which in Arabic news is often a Latin name."""
-    kinds = Counter(map(unicodedata.bidirectional, text[:2000]))
+    """Take the direction of most letters. A browser takes the first, which is often a Latin name's."""
+    kinds = Counter(map(unicodedata.bidirectional, text[:_CHARACTERS_FOR_DIRECTION]))
     return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"
-
-
-def probability_text(probability: float) -> str:
-    """Rounding never claims certainty."""
-    return ">99%" if probability >= 0.995 else "<1%" if probability < 0.005 else f"{probability:.0%}"
-
-
-def signed(value: float) -> str:
-    return f"{value:+.2f}".replace("-", "−") if round(value, 2) else "0.00"
 
 
 def _row_spans(explanation: Explanation) -> Iterator[tuple[int, int, float | None]]:
@@ -126,14 +107,14 @@ def _row_spans(explanation: Explanation) -> Iterator[tuple[int, int, float | Non
 def _cut(
     text: str, spans: list[tuple[int, int, float | None]], words: list[Evidence], peak: float
 ) -> Iterator[tuple[list[Piece], float]]:
-    """Each span's pieces, and the sum of its words' scores."""
+    """Cut each span into pieces, and sum its words' scores. A score of `peak` gets the darkest shade."""
     words = sorted(words)
     for done, stop, _ in spans:
-        own = words[bisect_left(words, (done,)) : bisect_left(words, (stop,))]
+        inside = words[bisect_left(words, (done,)) : bisect_left(words, (stop,))]
         pieces = []
-        for start, end, score in own:
+        for start, end, score in inside:
             if abs(score) > _FAINTEST * peak:
                 pieces += [Piece(text[done:start]), Piece(text[start : min(end, stop)], score, score / peak)]
                 done = end
         pieces.append(Piece(text[done:stop]))
-        yield [piece for piece in pieces if piece.text], sum(word.score for word in own)
+        yield [piece for piece in pieces if piece.text], sum(word.score for word in inside)

@@ -8,6 +8,7 @@ from rich.cells import cell_len
 
 from mhan.evaluation.metrics import headline
 from mhan.report.matrix import transfer_matrix
+from mhan.report.wording import counted, percent
 from mhan.text.printable import printable
 
 Result = dict[str, Any]
@@ -31,22 +32,18 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], names: int
         )
 
 
-def percent(score: float | None) -> str:
-    return "–" if score is None else f"{100 * score:.1f}"
-
-
 def commonest_labels(result: Result, count: int) -> dict[str, Result]:
     return dict(sorted(result["per_label"].items(), key=lambda pair: -pair[1]["support"])[:count])
 
 
 def weakest_label(per_label: dict[str, Result]) -> str | None:
     """Of the labels that some document has, the one with the lowest F1, unless all are level."""
-    scores = {label: own["f1"] for label, own in per_label.items() if own["support"]}
+    scores = {label: figures["f1"] for label, figures in per_label.items() if figures["support"]}
     return min(scores, key=scores.__getitem__) if len(set(scores.values())) > 1 else None
 
 
 def print_training(metrics: dict[str, Any]) -> None:
-    """Dev and test for each language and label set; after an extension, each beside the old model's score."""
+    """Print each language's dev and test scores. After an extension, the old model's stand beside them."""
     if not metrics["results"]:
         print("There are no dev or test documents, so no scores.")
         return
@@ -54,7 +51,8 @@ def print_training(metrics: dict[str, Any]) -> None:
     for result in metrics["results"]:
         by_route.setdefault((result["lang"], result["label_set"]), {})[result["split"]] = result
     before = {
-        (own["lang"], own["label_set"], own["split"]): headline(own) for own in metrics.get("before", ())
+        (scored["lang"], scored["label_set"], scored["split"]): headline(scored)
+        for scored in metrics.get("before", ())
     }
     header = ["language", "label set", "setting", "score"]
     for split in ("dev", "test"):
@@ -64,12 +62,12 @@ def print_training(metrics: dict[str, Any]) -> None:
         some = next(iter(splits.values()))
         row = [*route, some["setting"], "micro-F1" if some["multi_label"] else "accuracy"]
         for split in ("dev", "test"):
-            own = splits.get(split)
+            scored = splits.get(split)
             row += [
-                f"{own['documents']:,}" if own else "–",
+                f"{scored['documents']:,}" if scored else "–",
                 *[percent(before.get((*route, split)))] * bool(before),
             ]
-            row.append(percent(headline(own) if own else None))
+            row.append(percent(headline(scored) if scored else None))
         rows.append(row)
     print_table(header, rows, names=4)
 
@@ -79,15 +77,15 @@ def print_calibration(entries: list[Result]) -> None:
     header = ["language", "label set", "documents", "precision", "confidence", "threshold", "labelled"]
     rows = [
         [
-            own["lang"],
-            own["label_set"],
-            f"{own['documents']:,}",
-            percent(own["precision"]),
-            percent(own["confidence"]),
-            "none" if own["threshold"] is None else f"{own['threshold']:.4f}",
-            percent(own["share"]),
+            entry["lang"],
+            entry["label_set"],
+            f"{entry['documents']:,}",
+            percent(entry["precision"]),
+            percent(entry["confidence"]),
+            "none" if entry["threshold"] is None else f"{entry['threshold']:.4f}",
+            percent(entry["share"]),
         ]
-        for own in entries
+        for entry in entries
     ]
     print_table(header, rows, names=2)
 
@@ -112,12 +110,12 @@ def print_evaluation(results: list[Result]) -> None:
                 ["level", "labels", "micro-F1", "macro-F1"],
                 [
                     [
-                        str(own["level"]),
-                        f"{own['labels']:,}",
-                        percent(own["micro_f1"]),
-                        percent(own["macro_f1"]),
+                        str(level["level"]),
+                        f"{level['labels']:,}",
+                        percent(level["micro_f1"]),
+                        percent(level["macro_f1"]),
                     ]
-                    for own in levels
+                    for level in levels
                 ],
                 names=1,
             )
@@ -128,32 +126,33 @@ def print_evaluation(results: list[Result]) -> None:
             [
                 [
                     names.get(label, label),
-                    *(percent(own[key]) for key in ("precision", "recall", "f1")),
-                    f"{own['support']:,}",
+                    *(percent(figures[key]) for key in ("precision", "recall", "f1")),
+                    f"{figures['support']:,}",
                 ]
-                for label, own in labels.items()
+                for label, figures in labels.items()
             ],
             names=1,
         )
         if others := len(result["per_label"]) - len(labels):
-            print(f"--json has the other {others:,} labels.")
+            print(f"--json has {counted(others, 'more label')}.")
 
 
 def _notes(result: Result) -> list[str]:
     key = "micro_f1" if result["multi_label"] else "accuracy"
     low, high = map(percent, result["intervals"][key])
     at_k = [
-        f"{name} is {', '.join(f'{percent(score)} at {k}' for k, score in result[own].items())}."
-        for name, own in (("Precision", "precision_at_k"), ("nDCG", "ndcg_at_k"))
-        if own in result
+        f"{name} is {', '.join(f'{percent(score)} at {k}' for k, score in result[field].items())}."
+        for name, field in (("Precision", "precision_at_k"), ("nDCG", "ndcg_at_k"))
+        if field in result
     ]
     automatic = result["automation"]
     notes = [
         f"The 95% interval of {_SCORES[key]} is {low} to {high}. "
         f"Calibration error is {result['calibration_error']:.3f}.",
         " ".join(at_k),
-        f"In hindsight, the surest {automatic['documents']:,} documents ({automatic['share']:.0%}) had a "
-        f"precision of {100 * automatic['precision']:g}%; `mhan calibrate` finds what holds for new ones.",
+        f"In hindsight, {counted(automatic['documents'], 'document')} ({automatic['share']:.0%}) could have "
+        f"been labelled with a precision of {100 * automatic['precision']:g}%; `mhan calibrate` finds what "
+        "holds for new ones.",
     ]
     if against := result.get("against"):
         low, high = (f"{100 * end:+.1f}" for end in against["interval"])
@@ -171,7 +170,10 @@ def print_transfer(results: list[Result]) -> None:
     rows = [
         [
             name,
-            *(percent(score) + " *"[own] for score, own in zip(scores, matrix.supervised[name], strict=True)),
+            *(
+                percent(score) + " *"[is_trained]
+                for score, is_trained in zip(scores, matrix.supervised[name], strict=True)
+            ),
         ]
         for name, scores in matrix.scores.items()
     ]
@@ -184,7 +186,7 @@ def print_description(about: dict[str, Any], examples: dict[str, str]) -> None:
     """`examples` has some labels of each label set."""
     model = about["model"]
     encoders = " and ".join(
-        (model[f"{own}_encoder"] or model["encoder"])["name"] for own in ("word", "sentence")
+        (model[f"{level}_encoder"] or model["encoder"])["name"] for level in ("word", "sentence")
     )
     pooling = (
         f"{model['attention']} attention"
@@ -197,23 +199,23 @@ def print_description(about: dict[str, Any], examples: dict[str, str]) -> None:
     rows = [
         [
             lang,
-            ", ".join(own["label_sets"]),
-            own["setting"],
-            own["embeddings"],
-            percent(own["coverage"]),
-            f"{own['documents']:,}",
+            ", ".join(language["label_sets"]),
+            language["setting"],
+            language["embeddings"],
+            percent(language["coverage"]),
+            f"{language['documents']:,}",
         ]
-        for lang, own in about["languages"].items()
+        for lang, language in about["languages"].items()
     ]
     print_table(
         ["language", "label sets", "setting", "embeddings", "coverage", "training documents"], rows, 4
     )
     print()
-    for name, own in about["label_sets"].items():
-        facts = ["multi-label" if own["multi_label"] else "single-label", f"{len(own['labels']):,} labels"]
-        facts += [f"{own['levels']} levels"] * (own["levels"] > 1) + ["a label tree"] * (
-            own["solver"] == "tree"
-        )
+    for name, label_set in about["label_sets"].items():
+        kind = "multi-label" if label_set["multi_label"] else "single-label"
+        facts = [kind, counted(len(label_set["labels"]), "label")]
+        facts += [counted(label_set["levels"], "level")] * (label_set["levels"] > 1)
+        facts += ["a label tree"] * (label_set["solver"] == "tree")
         print(printable(f"Label set {name} ({', '.join(facts)}): {examples[name]}"))
     print()
     print_training({"results": about["scores"]})

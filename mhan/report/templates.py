@@ -6,8 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from mhan.report import shading
-from mhan.report.tables import percent
+from mhan.report import shading, wording
 from mhan.system.files import replacing
 
 ENVIRONMENT = Environment(
@@ -19,9 +18,14 @@ ENVIRONMENT = Environment(
 )
 ENVIRONMENT.globals["shading"] = shading
 ENVIRONMENT.filters |= {
-    "percent": percent,
-    "probability": shading.probability_text,
-    "signed": shading.signed,
+    "counted": wording.counted,
+    "error": wording.error_text,
+    "label_set": wording.label_set_text,
+    "language": wording.language_text,
+    "percent": wording.percent,
+    "probability": wording.probability_text,
+    "setting": wording.setting_text,
+    "signed": wording.signed,
     "thousands": "{:,}".format,
 }
 

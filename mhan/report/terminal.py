@@ -8,21 +8,15 @@ from typing import Any
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
-from mhan.report.card import Card, Shown
-from mhan.report.shading import (
-    Layer,
-    Piece,
-    attention_layer,
-    describe_route,
-    direction,
-    probability_text,
-    signed,
-)
+from mhan.report.explanation_card import Card, ShownLabel, Verdict
+from mhan.report.shading import Layer, Piece, attention_layer, direction
+from mhan.report.wording import counted, error_text, label_set_text, language_text, probability_text, signed
 from mhan.text.printable import printable
 
 _WIDEST = 110
 _MARGIN = 10
 _LISTED_WORDS = 6
+_MARKS = {Verdict.RIGHT: "✓ ", Verdict.WRONG: "✗ ", Verdict.MISSED: "missed: ", None: ""}
 # Weak, middling and strong; each is legible on a light and on a dark background.
 _FOR = ("#2891e6", "#ffffff on #3a6f9c", "bold #ffffff on #0069d9")
 _AGAINST = ("underline #d97400", "underline #ffffff on #96622b", "bold underline #ffffff on #c85a00")
@@ -45,43 +39,59 @@ class TerminalCard:
                 yield Text.assemble((figure.rjust(indent), "dim"), line)
 
     def _lines(self, *, coloured: bool) -> Iterator[tuple[str | None, Text]]:
-        """Each paragraph, after what stands in its margin."""
+        """Yield each paragraph after the figure in its margin, which is None where it has no margin."""
         card, explanation = self.card, self.card.explanation
         name = _shown(card.name)
-        facts = _shown(" · ".join(describe_route(explanation)))
-        yield None, Text.assemble((name, "bold"), "  " * bool(name), (facts, "dim"))
+        yield None, Text.assemble((name, "bold"), "  " * bool(name), (_shown(card.route), "dim"))
         if explanation.error:
-            yield None, Text.assemble(("Not classified: ", "bold"), _shown(explanation.error), "\n")
+            yield (
+                None,
+                Text.assemble(("Not classified: ", "bold"), _shown(error_text(explanation.error)), "\n"),
+            )
             return
         for part in card.parts:
             caption = f"{_apart(part.label_set)}:  " * (len(card.parts) > 1)
-            scores = [_score(own) for own in part.labels if own.score is not None]
+            scores = [_score(label) for label in part.labels if label.score is not None or label.verdict]
             yield None, Text.assemble((caption, "dim"), Text("   ").join(scores))
-            if part.truth:
-                yield None, Text(f"Labelled {', '.join(map(_apart, part.truth))} in the file.")
+            if part.truth is not None:
+                yield (
+                    None,
+                    Text(f"Labelled {', '.join(map(_apart, part.truth)) or 'with nothing'} in the file."),
+                )
             if not part.given:
                 yield None, Text("No label reaches the threshold.")
+            elif not part.is_checked:
+                yield None, Text(f"The model gives {', '.join(_apart(label.name) for label in part.given)}.")
 
         attention = attention_layer(explanation)
         yield None, _heading("Attention", "where the network looked, with each sentence's share")
         yield from _sentences(attention)
         if not coloured:
             yield "most", Text(", ".join(_apart(word.text) for word in attention.strongest(1, _LISTED_WORDS)))
-        for name, layer in ((own.name, own.layer) for part in card.parts for own in part.labels if own.layer):
-            yield None, _heading(f"Evidence for {_apart(name)}", "what words add to its log-odds")
-            if coloured:
-                yield from _sentences(layer)
-            for margin, sign in (("for", 1), ("against", -1)):
-                words = [
-                    Text.assemble((_apart(word.text), _style(layer, word)), f" {signed(word.value)}")
-                    for word in layer.strongest(sign, _LISTED_WORDS)
-                ]
-                yield margin, Text(", ").join(words) if words else Text("nothing to speak of", "dim")
+        for label in (label for part in card.parts for label in part.labels):
+            if label.layer:
+                yield from _evidence(label, label.layer, coloured=coloured)
         yield None, Text()
 
 
+def _evidence(label: ShownLabel, layer: Layer, *, coloured: bool) -> Iterator[tuple[str | None, Text]]:
+    yield None, _heading(f"Evidence for {_apart(label.name)}", "what words add to its log-odds")
+    if coloured:
+        yield from _sentences(layer)
+    for margin, sign in (("for", 1), ("against", -1)):
+        words = [
+            Text.assemble((_apart(word.text), _style(layer, word)), f" {signed(word.value)}")
+            for word in layer.strongest(sign, _LISTED_WORDS)
+        ]
+        yield margin, Text(", ").join(words) if words else Text("nothing to speak of", "dim")
+    if label.score is not None:
+        rest, total = (label.bound + signed(figure) for figure in (label.unexplained, label.log_odds))
+        sums = f"{signed(layer.total)} from the words and {rest} from no word make {total}"
+        yield "in all", Text(f"{sums}, a probability of {probability_text(label.score)}")
+
+
 def show(renderable: RenderableType) -> None:
-    """Through `print`, because rich would end the program itself on a closed pipe."""
+    """Print through `print`, because rich would end the program itself on a closed pipe."""
     console = Console()
     with console.capture() as captured:
         console.print(renderable)
@@ -90,18 +100,17 @@ def show(renderable: RenderableType) -> None:
 
 def print_top_words(entries: list[dict[str, Any]]) -> None:
     for entry in entries:
-        about = (
-            f"language {entry['lang']} · label set {entry['label_set']} · documents {entry['documents']:,}"
-        )
+        route = f"language {language_text(entry['lang'])} · label set {label_set_text(entry['label_set'])}"
+        about = f"{route} · {counted(entry['documents'], 'document')}"
         show(Text.assemble((_apart(entry.get("name", entry["label"])), "bold"), "  ", (_shown(about), "dim")))
         for word in entry["words"]:
             print(f"{signed(word['score']):>8}  {_apart(word['word'])}  (in {word['documents']:,})")
         print()
 
 
-def _score(own: Shown) -> Text:
-    text = f"{own.mark} {_apart(own.name)} {probability_text(own.score or 0)}"
-    return Text(text.lstrip(), "bold" * own.is_given)
+def _score(label: ShownLabel) -> Text:
+    score = "" if label.score is None else f" {probability_text(label.score)}"
+    return Text(_MARKS[label.verdict] + _apart(label.name) + score, "bold" * label.is_given)
 
 
 def _heading(name: str, meaning: str) -> Text:
@@ -125,5 +134,5 @@ def _shown(text: str) -> str:
 
 
 def _apart(word: str) -> str:
-    """The mark keeps a right-to-left word from pulling the number after it into its own direction."""
+    """End a right-to-left word with a left-to-right mark, so that the number after it stays in place."""
     return _shown(word) + "\u200e" * (direction(word) == "rtl")

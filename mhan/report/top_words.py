@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from mhan.report.card import evidence_keys
+from mhan.report.explanation_card import evidence_keys
 from mhan.runtime.results import Evidence, Explanation
 from mhan.text.words import MAX_WORD
 
-# For all labels together. Past it, each label forgets the weaker half of its words.
+# When all labels together hold this many words, each label forgets the weaker half of its words.
 KEPT_WORDS = 1_000_000
 
 

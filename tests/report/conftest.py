@@ -20,3 +20,15 @@ def browser():
         chromium = playwright.chromium.launch(executable_path=path, args=_QUIET)
         yield chromium
         chromium.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A small phone's."""
+    page = browser.new_page(viewport={"width": 320, "height": 568})
+    page.fetched, page.complaints = [], []
+    page.on("request", lambda request: page.fetched.append(request.url))
+    page.on("console", lambda message: page.complaints.append(message.text))
+    page.on("pageerror", lambda error: page.complaints.append(str(error)))
+    yield page
+    page.close()

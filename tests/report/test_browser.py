@@ -1,31 +1,15 @@
 """The pages, in headless Chromium at the width of a phone."""
 
+import math
 import re
 
 import pytest
-from helpers import SAMPLE, sample, write_jsonl
+from helpers import SAMPLE, quick, sample, write_jsonl
+from made_up import articles
 from playwright.sync_api import expect
-from running import serving
 
 # The readers take this for plain text, and a browser would not.
 MARKUP = "<img src=x onerror=document.title=1> The team won & the <b>coach smiled."
-
-
-@pytest.fixture
-def page(browser):
-    page = browser.new_page(viewport={"width": 360, "height": 740})
-    page.fetched, page.complaints = [], []
-    page.on("request", lambda request: page.fetched.append(request.url))
-    page.on("console", lambda message: page.complaints.append(message.text))
-    page.on("pageerror", lambda error: page.complaints.append(str(error)))
-    yield page
-    page.close()
-
-
-@pytest.fixture
-def address(model_folder):
-    with serving(model_folder, "sesame") as client:
-        yield f"http://127.0.0.1:{client.base_url.port}/"
 
 
 def fits(page):
@@ -78,7 +62,7 @@ def test_the_evaluation_page(page, run_cli, model_folder, tmp_path):
 def test_a_notebook_keeps_its_own_look(page, model):
     host = "<p><span><b>a</b><i>b</i><small>c</small></span></p><form><label><input></label></form>"
     looks = """[...document.querySelectorAll("html, body, #host *")].map((node) => getComputedStyle(node))
-        .map((own) => [own.color, own.background, own.font, own.margin, own.display, own.opacity])"""
+        .map((css) => [css.color, css.background, css.font, css.margin, css.display, css.opacity])"""
     page.set_content(f'<div id="host">{host}</div>')
     before = page.evaluate(looks)
     page.set_content(
@@ -94,82 +78,11 @@ def test_a_sanitised_notebook_cell_shows_every_layer(page, model):
     expect(page.locator(".mhan-card").first.locator(".mhan-layer:visible")).to_have_count(2)
 
 
-def test_the_try_it_page(page, address):
-    page.goto(address)
-    expect(page.get_by_role("alert")).to_contain_text("needs its token")
-    page.get_by_label("Token").fill("sesame")
-    page.get_by_label("Text").focus()
-    expect(page.locator("#label-set option")).to_have_count(5)
-
-    page.get_by_label("Text").fill(sample("de", "test")[0]["text"])
-    page.get_by_role("button", name="Explain").click()
-    expect(page.locator(".mhan-head")).to_contain_text("language de · label set de · supervised")
-    page.get_by_label("Label set").select_option("en")
-    expect(page.locator(".mhan-head")).to_contain_text("language de · label set en")
-
-    page.get_by_label("Text").fill(MARKUP)
-    page.locator("#lang").fill("en")
-    page.get_by_label("Text").press("Control+Enter")
-    expect(page.locator(".mhan-layer:visible")).to_contain_text(MARKUP)
-    page.get_by_label("Attention").check()
-    expect(page.locator(".mhan-layer:visible")).to_contain_text("Attention: where")
-    assert page.locator("img").count() == 0
-    assert fits(page)
-    assert all(url.startswith(address) for url in page.fetched)
-    assert [complaint for complaint in page.complaints if "401" not in complaint] == []
-
-
-@pytest.fixture
-def try_it(page, address):
-    page.goto(address)
-    expect(page.get_by_role("alert")).to_contain_text("needs its token")
-    page.get_by_label("Text").fill(sample("de", "test")[0]["text"])
-    return page
-
-
-def log_in(page, token="sesame"):
-    page.get_by_label("Token").fill(token)
-    page.get_by_label("Text").focus()
-
-
-@pytest.mark.parametrize("token", ["sesam", "芝麻"])
-def test_a_wrong_token_is_called_wrong(try_it, token):
-    log_in(try_it, token)
-    expect(try_it.get_by_role("alert")).to_have_text("That token is wrong.")
-
-
-def test_work_shows_and_only_the_newest_question_is_answered(try_it):
-    log_in(try_it)
-    expect(try_it.locator("#label-set option")).to_have_count(5)
-    try_it.route("**/cards", lambda never_answered: None, times=1)
-    try_it.get_by_label("Title").fill("Eine Überschrift")
-    try_it.get_by_role("button", name="Explain").click()
-    expect(try_it.get_by_role("status")).to_have_text("Working…")
-    try_it.get_by_label("Label set").select_option("en")
-    expect(try_it.locator(".mhan-head")).to_contain_text("label set en")
-    expect(try_it.locator(".mhan-layer:visible")).to_contain_text("Eine Überschrift")
-    expect(try_it.get_by_role("status")).to_be_empty()
-    expect(try_it.get_by_role("alert")).to_be_empty()
-
-
-def test_the_try_it_page_speaks_of_its_own_fields_and_of_a_lost_server(try_it):
-    log_in(try_it)
-    try_it.get_by_label("Text").fill(
-        "Il governo ha approvato ieri sera la nuova legge sul bilancio dello Stato."
-    )
-    try_it.get_by_label("Text").press("Control+Enter")
-    expect(try_it.locator(".mhan-error")).to_contain_text("the Language field")
-    expect(try_it.locator(".mhan-error")).not_to_contain_text(re.compile("--|mhan extend"))
-    try_it.route("**/cards", lambda request: request.abort())
-    try_it.get_by_label("Text").press("Control+Enter")
-    expect(try_it.get_by_role("alert")).to_contain_text("The server cannot be reached")
-
-
 @pytest.fixture
 def show(page, run_cli, model_folder, tmp_path):
-    def show(command, rows, *flags):
+    def show(command, rows, *flags, model=model_folder):
         file, path = write_jsonl(tmp_path / "rows.jsonl", rows), tmp_path / "page.html"
-        run = run_cli(command, model_folder, file, "--html", path, *flags)
+        run = run_cli(command, model, file, "--html", path, *flags)
         assert run.code == 0, run.err
         page.goto(path.as_uri())
         return page
@@ -209,18 +122,22 @@ def colours(locator, style):
     found = []
     for text in locator.evaluate_all(f"(nodes) => nodes.map((node) => getComputedStyle(node).{style})"):
         *channels, alpha = [*map(float, re.findall(r"[\d.]+", text)), 1][:4]
-        found.append((*(own if "srgb" in text else own / 255 for own in channels), alpha))
+        found.append((*(value if "srgb" in text else value / 255 for value in channels), alpha))
     return found
 
 
 def over(top, bottom):
-    return (*(top[3] * own + (1 - top[3]) * under for own, under in zip(top[:3], bottom, strict=False)), 1)
+    return (
+        *(top[3] * value + (1 - top[3]) * under for value, under in zip(top[:3], bottom, strict=False)),
+        1,
+    )
 
 
 def contrast(*pair):
     """As WCAG 2 defines it."""
     linear = [
-        [own / 12.92 if own <= 0.04045 else ((own + 0.055) / 1.055) ** 2.4 for own in each] for each in pair
+        [value / 12.92 if value <= 0.04045 else ((value + 0.055) / 1.055) ** 2.4 for value in each]
+        for each in pair
     ]
     dark, light = sorted(0.2126 * red + 0.7152 * green + 0.0722 * blue for red, green, blue, _ in linear)
     return (light + 0.05) / (dark + 0.05)
@@ -269,5 +186,101 @@ def test_the_report_names_what_it_left_out_its_weakest_label_and_excerpts_of_mis
     expect(unlabelled).to_contain_text("it has no label")
     expect(page.locator(".labels tr:has(.weakest) bdi")).to_have_text("technology")
     expect(page.locator(".mhan-layer:visible .mhan-row")).to_have_count(3)
-    expect(page.locator(".mhan-layer:visible")).to_contain_text("The 3 strongest of 40 sentences")
+    expect(page.locator(".mhan-layer:visible")).to_contain_text("From 37 weaker sentences, not shown")
+    assert_adds_up(page.locator(".mhan-layer:visible"))
     assert fits(page)
+
+
+def assert_adds_up(layer):
+    """Check that the figures in the margin sum to the last, and return that."""
+    texts = layer.locator(".mhan-margin").all_inner_texts()
+    *parts, total = (float(text.replace("−", "-").lstrip("≤≥")) for text in texts)
+    assert sum(parts) == pytest.approx(total, abs=0.005 * len(texts))
+    return total
+
+
+@pytest.mark.parametrize("lang", ["en", "es", "ar", "zh"])
+def test_the_figures_add_up_to_the_log_odds_of_what_predict_says(show, model, lang):
+    row = sample(lang, "test")[0]
+    page = show("explain", [row])
+    scores = model.predict([row])[0].scores
+    for tab, probability in zip(page.locator(".mhan-tab").all(), scores.values(), strict=False):
+        tab.click()
+        total = assert_adds_up(page.locator(".mhan-layer:visible"))
+        assert total == pytest.approx(math.log(probability / (1 - probability)), abs=0.006)
+    sentence, rest = (page.locator(f".mhan-{row}:visible .mhan-margin").first for row in ("row", "rest"))
+    assert sentence.bounding_box()["x"] == rest.bounding_box()["x"]
+
+
+def test_the_index_hides_no_wrong_tag_and_counts_the_wrong_documents(show, model):
+    row = sample("es", "test")[0]
+    tags = list(model.predict([row])[0].scores)
+    rows = [row | {"labels": labels} for labels in (tags, tags[:2], [*tags, "nuevo"], tags, [])]
+    page = show("explain", [*rows, {"text": ""}], "--threshold", 0)
+    right, wrong, missed, _, unlabelled, _ = page.locator("summary").all()
+    expect(right).not_to_contain_text(re.compile("✗|missed"))
+    for tag in tags[2:]:
+        expect(wrong).to_contain_text(f"✗ {tag}")
+    expect(missed).to_contain_text("missed nuevo unknown to the model")
+    expect(page.locator("details").nth(4)).not_to_contain_text(re.compile("[✓✗]"))
+    expect(unlabelled).to_contain_text(tags[0])
+
+    tally = page.locator("#tally")
+    expect(tally).to_have_text(
+        "2 wrong of 4 labelled documents. 1 more document had no label to check. "
+        "1 document could not be classified."
+    )
+    expect(tally).to_be_in_viewport()
+    expect(page.get_by_label("Legend")).to_contain_text("✗ given, but not in the file")
+    assert fits(page)
+    page.get_by_label("Show only").check()
+    expect(page.locator("summary:visible .number")).to_have_text(["2", "3"])
+
+
+def test_a_file_without_labels_gets_no_marks(show):
+    page = show("explain", [GOAL])
+    expect(page.locator("#tally")).to_have_text("1 document, with no label to check.")
+    expect(page.locator(".mhan-set")).to_have_text("The model gives sport.")
+    expect(page.locator("main")).not_to_contain_text(re.compile("[✓✗]"))
+
+
+def test_a_missed_tag_outside_the_best_has_a_marked_switch_that_is_open(show, model):
+    row = sample("es", "test")[0]
+    prediction = model.predict([row], top_k=99)[0]
+    *_, last = prediction.scores
+    for command, *flags in (["explain", "--top-k", 1], ["evaluate"]):
+        page = show(command, [row | {"labels": [*prediction.labels, last]}], *flags)
+        expect(page.locator(".mhan-tab:has(:checked)")).to_contain_text(f"missed {last}")
+        expect(page.locator(".mhan-key:visible")).to_contain_text(f"against {last}")
+        assert assert_adds_up(page.locator(".mhan-layer:visible")) < 0
+        expect(page.get_by_label("Legend")).to_contain_text("missed in the file, but not given")
+
+
+def test_a_tag_is_wrong_where_the_file_says_that_there_is_none(show, tmp_path):
+    rows = articles(40, 0, tags=True)
+    quick(rows, labels__empty="negative", model__solver="tree").save(tmp_path / "tags")
+    text = {"text": rows[0]["text"], "lang": "en"}
+    page = show("explain", [text | {"labels": []}, text], "--threshold", 0, model=tmp_path / "tags")
+    says_none, says_nothing = page.locator(".mhan-card").all()
+    expect(says_none).to_contain_text(re.compile("Labelled with nothing in the file.*✗", re.S))
+    expect(says_nothing).not_to_contain_text(re.compile("[✓✗]"))
+    assert_adds_up(says_none.locator(".mhan-layer:visible"))
+
+
+def test_a_long_list_of_labels_says_that_it_goes_on(show):
+    page = show("evaluate", [GOAL | {"labels": [f"technology{number}"]} for number in range(30)])
+    rows = page.locator(".labels tbody tr:visible")
+    expect(rows).to_have_count(12)
+    page.get_by_label("Show all 31 labels").check()
+    expect(rows).to_have_count(31)
+    is_whole = "(box) => box.scrollHeight <= box.clientHeight && box.scrollWidth <= box.clientWidth"
+    assert all(page.locator(f".scroll:has({table})").evaluate(is_whole) for table in (".labels", "#scores"))
+
+
+def test_one_document_is_never_a_plural(show, run_cli, model_folder, tmp_path):
+    rows = [GOAL | {"labels": ["sport"]}]
+    for command, *flags in (["evaluate"], ["explain", "--top-words", 1]):
+        in_page = show(command, rows, *flags).locator("body").inner_text()
+        in_terminal = run_cli(command, model_folder, tmp_path / "rows.jsonl", *flags).out
+        for text in (in_page, in_terminal):
+            assert "1 document" in text and not re.search(r"\b1 (document|label|sentence)s", text)

@@ -86,6 +86,14 @@ def test_without_colour_the_words_are_listed():
     assert "for  Goal +2.00" in text and "against  Tax −1.00" in text
 
 
+def test_the_terminal_adds_up_to_the_probability_and_ticks_nothing_unchecked():
+    text = " ".join(drawn(EXPLANATION).split())
+    # The log-odds of 80% are ln 4.
+    assert "+1.10 from the words and +0.29 from no word make +1.39, a probability of 80%" in text
+    assert "The model gives sport." in text and "✓" not in text
+    assert "make ≥+14.51" in " ".join(drawn(replace(EXPLANATION, scores={"sport": 1.0})).split())
+
+
 def test_with_colour_the_words_are_shaded():
     text = drawn(EXPLANATION, force_terminal=True, color_system="truecolor", no_color=False)
     assert re.search(r"48;2;[\d;]+mGoal", text) and "\x1b[2J" not in text
@@ -97,7 +105,7 @@ def test_top_words_are_means_over_documents_whatever_their_case():
     )
     english, german = sorted(
         tallying.top_words([EXPLANATION, other, replace(other, lang="de")], 2),
-        key=lambda own: -own["documents"],
+        key=lambda entry: -entry["documents"],
     )
     assert english["words"] == [
         {"word": "goal", "score": 1.5, "documents": 2},

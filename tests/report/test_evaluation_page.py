@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import helpers
 import numpy as np
@@ -14,19 +15,25 @@ def outcome(truth, probabilities, multi_label=False):
 
 
 def test_confusion_has_true_labels_in_rows_and_a_column_for_no_label():
-    own = outcome([[1, 0, 0]] * 3 + [[0, 1, 0]], [[0.9, 0.1, 0], [0.3, 0.7, 0], [0.5, 0.5, 0], [0, 1, 0]])
-    assert confusion(own) == (["a", "b", None], {"a": [1, 1, 1], "b": [0, 1, 0]})
+    scored = outcome([[1, 0, 0]] * 3 + [[0, 1, 0]], [[0.9, 0.1, 0], [0.3, 0.7, 0], [0.5, 0.5, 0], [0, 1, 0]])
+    assert confusion(scored) == (["a", "b", None], {"a": [1, 1, 1], "b": [0, 1, 0]})
 
 
 def test_the_surest_mistake_comes_first():
-    own = outcome([[1, 0, 0]] * 4, [[0.3, 0.7, 0], [0.9, 0.1, 0], [0, 0.1, 0.9], [0.4, 0.3, 0.3]])
-    assert confident_mistakes(own).tolist() == [2, 0]
+    scored = outcome([[1, 0, 0]] * 4, [[0.3, 0.7, 0], [0.9, 0.1, 0], [0, 0.1, 0.9], [0.4, 0.3, 0.3]])
+    assert confident_mistakes(scored).tolist() == [2, 0]
 
 
 def test_a_missed_label_is_a_mistake_where_there_may_be_several():
-    own = outcome([[1, 1, 0]] * 3, [[0.9, 0.9, 0.6], [0.9, 0.9, 0], [0.9, 0.1, 0]], multi_label=True)
-    assert confident_mistakes(own).tolist() == [2, 0]
-    assert confusion(own) is None
+    scored = outcome([[1, 1, 0]] * 3, [[0.9, 0.9, 0.6], [0.9, 0.9, 0], [0.9, 0.1, 0]], multi_label=True)
+    assert confident_mistakes(scored).tolist() == [2, 0]
+    assert confusion(scored) is None
+
+
+def test_a_missed_label_that_is_not_even_ranked_is_a_mistake():
+    scored = outcome([[1, 0, 0], [1, 0, 1]], [[0.9, 0.2, 0.1]] * 2, multi_label=True)
+    best_two = replace(scored, ranked=scored.ranked[:, :2], probabilities=scored.probabilities[:, :2])
+    assert confident_mistakes(best_two).tolist() == [1]
 
 
 def test_curves_need_a_history_and_the_second_needs_dev():

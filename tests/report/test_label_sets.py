@@ -11,9 +11,9 @@ from mhan.data.document import Document
 from mhan.data.label_set import LabelSet
 from mhan.evaluation.metrics import summarise
 from mhan.evaluation.outcomes import collect
-from mhan.report.card import Card
 from mhan.report.description import label_examples
 from mhan.report.evaluation_page import write_evaluation
+from mhan.report.explanation_card import Card
 from mhan.report.tables import print_evaluation
 from mhan.runtime.results import Evidence, Explanation
 from mhan.server import schemas
@@ -77,7 +77,7 @@ def test_the_terminal_and_the_model_card_have_each_set_by_name(run, folder):
         assert line in explained
     entries = [json.loads(line) for line in run("explain", "--top-words", 1, "--json").splitlines()]
     assert {("desk", "games", None), ("topics", "02", "Sport")} <= {
-        (own["label_set"], own["label"], own.get("name")) for own in entries
+        (entry["label_set"], entry["label"], entry.get("name")) for entry in entries
     }
 
 
@@ -118,9 +118,9 @@ def test_a_label_of_two_sets_keeps_its_own_evidence_in_each():
         sentences=[], evidence={key: [Evidence(0, 4, n)] for n, key in enumerate(["x", "b: x", "y"], 1)},
     )  # fmt: skip
     parts = Card(explanation, truth={"a": ["x"], "b": ["y"]}).parts
-    assert [[(own.label, own.mark, own.layer.rows[0].value) for own in part.labels] for part in parts] == [
-        [("x", "✓", 1)],
-        [("x", "✗", 2), ("y", "", 3)],
+    assert [[(shown.label, shown.verdict, shown.layer.total) for shown in part.labels] for part in parts] == [
+        [("x", "right", 1)],
+        [("x", "wrong", 2), ("y", "missed", 3)],
     ]
 
 
@@ -129,7 +129,7 @@ def test_35000_labels_make_short_reports(model, tmp_path, capsys):
     assert label_examples(LabelSet(labels, list(range(35_000)), True, "en"), 2) == "label34999, label34998, …"
     documents = [Document("The team won the match with a late goal.", labels=("sport",), lang="en")]
     (outcome,) = collect(model._predictor, documents)
-    per_label = {own: {"precision": 1, "recall": 1, "f1": 1, "support": 1} for own in labels}
+    per_label = {label: {"precision": 1, "recall": 1, "f1": 1, "support": 1} for label in labels}
     results = [summarise(outcome, "model") | {"per_label": per_label}]
     print_evaluation(results)
     write_evaluation(tmp_path / "page.html", model._predictor, documents, [outcome], results, None, None)

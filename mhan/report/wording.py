@@ -1,0 +1,48 @@
+"""Numbers and codes as the pages and the terminal write them."""
+
+import re
+
+from mhan.text.languages import UNDETERMINED
+
+_SETTINGS = {
+    "cross_label_set": "trained on other labels",
+    "adapted": "adapted without labels",
+    "zero_shot": "zero-shot",
+}
+_UNDETERMINED_IN_ERROR = re.compile(f'the language "{UNDETERMINED}"(?:( \\()detected; )?')
+
+
+def counted(count: int, noun: str) -> str:
+    """Write a number with its noun, as in "1 document" and "1,200 documents"."""
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+def percent(score: float | None) -> str:
+    return "–" if score is None else f"{100 * score:.1f}"
+
+
+def probability_text(probability: float) -> str:
+    """Write a whole percentage, which is never rounded to a certainty."""
+    return ">99%" if probability >= 0.995 else "<1%" if probability < 0.005 else f"{probability:.0%}"
+
+
+def signed(value: float) -> str:
+    return f"{value:+.2f}".replace("-", "−") if round(value, 2) else "0.00"
+
+
+def language_text(lang: str) -> str:
+    return "not recognised" if lang == UNDETERMINED else lang
+
+
+def label_set_text(name: str) -> str:
+    """A label set without a name is called after its language, which may not have been recognised."""
+    return "default" if name == UNDETERMINED else name
+
+
+def setting_text(setting: str) -> str:
+    return _SETTINGS.get(setting, setting)
+
+
+def error_text(error: str) -> str:
+    """Say why a document was not classified, without the code for an undetermined language."""
+    return _UNDETERMINED_IN_ERROR.sub(r"a language that is not recognised\1", error)
