@@ -15,7 +15,6 @@ from experiments.processes import folder_megabytes, write_json_lines
 from experiments.suites import read_split, split_path
 from experiments.zero_shot import TARGETS
 from mhan.scorers.transformer.cache import caching_states
-from mhan.system.files import cache_folder
 
 _LABEL_SET = "topics"
 _TIMED_DOCUMENTS = 200
@@ -73,7 +72,7 @@ def _measure(bench: Bench, name: str) -> Result:
     began = time.process_time()
     model.predict(timed)
     speed = len(timed) / (time.process_time() - began)
-    with caching_states(cache_folder("states")):
+    with caching_states():
         scores = scores_of(model.evaluate([row for own in rows for row in own])["results"])
     return {"test": scores["test"], "speed": speed, "size": folder_megabytes(folder)}
 

@@ -162,9 +162,7 @@ class Model:
         from mhan.upkeep.reviewing import review
 
         if out is not None:
-            check_destination(Path(out), ())
-            if Path(out).exists():
-                raise MhanError(f"{out} exists, and may hold somebody's answers; name a new file")
+            check_destination(Path(out), overwrite=False, fix="name a new file")
         queue = review(
             self._predictor, self._read(_many(documents), lang, any_labels=True), budget, label_set
         )

@@ -3,31 +3,29 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from concurrent.futures import as_completed
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, as_completed
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
-
 from mhan.batch.pools import Pool
-from mhan.batch.receipts import Receipt, Receipts, Stamp
+from mhan.batch.receipts import Receipt, Receipts, Stamp, is_cut_from
 from mhan.batch.streaming import Request, Tally, in_one_process, write_answers
 from mhan.data.batching import batches
 from mhan.data.document import ReadOptions
 from mhan.errors import MhanError
 from mhan.io.reader import read_source
 from mhan.io.sources import Source, find_sources
-from mhan.io.writer import open_writer
+from mhan.io.writer import json_lines
 from mhan.runtime.predictor import Predictor
-from mhan.system.files import WriteError, partial_of, writing
+from mhan.system.files import WriteError, scratch_folder, sole_writer, writing
+from mhan.system.outputs import check_output
 
 logger = logging.getLogger(__name__)
 
-_RECEIPTS, _LOCK = ".mhan-receipts", ".mhan-lock"
 _PACKED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".snappy")
 
 
@@ -39,20 +37,21 @@ class Shard(NamedTuple):
     output: Path
 
 
-class Outcome(NamedTuple):
-    """A shard's stamps before reading and after writing, or the `problem` that left it without an output."""
+class Tagged(NamedTuple):
+    """A worker's predictions for a shard. They wait in the hidden file `partial` until they are recorded."""
 
-    stamps: tuple[Stamp, Stamp] | None
+    partial: Path
+    read: Stamp
+    written: Stamp
     tally: Tally
-    problem: str = ""
 
 
 class Archive:
     """The `shards` of a run, of which `missing` have no output of this `job` yet."""
 
-    def __init__(self, sources: list[Source], folder: Path, job: str) -> None:
-        self._folder, self._job = folder, job
-        self._receipts = Receipts(folder / _RECEIPTS)
+    def __init__(self, sources: list[Source], folder: Path, scratch: Path, job: str) -> None:
+        self._scratch, self._job = scratch, job
+        self._receipts = Receipts(folder)
         self.shards = _name_outputs(sources, folder, self._receipts)
         self.missing = [
             shard for shard in self.shards if not self._receipts.is_done(shard.path, shard.output, job)
@@ -61,62 +60,64 @@ class Archive:
         self.failed: list[str] = []
 
     def tag(self, workers: Predictor | Pool, request: Request, options: ReadOptions) -> None:
-        for number, (shard, outcome) in enumerate(self._outcomes(workers, request, options), 1):
-            if outcome.stamps is None:
+        for number, (shard, result) in enumerate(self._results(workers, request, options), 1):
+            try:
+                tagged = result()
+                self._put_in_place(shard, tagged)
+            except WriteError:  # It is no fault of this shard, and the next would meet it too.
+                raise
+            except MhanError as error:
                 self.failed.append(shard.source.name)
-                kept = "; its earlier output is left as it was" * shard.output.exists()
-                logger.warning("%s%s", outcome.problem, kept)
+                logger.warning("%s%s", error, "; its output is left as it was" * shard.output.exists())
                 continue
-            self._receipts.add(shard.output, Receipt(str(shard.path), self._job, *outcome.stamps))
-            self.tally.add(outcome.tally)
-            documents = f"{outcome.tally.documents:,}"
+            self.tally.add(tagged.tally)
+            documents = f"{tagged.tally.documents:,}"
             logger.info("[%d/%d] %s: %s documents", number, len(self.missing), shard.source.name, documents)
 
-    def sweep(self) -> None:
-        """Remove what killed workers left half written."""
-        outputs = {shard.output for shard in self.shards}
-        for path in list(self._folder.rglob(".*.partial")):
-            if partial_of(path) in outputs:
-                path.unlink(missing_ok=True)
-
-    def _outcomes(
+    def _results(
         self, workers: Predictor | Pool, request: Request, options: ReadOptions
-    ) -> Iterator[tuple[Shard, Outcome]]:
+    ) -> Iterator[tuple[Shard, Callable[[], Tagged]]]:
+        """Each missing shard, with a function that gives its predictions or raises its problem."""
+        task = partial(_tag_shard, scratch=self._scratch, request=request, options=options)
         if not isinstance(workers, Pool):
-            yield from ((shard, _tag_shard(workers, shard, request, options)) for shard in self.missing)
+            yield from ((shard, partial(task, workers, shard)) for shard in self.missing)
             return
-        shards = {workers.submit(_tag_shard, shard, request, options): shard for shard in self.missing}
-        for future in as_completed(shards):
-            shard = shards[future]
+        shards = {workers.submit(task, shard): shard for shard in self.missing}
+
+        def result_of(future: Future[Tagged]) -> Tagged:
             try:
-                yield shard, future.result()
+                return future.result()
             except workers.task_losses:
-                problem = f"{shard.source.name}: its workers keep dying, perhaps for lack of memory"
-                yield shard, Outcome(None, Tally(), problem)
+                name = shards[future].source.name
+                raise MhanError(f"{name}: its workers keep dying, perhaps for lack of memory") from None
+
+        yield from ((shards[future], partial(result_of, future)) for future in as_completed(shards))
+
+    def _put_in_place(self, shard: Shard, tagged: Tagged) -> None:
+        def is_ours(old: Path) -> bool:
+            if not (self._receipts.has(shard.output) and old.is_file()):
+                return False
+            return self._receipts.vouches_for(shard.output) or is_cut_from(old, tagged.partial)
+
+        check_output(shard.output, is_ours=is_ours)
+        # The receipt comes first, so that a kill leaves no output without one.
+        receipt = Receipt(str(shard.path), self._job, tagged.read, tagged.written)
+        self._receipts.add(shard.output, receipt)
+        with writing(shard.output):
+            shard.output.parent.mkdir(parents=True, exist_ok=True)
+            tagged.partial.replace(shard.output)
+        # With the new time on record, the next run need not read the output.
+        self._receipts.add(shard.output, receipt._replace(written=tagged.written.renamed_to(shard.output)))
 
 
 @contextmanager
 def open_archive(names: Sequence[str], folder: Path, job: str) -> Iterator[Archive]:
     """Hold `folder` against other runs. `job` stands for the model and the options."""
-    sources = _find_shards(names, folder)
-    lock = FileLock(folder / _LOCK, blocking=False)
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise MhanError(
-                f"another run is writing {folder}; wait for it, or choose another --out"
-            ) from None
-    try:
-        archive = Archive(sources, folder.resolve(), job)
-        archive.sweep()
-        try:
-            yield archive
-        finally:
-            archive.sweep()
-    finally:
-        lock.release()
+    sources, place = _find_shards(names, folder), folder.resolve()
+    with sole_writer(folder, place / ".mhan-lock"), ExitStack() as stack:
+        with writing(folder):
+            scratch = stack.enter_context(scratch_folder(place))
+        yield Archive(sources, place, scratch, job)
 
 
 def _find_shards(names: Sequence[str], folder: Path) -> list[Source]:
@@ -147,14 +148,15 @@ def _name_outputs(sources: list[Source], folder: Path, receipts: Receipts) -> li
     inputs = {path.resolve() for path in paths}
     shards = []
     for source, path, names in zip(sources, paths, choices, strict=True):
-        own = (folder / name for name in names if wanted[name.casefold()] == 1)
-        output = receipts.output_of(path) or next(
-            (each for each in own if receipts.is_free(each, path)), None
-        )
+        unshared = (folder / name for name in names if wanted[name.casefold()] == 1)
+        free = (output for output in unshared if receipts.is_free(output, path))
+        output = receipts.output_of(path) or next(free, None)
         if output is None:
             raise MhanError(f"{source.name}: its output would replace another's; choose another --out")
         if output.resolve() in inputs or receipts.has(path.resolve()):
             raise MhanError(f"{folder} holds input files where outputs go; choose another --out")
+        if not receipts.has(output):
+            check_output(output, is_ours=receipts.has)
         shards.append(Shard(source, path, output))
     return shards
 
@@ -181,20 +183,26 @@ def _without_format(name: Path) -> Path:
     return name
 
 
-def _tag_shard(predictor: Predictor, shard: Shard, request: Request, options: ReadOptions) -> Outcome:
-    name = shard.source.name
+def _tag_shard(
+    predictor: Predictor, shard: Shard, *, scratch: Path, request: Request, options: ReadOptions
+) -> Tagged:
+    if not scratch.is_dir():
+        raise WriteError(f"a worker cannot find {shard.output.parent}; put --out where all machines see it")
+    name, predictions = shard.source.name, scratch / os.urandom(8).hex()
     source = replace(shard.source, open_packed=partial(shard.path.open, "rb"))
     try:
-        before = Stamp.of(shard.path)
-        with open_writer(shard.output) as writer:
+        read = Stamp.of(shard.path)
+        with writing(shard.output), json_lines(predictions) as writer:
             stream = batches(read_source(source, options, []))
             tally = write_answers(in_one_process(predictor, request, stream), writer)
-    except WriteError:  # no fault of this shard, and the next would meet it too
+        return Tagged(predictions, read, Stamp.of(predictions), tally)
+    except WriteError:
         raise
     except MhanError as error:
-        return Outcome(None, Tally(), str(error) if name in str(error) else f"{name}: {error}")
+        problem = str(error) if name in str(error) else f"{name}: {error}"
     except OSError as error:
-        return Outcome(None, Tally(), f"{name}: cannot be opened ({error.strerror})")
+        problem = f"{name}: cannot be opened ({error.strerror})"
     except MemoryError:
-        return Outcome(None, Tally(), f"{name}: there is too little memory to read it")
-    return Outcome((before, Stamp.of(shard.output)), tally)
+        problem = f"{name}: there is too little memory to read it"
+    predictions.unlink(missing_ok=True)
+    raise MhanError(problem)

@@ -117,13 +117,13 @@ def in_ranks(predictor: Predictor, request: Request, stream: Batches | None) -> 
         while True:
             dealt = list(islice(waiting, ranks))
             shares = [*map(_Packed, dealt), *[_Packed([]) if dealt else None] * (ranks - len(dealt))]
-            own: list[Any] = [None]
-            distributed.scatter_object_list(own, None if stream is None else shares)
-            if own[0] is None:
+            received: list[Any] = [None]
+            distributed.scatter_object_list(received, None if stream is None else shares)
+            if received[0] is None:
                 return
             answers: list[Any] = [None] * ranks
             distributed.gather_object(
-                request.answer(predictor, own[0].unpack()), None if stream is None else answers
+                request.answer(predictor, received[0].unpack()), None if stream is None else answers
             )
             yield from zip(dealt, answers, strict=False)
     finally:

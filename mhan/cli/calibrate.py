@@ -16,6 +16,7 @@ from mhan.cli.options import (
     probability,
     read_options,
 )
+from mhan.cli.paths import input_files
 
 EXAMPLE = "mhan calibrate news-model last-week.csv --precision 0.95 --out news-model-auto"
 
@@ -53,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
     from mhan.upkeep.calibrating import calibrate
 
     predictor = open_predictor(args.model)
-    with claim(args.out, overwrite=args.overwrite, inputs=[args.model, *args.files]) as destination:
+    with claim(args.out, overwrite=args.overwrite, inputs=input_files(args)) as destination:
         documents = read_files(args.files, read_options(args, predictor, need_labels=True))
         model = calibrate(predictor, documents, args.precision, args.confidence, args.label_set)
         destination.save(model, model_card(model))

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from mhan.errors import MhanError
+from mhan.system.outputs import check_output
 
 EXAMPLE = "mhan demo"
 
@@ -30,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mhan.batch.receipts import Receipts
     from mhan.cli.training import train_and_save
     from mhan.config.loading import parse_overrides
     from mhan.data.document import ReadOptions
@@ -43,16 +45,21 @@ def run(args: argparse.Namespace) -> None:
     sample, model, page = args.out / "sample", args.out / "model", args.out / "explanation.html"
     if args.out.exists() and any(args.out.iterdir()) and not sample.is_dir():
         raise MhanError(f"{args.out} holds other files; choose another --out")
+    receipts = Receipts(args.out)
+    for path in (page, *model.glob("[!.]*")):
+        check_output(path, is_ours=receipts.vouches_for)
     # A copy that is there already may have been edited.
     if not sample.exists():
         shutil.copytree(_SAMPLE, sample)
     config = configure(_SAMPLE / "config.yaml", parse_overrides(args.set))
     predictor = Predictor(train_and_save(config, str(model), overwrite=True))
+    receipts.add_files(f"{model.name}/*")
     print("\nThe sample is small, model-written and model-labelled: these scores are no benchmark.")
 
     documents = [next(read_files([_SAMPLE / f"{lang}.test.jsonl"], ReadOptions())) for lang in _SHOWN]
     explanations = list(Explainer(predictor).explain(documents, every_score=True))
     write_explanations(page, map(Card, explanations), str(model))
+    receipts.add_files(page.name)
     print("\nThe model saw no French and no Chinese. Under the English labels, it says:")
     for document, prediction in zip(documents, explanations, strict=True):
         if prediction.setting == "zero_shot":

@@ -7,6 +7,7 @@ The new model has its labels, and needs no transformer.
 import argparse
 
 from mhan.cli.options import open_predictor
+from mhan.cli.paths import input_files
 from mhan.cli.training import add_training, config_from, train_and_save
 
 EXAMPLE = "mhan distil accurate-model archive/ labelled.csv --out fast-model"
@@ -24,6 +25,6 @@ def run(args: argparse.Namespace) -> None:
         args.out,
         overwrite=args.overwrite,
         resume=args.resume,
-        inputs=[args.teacher, *args.files],
+        inputs=input_files(args),
         teacher=teacher,
     )

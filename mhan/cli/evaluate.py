@@ -46,11 +46,8 @@ def run(args: argparse.Namespace) -> None:
     from mhan.evaluation.metrics import summarise
     from mhan.evaluation.outcomes import collect, warn_of_unseen
     from mhan.io.reader import read_files
-    from mhan.io.writer import refuse_overwriting
     from mhan.report.tables import print_evaluation
 
-    if args.html:
-        refuse_overwriting(args.html, args.files)
     predictor = open_predictor(args.model)
     old = open_predictor(args.against) if args.against else None
     stream = read_files(args.files, read_options(args, predictor, need_labels=True))

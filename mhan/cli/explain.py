@@ -59,12 +59,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mhan.io.writer import refuse_overwriting
     from mhan.report.cards import write_explanations
     from mhan.report.terminal import TerminalCard, show
 
-    if args.html:
-        refuse_overwriting(args.html, args.files)
     cards = _cards(args)
     if args.top_words:
         _list_top_words(args, cards)

@@ -6,6 +6,7 @@ The result is a new model; the old one is left as it is.
 import argparse
 
 from mhan.cli.options import add_model, open_predictor
+from mhan.cli.paths import input_files
 from mhan.cli.training import add_training, config_from, train_and_save
 from mhan.training.updates import UPDATES, update_named
 
@@ -35,14 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     base = open_predictor(args.model).model
-    config, update, inputs = config_from(args, base), update_named(args.update), [args.model, *args.files]
     train_and_save(
-        config,
+        config_from(args, base),
         args.out,
         overwrite=args.overwrite,
         resume=args.resume,
-        inputs=inputs,
+        inputs=input_files(args),
         base=base,
-        update=update,
+        update=update_named(args.update),
         replay=args.replay,
     )

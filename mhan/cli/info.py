@@ -21,5 +21,7 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print_json(describe(model))
     else:
-        examples = {name: label_examples(own, _SHOWN_LABELS) for name, own in model.spec.label_sets.items()}
+        examples = {
+            name: label_examples(labels, _SHOWN_LABELS) for name, labels in model.spec.label_sets.items()
+        }
         print_description(describe(model), examples)

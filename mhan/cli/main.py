@@ -8,7 +8,9 @@ import os
 import sys
 from collections.abc import Sequence
 
+from mhan.cli.paths import check_outputs
 from mhan.errors import MhanError
+from mhan.system.files import lacks_space, using_tmpdir, writing
 from mhan.system.slim import missing_for_training
 from mhan.text.printable import printable_lines
 from mhan.version import __version__
@@ -62,8 +64,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     _set_up_output()
     try:
-        args.run(args)
-        sys.stdout.flush()
+        check_outputs(args)
+        _run(args)
     except BrokenPipeError:
         _drop_output()
     except (MhanError, OSError) as error:
@@ -76,6 +78,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("mhan: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def _run(args: argparse.Namespace) -> None:
+    """Outputs and the cache name themselves when a disk is full. That leaves standard output and TMPDIR."""
+    with using_tmpdir():
+        try:
+            args.run(args)
+        except OSError as error:
+            if lacks_space(error):
+                _flush_output()
+            raise
+    _flush_output()
+
+
+def _flush_output() -> None:
+    with writing("standard output"):
+        sys.stdout.flush()
 
 
 def _fail(reason: str) -> int:

@@ -100,7 +100,7 @@ def _to_stream(args: argparse.Namespace, predictor: "Predictor", request: "Reque
     is_live = any(name == "-" or Path(name).is_fifo() for name in args.files)
     stream = streaming.live_batches(documents) if is_live else batches(documents)
     out = None if args.out is None else Path(args.out)
-    with _pool(args, predictor) as pool, open_writer(out, prefix=args.prefix, inputs=args.files) as writer:
+    with _pool(args, predictor) as pool, open_writer(out, prefix=args.prefix) as writer:
         if _has_ranks():
             answers = streaming.in_ranks(predictor, request, stream)
         elif pool:

@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from mhan.cli.options import add_files, add_model, add_reading, open_predictor, positive, read_options
-from mhan.errors import MhanError
 
 EXAMPLE = """mhan review news-model this-week.csv --budget 100 --out queue.xlsx
 mhan extend news-model queue.xlsx --update heads --replay archive.csv --out news-model-2"""
@@ -37,9 +36,7 @@ def run(args: argparse.Namespace) -> None:
     from mhan.io.outputs.queue import check_destination, write_queue
     from mhan.io.reader import read_files
 
-    check_destination(args.out, args.files)
-    if args.out.exists() and not args.overwrite:
-        raise MhanError(f"{args.out} exists, and may hold somebody's answers; pass --overwrite to replace it")
+    check_destination(args.out, overwrite=args.overwrite, fix="pass --overwrite to replace it")
     from mhan.upkeep.reviewing import review
 
     predictor = open_predictor(args.model)

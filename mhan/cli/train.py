@@ -5,6 +5,7 @@ Without a config, columns, languages and a dev split are found in the files.
 
 import argparse
 
+from mhan.cli.paths import input_files
 from mhan.cli.training import add_training, config_from, train_and_save
 
 EXAMPLE = """mhan train articles.csv --out news-model
@@ -17,5 +18,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     train_and_save(
-        config_from(args), args.out, overwrite=args.overwrite, resume=args.resume, inputs=args.files
+        config_from(args), args.out, overwrite=args.overwrite, resume=args.resume, inputs=input_files(args)
     )

@@ -2,18 +2,25 @@
 
 import argparse
 import logging
+import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mhan.cli.options import add_reading, named_columns
+from mhan.cli.paths import config_files
+from mhan.system.outputs import check_output
 from mhan.training.updates import ONLY_NEW, Update
 
 if TYPE_CHECKING:
     from mhan.config.schema import Config
     from mhan.model import TrainedModel
+
+_HEAD_BYTES = 1024
+_PART = re.compile(r"[0-9a-f]{32}|\..+\.partial")
 
 logger = logging.getLogger(__name__)
 
@@ -62,28 +69,30 @@ def train_and_save(
     *,
     overwrite: bool,
     resume: bool = False,
-    inputs: Sequence[str] = (),
+    inputs: Iterable[Path] = (),
     base: "TrainedModel | None" = None,
     update: Update = ONLY_NEW,
     replay: Sequence[str] = (),
     teacher: "TrainedModel | None" = None,
 ) -> "TrainedModel":
-    """Claims `out` before training starts, and prints the scores when it ends."""
+    """Claim `out` before training starts, and print the scores when it ends."""
     from mhan.report.description import model_card
     from mhan.report.tables import print_training
-    from mhan.storage.destination import claim
+    from mhan.storage.destination import claim, model_folder
     from mhan.training.cluster import is_first_process
     from mhan.training.job import checkpoint_path, parts_path
     from mhan.training.run import run
 
-    folder = Path(out).resolve()
+    folder = model_folder(out)
     checkpoint = checkpoint_path(folder)
     with ExitStack() as stack:
         if is_first_process():
             destination = stack.enter_context(
-                claim(out, overwrite=overwrite, inputs=[*inputs, *replay, *config.files()])
+                claim(out, overwrite=overwrite, inputs=chain(inputs, config_files(config)))
             )
+            check_output(parts_path(checkpoint), is_ours=_holds_only_parts)
             if checkpoint.exists() and not resume:
+                check_output(checkpoint, is_ours=_is_checkpoint)
                 logger.warning(
                     "%s is of a run that stopped, and will be replaced; --resume goes on from it", checkpoint
                 )
@@ -101,8 +110,24 @@ def train_and_save(
         if not is_first_process():
             raise SystemExit(0)
         destination.save(model, model_card(model))
-        checkpoint.unlink(missing_ok=True)
+        if _is_checkpoint(checkpoint):
+            checkpoint.unlink()
         shutil.rmtree(parts_path(checkpoint), ignore_errors=True)
     print_training(model.metrics)
     logger.info("Saved the model in %s", out)
     return model
+
+
+def _is_checkpoint(path: Path) -> bool:
+    """A checkpoint is its own receipt: it is torch's zip of a dict, whose first key is `identity`."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return re.match(rb"(?s)PK.*data\.pkl.*identity", file.read(_HEAD_BYTES)) is not None
+
+
+def _holds_only_parts(folder: Path) -> bool:
+    """Finished parts of a run are in folders named after a hash, beside the checkpoints of later phases."""
+    return folder.is_dir() and all(
+        _PART.fullmatch(path.name) or _is_checkpoint(path) for path in folder.iterdir()
+    )

@@ -31,12 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mhan.evaluation.transfer import read_label_map, transfer
     from mhan.io.reader import read_files
-    from mhan.io.writer import refuse_overwriting
     from mhan.report.heat_map import check_plot, draw_heat_map
     from mhan.report.tables import print_transfer
 
     if args.plot:
-        refuse_overwriting(args.plot, args.files)
         check_plot(args.plot)
     label_map = read_label_map(args.label_map) if args.label_map else {}
     predictors = {name: open_predictor(name) for name in args.model}

@@ -82,7 +82,7 @@ def _train(args: argparse.Namespace) -> None:
     from mhan.embeddings.vector_files import write_vectors
     from mhan.io.reader import read_files
 
-    _check_out(args.out, args.files)
+    _check_out(args.out)
     if args.width < 2:
         raise MhanError("--width must be 2 or more; 100 to 300 is usual")
 
@@ -116,7 +116,7 @@ def _align(args: argparse.Namespace) -> None:
     from mhan.embeddings.dictionary import read_dictionary
     from mhan.embeddings.vector_files import read_vectors, write_vectors
 
-    _check_out(args.out, [path for path in (args.source, args.target, args.dictionary) if path])
+    _check_out(args.out)
     pairs = read_dictionary(args.dictionary) if args.dictionary else None
     source = read_vectors(args.source, max_words=args.max_words)
     aligned = align(source, _read_target(args.target), pairs)
@@ -148,11 +148,8 @@ def _read_target(name: str) -> "Embedding":
     return load_multilingual() if name == "multilingual" else read_vectors(name)
 
 
-def _check_out(path: Path, inputs: list[str]) -> None:
+def _check_out(path: Path) -> None:
     """Refuse a bad --out before the long work, not after it."""
-    from mhan.io.writer import refuse_overwriting
-
-    refuse_overwriting(path, inputs)
     if path.is_dir() or path.suffix.lower() == ".bin":
         raise MhanError(
             f"{path}: vectors are written as a text file; give --out a name ending in .vec or .vec.gz"

@@ -2,16 +2,15 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from mhan.errors import MhanError
 from mhan.model import TrainedModel
 from mhan.storage.folder import foreign_files, hidden_beside, is_model, write_model
+from mhan.system.files import scratch_folder, sole_writer, tidy_on_signals, writing
 
 
 @dataclass(frozen=True)
@@ -31,56 +30,44 @@ class Destination:
 
     def save(self, model: TrainedModel, card: str) -> None:
         self.check()
-        partial = hidden_beside(self.folder, "partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        try:
-            partial.mkdir()
+        with tidy_on_signals(), writing(self.folder), scratch_folder(self.folder.parent) as partial:
             write_model(model, partial, card)
             for path in partial.iterdir():
                 with path.open("r+b") as file:
                     os.fsync(file.fileno())
             _move_into_place(partial, self.folder)
-        except OSError as error:
-            raise MhanError(
-                f"could not write {self.folder} ({error.strerror}); what was there is unchanged. "
-                "Free some space or choose another place"
-            ) from error
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
 
 
 @contextmanager
-def claim(path: str | Path, *, overwrite: bool, inputs: Sequence[str | Path] = ()) -> Iterator[Destination]:
+def claim(path: str | Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> Iterator[Destination]:
     """Hold `path` against other runs, having checked that a model may go there."""
-    folder = Path(path).resolve()
-    for given in inputs:
-        if Path(given).resolve().is_relative_to(folder):
+    folder = model_folder(path)
+    for given in inputs if folder.exists() else ():
+        place = given.resolve()
+        if any(above.exists() and above.samefile(folder) for above in (place, *place.parents)):
             raise MhanError(f"{given} is an input, and {path} would replace it; choose another --out")
     if folder == Path.cwd():
         raise MhanError(f"{path} is the working folder; name a new folder for the model")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(hidden_beside(folder, "lock"), blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise MhanError(f"another run is writing {path}; wait for it, or choose another --out") from None
-    try:
+    with sole_writer(path, hidden_beside(folder, "mhan-lock")):
         destination = Destination(folder, overwrite)
         destination.check()
         yield destination
-    finally:
-        if os.name == "posix":
-            Path(lock.lock_file).unlink(missing_ok=True)
-        lock.release()
+
+
+def model_folder(path: str | Path) -> Path:
+    """The real folder that a model saved under `path` goes into."""
+    return Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 (Path raises on a name such as ~model)
+
+
+def previous_of(folder: Path) -> Path:
+    """Where the old model is for the moment in which `folder` is being replaced."""
+    return hidden_beside(folder, "mhan-previous")
 
 
 def _move_into_place(new: Path, folder: Path) -> None:
-    if not folder.exists():
-        new.rename(folder)
-    else:
-        # Between these two renames, a reader finds the old model under its other name.
-        previous = hidden_beside(folder, "previous")
+    previous = previous_of(folder)
+    if folder.exists():
         shutil.rmtree(previous, ignore_errors=True)
         folder.rename(previous)
-        new.rename(folder)
-        shutil.rmtree(previous)
+    new.rename(folder)
+    shutil.rmtree(previous, ignore_errors=True)

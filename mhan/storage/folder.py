@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import ValidationError
 
 from mhan.errors import MhanError
@@ -53,18 +52,18 @@ def read_model(folder: Path) -> TrainedModel:
         raise MhanError(
             f"{folder} is not a model: it has no {MANIFEST}. Give the folder that `mhan train` wrote"
         )
-    return _parse(lambda name: arrays.read_bytes(_inside(folder, name)), folder)
+    return _parse(lambda name: _inside(folder, name).read_bytes(), folder)
 
 
 def model_from_files(files: Mapping[str, bytes]) -> TrainedModel:
-    return _parse(lambda name: np.frombuffer(files[name], np.uint8), Path())
+    return _parse(files.__getitem__, Path())
 
 
-def _parse(read: Callable[[str], arrays.Bytes], folder: Path) -> TrainedModel:
+def _parse(read: Callable[[str], bytes], folder: Path) -> TrainedModel:
     """`folder` is only for messages."""
-    manifest = _parse_manifest(read(MANIFEST).tobytes(), folder / MANIFEST)
+    manifest = _parse_manifest(read(MANIFEST), folder / MANIFEST)
 
-    def check(name: str, content: bytes | arrays.Bytes) -> None:
+    def check(name: str, content: bytes) -> None:
         if arrays.checksum(content) != manifest["checksums"].get(name):
             raise MhanError(
                 f"{folder / name} is cut short or altered: {MANIFEST} has another checksum; {_RESTORE}"
@@ -84,7 +83,7 @@ def _parse(read: Callable[[str], arrays.Bytes], folder: Path) -> TrainedModel:
     except (LookupError, TypeError, AttributeError, ValidationError) as error:
         raise MhanError(f"{folder / MANIFEST} is damaged ({error}); {_RESTORE}") from None
     # Git on Windows may have changed the line ends.
-    check(METRICS, metrics := read(METRICS).tobytes().replace(b"\r\n", b"\n"))
+    check(METRICS, metrics := read(METRICS).replace(b"\r\n", b"\n"))
     return replace(model, metrics=json.loads(metrics), stored_format=manifest["format"])
 
 

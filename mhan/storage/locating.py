@@ -7,9 +7,11 @@ from pathlib import Path
 
 from mhan.errors import MhanError
 from mhan.model import TrainedModel
-from mhan.storage.folder import MANIFEST, METRICS, hidden_beside, is_model, read_model
+from mhan.storage.destination import previous_of
+from mhan.storage.folder import MANIFEST, METRICS, is_model, read_model
 from mhan.system import arrays
-from mhan.system.files import cache_folder, replacing
+from mhan.system.cache import adding_to_cache, mark_used
+from mhan.system.files import OWNER_ONLY, cache_folder, replacing, writing
 
 _REPOSITORY = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\w[\w.-]*(?:/\w[\w.-]*)*))?")
 _MODEL_FILES = [MANIFEST, METRICS, "*.safetensors"]
@@ -20,7 +22,7 @@ def locate(name: str | Path) -> Path:
     folder = Path(name).expanduser()
     if folder.exists():
         return _without_links(folder)
-    if is_model(previous := hidden_beside(folder.resolve(), "previous")):
+    if is_model(previous := previous_of(folder.resolve())):
         return previous
     repository = _REPOSITORY.fullmatch(name) if isinstance(name, str) else None
     # A mistyped runs/news should not go to the network.
@@ -64,9 +66,6 @@ def _download(repository: str, revision: str | None) -> Path:
     except errors.RevisionNotFoundError:
         reason = f'the repository has no revision "{revision}"; give a branch, a tag or a commit'
     except errors.LocalEntryNotFoundError:
-        # Earlier releases kept their downloads here.
-        if is_model(kept := cache_folder("models") / repository / (revision or "main")):
-            return kept
         reason = "Hugging Face cannot be reached and its cache lacks it; check the name and the network"
     except errors.EntryNotFoundError:
         reason = f"the repository of that name has no {MANIFEST}, so it holds no model of mhan's"
@@ -76,24 +75,31 @@ def _download(repository: str, revision: str | None) -> Path:
 
 
 def _without_links(folder: Path) -> Path:
-    """A snapshot in the Hub's cache is made of links, which a model may not hold, so give its files anew.
+    """A snapshot in the Hub's cache is made of symbolic links, which a model may not hold.
 
-    Only links that stay within that cache are followed.
+    So its files get hard links, or copies, in our cache. Only links within the Hub's cache are followed.
     """
     snapshot = folder.resolve()
     repository = snapshot.parent.parent
     is_snapshot = snapshot.parent.name == "snapshots" and repository.name.startswith("models--")
     if not (is_snapshot and (snapshot / MANIFEST).is_symlink()):
         return folder
-    plain = cache_folder("models") / repository.name / snapshot.name
+    plain = cache_folder("models") / arrays.checksum(os.fsencode(snapshot))
     for link in (path for pattern in _MODEL_FILES for path in snapshot.rglob(pattern)):
         blob, copy = link.resolve(), plain / link.relative_to(snapshot)
         if not blob.is_relative_to(repository.parent):
             raise MhanError(f"{link} is a link out of the Hugging Face cache; download the model again")
         if not copy.exists() or copy.stat().st_mtime_ns != blob.stat().st_mtime_ns:
-            with replacing(copy) as partial:
-                try:
-                    os.link(blob, partial)
-                except OSError:  # another file system
-                    shutil.copy2(blob, partial)
+            with writing(f"{plain} (in MHAN_CACHE)"), adding_to_cache("models", keep=plain.name):
+                plain.mkdir(OWNER_ONLY, exist_ok=True)
+                _link_or_copy(blob, copy)
+    mark_used(plain)
     return plain
+
+
+def _link_or_copy(file: Path, copy: Path) -> None:
+    with replacing(copy) as partial:
+        try:
+            os.link(file, partial)
+        except OSError:  # They are on different file systems.
+            shutil.copy2(file, partial)

@@ -1,7 +1,6 @@
 """Named arrays in safetensors files."""
 
-import json
-import os
+import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -10,49 +9,37 @@ from typing import Any
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
-from safetensors.numpy import save
+from safetensors import SafetensorError
+from safetensors.numpy import load, load_file, save
 
 from mhan.errors import MhanError
+from mhan.system.cache import adding_to_cache, mark_used
 from mhan.system.files import cache_folder, replacing
 
 Arrays = dict[str, NDArray[Any]]
 Bytes = NDArray[np.uint8]
-
-# A file starts with the size of its header, in so many bytes.
-_SIZE_BYTES = 8
-_TYPES = {"BOOL": "?"} | {
-    f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "fiu" for size in (1, 2, 4, 8)
-}
 
 
 def to_bytes(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     return save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
 
 
-def read_bytes(path: Path) -> Bytes:
-    """NumPy asks for large pages of memory, which are quicker to fill and to look things up in."""
-    with path.open("rb") as file:
-        data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
-        return data[: file.readinto(data.data)]
-
-
-def from_bytes(data: Bytes) -> Arrays:
-    """Views of `data`, where the library would copy. Damage raises a ValueError, TypeError or LookupError."""
-    end = _SIZE_BYTES + int.from_bytes(data[:_SIZE_BYTES].tobytes(), "little")
-    header, body = json.loads(data[_SIZE_BYTES:end].tobytes()), data[end:]
-    return {
-        name: np.require(
-            body[slice(*own["data_offsets"])].view(_TYPES[own["dtype"]]).reshape(own["shape"]),
-            None,
-            ["C", "A", "W"],
-        )
-        for name, own in header.items()
-        if name != "__metadata__"
-    }
+def from_bytes(data: bytes) -> Arrays:
+    """The arrays in the order of their names. Damage raises a ValueError."""
+    try:
+        return dict(sorted(load(data).items()))
+    except (SafetensorError, KeyError) as error:  # A KeyError names a type that NumPy lacks.
+        raise ValueError(str(error)) from None
 
 
 def checksum(data: bytes | Bytes) -> str:
     return xxhash.xxh3_128_hexdigest(data if isinstance(data, bytes) else data.data)
+
+
+def file_checksum(path: Path) -> str:
+    """The `checksum` of a file's content, which is read a little at a time."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def under(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
@@ -64,20 +51,23 @@ def under(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
     }
 
 
-def read_cached(folder: str, name: str) -> Arrays | None:
+def read_cached(kind: str, name: str) -> Arrays | None:
     """What `write_cached` kept, if a whole copy can be read. A copy is named after its checksum."""
     with suppress(OSError, MhanError):
-        for path in cache_folder(folder).glob(f"{name}-*.safetensors"):
-            if path.stem.endswith(checksum(data := read_bytes(path))):
-                return from_bytes(data)
+        for path in cache_folder(kind).glob(f"{name}-*.safetensors"):
+            if path.stem.endswith(file_checksum(path)):
+                mark_used(path)
+                return dict(sorted(load_file(path).items()))
     return None
 
 
-def write_cached(folder: str, name: str, arrays: Mapping[str, NDArray[Any]]) -> None:
+def write_cached(kind: str, name: str, arrays: Mapping[str, NDArray[Any]]) -> None:
     """Without a cache that can be written, the work is merely repeated next time."""
     data = to_bytes(arrays)
     with (
-        suppress(OSError, MhanError),
-        replacing(cache_folder(folder) / f"{name}-{checksum(data)}.safetensors") as partial,
+        suppress(OSError),
+        adding_to_cache(kind) as folder,
+        replacing(folder / f"{name}-{checksum(data)}.safetensors") as partial,
     ):
+        partial.touch(0o600)
         partial.write_bytes(data)

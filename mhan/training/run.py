@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-import tempfile
 from collections.abc import Collection
 from dataclasses import replace
 from operator import itemgetter
@@ -18,7 +17,7 @@ from mhan.model import ModelSpec, Route, TrainedModel
 from mhan.runtime.predictor import Predictor
 from mhan.scorers.transformer.cache import caching_states
 from mhan.system.cores import sharing_cores
-from mhan.system.files import cache_folder
+from mhan.system.files import temporary_folder
 from mhan.system.progress import tracked
 from mhan.training.adaptation import adapt
 from mhan.training.changes import changed_routes, warn_of_losses, without_stale_guarantees
@@ -55,9 +54,9 @@ def run(
             "`--update new` forgets nothing, so it needs no --replay; for corrections, pass `--update heads`"
         )
     with (
-        tempfile.TemporaryDirectory(prefix="mhan-") as scratch,
-        (Path(scratch) / "documents").open("w+b") as file,
-        caching_states(cache_folder("states")),
+        temporary_folder() as scratch,
+        (scratch / "documents").open("w+b") as file,
+        caching_states(),
     ):
         if objects is None and teacher is None:
             config = completed(config, base.spec if base else None)
@@ -69,9 +68,7 @@ def run(
             counts = [f"{len(getattr(data, key)):,} {key}" for key in FILE_KEYS if getattr(data, key)]
             logger.info("%s: %s", lang, ", ".join(counts) or "no documents")
 
-        workspace = Workspace(
-            Path(scratch), Path(f"{out or 'mhan'}.logs"), out and checkpoint_path(out), resume
-        )
+        workspace = Workspace(scratch, Path(f"{out or 'mhan'}.logs"), out and checkpoint_path(out), resume)
         if workspace.parts and not resume:
             shutil.rmtree(workspace.parts, ignore_errors=True)
         job = Job(spec, corpus, base, update, workspace)

@@ -143,13 +143,47 @@ def test_two_runs_do_not_share_a_folder(tag, out):
         assert "another run is writing" in tag().err
 
 
-def test_what_a_killed_run_left_is_swept_away(tag, out, expected):
+def test_half_a_receipt_is_passed_over(tag, out, expected):
     out.mkdir()
-    (out / ".en.jsonl.0123abcd.partial").write_text("half")
     (out / ".mhan-receipts").write_text('["en.jsonl", "half a li')
     assert tag().code == 0
     assert_same(out, expected)
     assert redone(tag()) == []
+
+
+@pytest.mark.parametrize("is_renamed", [False, True])
+def test_a_run_that_ends_as_it_puts_an_output_in_place_is_taken_up(tag, out, expected, is_renamed):
+    def dying(partial, output, rename=Path.replace):
+        if is_renamed:
+            rename(partial, output)
+        raise KeyboardInterrupt
+
+    tag("--top-k", 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Path, "replace", dying)
+        assert tag().code == 130
+    assert tag().code == 0
+    assert_same(out, expected)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: text.replace('"labels": ["', '"labels": ["mine", "', 1),
+        lambda text: text.replace("}}\n", '}, "checked": true}\n', 1),
+        lambda text: text.partition("\n")[2],
+        lambda text: text + '{"text": "One more."}\n',
+    ],
+    ids=["a label", "a field", "a line less", "a line more"],
+)
+def test_an_output_that_somebody_edited_is_kept(tag, out, edit):
+    tag()
+    edited = edit(outputs(out)["en.jsonl"])
+    (out / "en.jsonl").write_text(edited, encoding="utf-8")
+    (out / "de.jsonl").unlink()
+    run = tag()
+    assert (run.code, redone(run), outputs(out)["en.jsonl"]) == (2, ["de"], edited)
+    assert "en.jsonl: is in the way" in run.err
 
 
 def test_a_missing_dask_names_its_extra(tag, monkeypatch):

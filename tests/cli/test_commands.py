@@ -203,7 +203,7 @@ def test_a_broken_run_fails_loudly_and_leaves_no_file(model_folder, tmp_path, vi
         "predict", model_folder, "-", "--workers", 2, "--out", tmp_path / "out.jsonl", bufsize=0
     ) as process:
         process.stdin.write(LINE)
-        wait_until(lambda: any(path.stat().st_size for path in tmp_path.iterdir()))
+        wait_until(lambda: any(path.stat().st_size for path in tmp_path.rglob("out.jsonl")))
         if victim == "main":
             process.send_signal(signal.SIGINT)
         else:
@@ -215,9 +215,12 @@ def test_a_broken_run_fails_loudly_and_leaves_no_file(model_folder, tmp_path, vi
     assert not list(tmp_path.iterdir())
 
 
-def test_the_demo_trains_says_what_it_is_and_writes_its_page(run_cli, tmp_path):
+def test_the_demo_trains_says_what_it_is_and_replaces_only_what_it_wrote(run_cli, tmp_path):
+    assert run_cli("demo", "--out", tmp_path, *QUICK_FLAGS).code == 0
     run = run_cli("demo", "--out", tmp_path, *QUICK_FLAGS)
     assert "no benchmark" in run.out
     assert sample("zh", "test")[0]["title"] in run.out
     assert "<html" in (tmp_path / "explanation.html").read_text("utf-8")
     assert mhan.load(tmp_path / "model").languages == ["en", "de", "es", "ar", "fr", "zh"]
+    (tmp_path / "model" / "README.md").write_text("My own card.")
+    assert "README.md: is in the way" in run_cli("demo", "--out", tmp_path, *QUICK_FLAGS).err

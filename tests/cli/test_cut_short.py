@@ -20,18 +20,21 @@ def fill_the_disk():
 
 
 @pytest.mark.parametrize("name", ["out.jsonl", "out.csv", "out.xlsx", "out.parquet", "out/"])
-def test_a_full_disk_names_the_file_and_keeps_the_old_one(model_folder, tmp_path, monkeypatch, name):
+def test_a_full_disk_names_the_file_and_keeps_the_old_one(run_cli, model_folder, tmp_path, monkeypatch, name):
     # Python would keep a module's bytecode cut short.
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     # One row fits the spool, so the write that fails is that of the format's library.
     rows = [{"text": "A goal.", "lang": "en"}] if name.endswith((".xlsx", ".parquet")) else sample("en")
     news = write_jsonl(tmp_path / "news.jsonl", rows)
     old = tmp_path / (name + "news.jsonl" * name.endswith("/"))
-    old.parent.mkdir(exist_ok=True)
-    old.write_text("old")
+    if name.endswith("/"):
+        run_cli("predict", model_folder, news, "--out", f"{tmp_path}/{name}", "--top-k", 1)
+    else:
+        old.write_text("old")
+    before = old.read_bytes()
     process = start("predict", model_folder, news, "--out", f"{tmp_path}/{name}", preexec_fn=fill_the_disk)
     message = process.communicate()[1].decode()
-    assert (process.returncode, old.read_text()) == (2, "old")
+    assert (process.returncode, old.read_bytes()) == (2, before)
     assert f"{old}: cannot be written" in message and "Traceback" not in message
     assert not list(tmp_path.rglob("*.partial"))
 
@@ -49,7 +52,7 @@ def test_sigterm_leaves_no_file(model_folder, tmp_path, name, workers):
     with start("predict", model_folder, "-", "--workers", workers, "--out", tmp_path / name) as process:
         process.stdin.write(LINE)
         process.stdin.flush()
-        wait_until(lambda: list(tmp_path.glob(".*.partial")))
+        wait_until(lambda: list(tmp_path.rglob(name if name.endswith(".jsonl") else "work")))
         process.terminate()
         assert process.wait(PATIENCE_SECONDS) == -signal.SIGTERM
     assert not list(tmp_path.iterdir())
@@ -62,7 +65,20 @@ def test_sigterm_leaves_no_half_shard(model_folder, tmp_path, workers):
     with start(
         "predict", model_folder, tmp_path / "long.jsonl", "--workers", workers, "--out", f"{out}/"
     ) as run:
-        wait_until(lambda: list(out.glob(".*.partial")))
+        wait_until(lambda: list(out.glob(".*.partial/work/*")))
         run.terminate()
         assert run.wait(PATIENCE_SECONDS) == -signal.SIGTERM
-    assert {path.name for path in out.iterdir()} <= {".mhan-lock"}
+    assert not list(out.iterdir())
+
+
+def test_the_next_run_removes_what_a_killed_one_left_and_spares_a_live_one(run_cli, model_folder, tmp_path):
+    def run_beside_it():
+        assert run_cli("predict", model_folder, "-", "--out", tmp_path / "b.jsonl", stdin=LINE).code == 0
+        return list(tmp_path.rglob("a.jsonl"))
+
+    with start("predict", model_folder, "-", "--out", tmp_path / "a.jsonl") as process:
+        wait_until(lambda: list(tmp_path.rglob("a.jsonl")))
+        assert run_beside_it()
+        process.kill()
+    assert not run_beside_it()
+    assert [path.name for path in tmp_path.iterdir()] == ["b.jsonl"]

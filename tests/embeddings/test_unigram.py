@@ -56,7 +56,7 @@ def test_a_trie_is_kept_and_built_again_if_its_copy_is_damaged(pieces, monkeypat
     assert_cut_alike(Pieces(pieces.arrays), words)
 
 
-@pytest.mark.parametrize(("step", "error"), [("read_bytes", PermissionError), ("home", RuntimeError)])
+@pytest.mark.parametrize(("step", "error"), [("file_checksum", PermissionError), ("home", RuntimeError)])
 def test_a_cache_that_cannot_be_reached_is_done_without(pieces, monkeypatch, tmp_path, step, error):
     monkeypatch.setattr(piece_trie, "_KEPT_PIECES", 1)
     monkeypatch.setenv("HOME", str(tmp_path))

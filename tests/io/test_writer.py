@@ -8,7 +8,7 @@ import pytest
 
 from mhan.data.document import Document
 from mhan.errors import MhanError
-from mhan.io.writer import TABLES, open_writer, refuse_overwriting
+from mhan.io.writer import TABLES, open_writer
 
 PREDICTION = {"id": "1", "labels": ["سياسة", "b"], "scores": {"سياسة": 0.75, "b": 0.5}}
 FAILURE = {"id": "2", "labels": [], "error": "no text"}
@@ -130,19 +130,3 @@ def test_an_interrupted_run_leaves_the_old_file(tmp_path, suffix):
 def test_an_unknown_suffix_lists_the_known(tmp_path):
     with pytest.raises(MhanError, match=r"\.jsonl, \.csv"):
         write(tmp_path / "out.docx")
-
-
-def test_an_input_is_never_overwritten(tmp_path, monkeypatch):
-    news = tmp_path / "in" / "news.csv"
-    news.parent.mkdir()
-    news.write_text("text\nOne\n")
-    (tmp_path / "soft.csv").symlink_to(news)
-    (tmp_path / "hard.csv").hardlink_to(news)
-    with news.open() as redirected:
-        monkeypatch.setattr("sys.stdin", redirected)
-        for out in (news, tmp_path / "soft.csv", tmp_path / "hard.csv", tmp_path / "new/../in/news.csv"):
-            for given in (news, news.parent, tmp_path / "*/*.csv", tmp_path / "soft.csv", "-"):
-                with pytest.raises(MhanError, match="never overwritten"):
-                    write(out, inputs=[given])
-    refuse_overwriting(news.parent / "other.csv", [news.parent])
-    assert news.read_text() == "text\nOne\n"

@@ -1,4 +1,6 @@
+import errno
 import io
+import os
 
 import numpy as np
 import pytest
@@ -49,10 +51,30 @@ def test_a_damaged_entry_heals(tokenise, tmp_path):
 def test_the_oldest_entries_make_room(tokenise, tmp_path, monkeypatch):
     monkeypatch.setenv("MHAN_CACHE_GB", str(2.5 * tokenise().nbytes / 1e9))
     for digest in "abc":
+        for entry in tmp_path.glob("cache/tokens/*"):
+            os.utime(entry, (entry.stat().st_mtime / 2,) * 2)
         tokenise(digest=digest)
     assert len(list(tmp_path.glob("cache/tokens/*"))) == 2
-    tokenise(digest="c")
+    tokenise(digest="b"), tokenise(digest="c")
     assert tokenise.writes == 4
+
+
+def test_an_entry_is_private(tokenise, tmp_path):
+    (tmp_path / "cache" / "tokens").mkdir(0o755, parents=True)
+    tokenise()
+    assert [entry.stat().st_mode & 0o777 for entry in (tmp_path / "cache" / "tokens").iterdir()] == [0o700]
+
+
+def test_a_full_cache_is_named_and_training_goes_on(tokenise, tmp_path, monkeypatch, caplog):
+    def full_in_the_cache(folder, *arguments, write=token_cache._write):
+        if folder.is_relative_to(tmp_path / "cache"):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        write(folder, *arguments)
+
+    monkeypatch.setattr(token_cache, "_write", full_in_the_cache)
+    assert len(tokenise()) > len(TEXTS)
+    assert f"{tmp_path / 'cache'} is out of space" in caplog.text and "MHAN_CACHE" in caplog.text
+    assert not list((tmp_path / "cache" / "tokens").iterdir())
 
 
 def test_training_goes_on_without_a_cache(tokenise, tmp_path):

@@ -58,11 +58,11 @@ def test_passages_cover_a_long_text_and_end_with_sentences(tiny):
     assert len(Cutter(transformer, 2)(text)) == 2
 
 
-def test_cached_states_are_not_computed_again(tiny, tmp_path):
+def test_cached_states_are_not_computed_again(tiny):
     transformer, texts = fetch(TransformerSettings(name=tiny)), [own["text"] for own in sample("en")[:5]]
     second = reader(transformer)
     second._encode = lambda passages: pytest.fail("it ran again")
-    with caching_states(tmp_path):
+    with caching_states():
         np.testing.assert_array_equal(reader(transformer)(texts).states, second(texts).states)
 
 

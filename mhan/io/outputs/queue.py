@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from mhan.errors import MhanError
 from mhan.io.outputs.table import Table, cell_text
-from mhan.io.writer import refuse_overwriting
 from mhan.system.files import replacing, writing
+from mhan.system.outputs import destination_of
 
 _SUFFIXES = (".xlsx", ".csv", ".tsv", ".jsonl", ".json")
 
@@ -46,8 +46,9 @@ class _Sheet(Table):
         return ([row.get(name) for name in self._names] for row in self._rows)
 
 
-def check_destination(path: Path, inputs: Sequence[str | Path]) -> None:
-    refuse_overwriting(path, inputs)
+def check_destination(path: Path, *, overwrite: bool, fix: str) -> None:
+    if destination_of(path).exists() and not overwrite:
+        raise MhanError(f"{path} exists, and may hold somebody's answers; {fix}")
     if path.suffix.lower() not in _SUFFIXES:
         raise MhanError(f"{path}: the name must end in {', '.join(_SUFFIXES)}, which sets the format")
 

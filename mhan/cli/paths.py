@@ -1,0 +1,59 @@
+"""Which of a command's arguments are read and which are written, so that no output replaces an input."""
+
+import argparse
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mhan.errors import MhanError
+from mhan.system.outputs import check_output
+
+if TYPE_CHECKING:
+    from mhan.config.schema import Config
+
+# These are argparse's names for the arguments, in any command.
+_MODELS = ("model", "teacher", "against")
+INPUTS = (*_MODELS, "files", "replay", "label_map", "source", "target", "dictionary")
+OUTPUTS = ("out", "html", "plot")
+
+
+def check_outputs(args: argparse.Namespace) -> None:
+    """Refuse a bad output file before any work. What goes into a folder is checked by whatever fills it."""
+    for name in OUTPUTS:
+        if (path := getattr(args, name, None)) and not str(path).endswith("/"):
+            check_output(Path(path), input_files(args))
+
+
+def input_files(args: argparse.Namespace) -> Iterator[Path]:
+    for name in INPUTS:
+        value = getattr(args, name, None)
+        given = filter(None, value if isinstance(value, list) else [value])
+        # Not everything in a model's folder is read, and `check_output` knows the files that are.
+        yield from map(Path, given) if name in _MODELS else _expanded(given)
+
+
+def config_files(config: "Config") -> Iterator[Path]:
+    """The documents, vocabularies, vectors and word lists that a config names."""
+    from mhan.config.choices import SOURCES
+
+    yield from _expanded(config.files())
+    for language in (config, *config.languages.values()):
+        source, align = language.embeddings.source, language.embeddings.align
+        vocabularies = [language.vocabulary, *(labels.vocabulary for labels in language.label_sets.values())]
+        yield from _expanded(
+            [*vocabularies, None if source in SOURCES else source, align.dictionary if align else None]
+        )
+
+
+def _expanded(names: Iterable[str | Path | None]) -> Iterator[Path]:
+    """Each name, the files of a folder or a glob, and the files that may hold a text file's labels."""
+    from mhan.io.sources import expand_paths, find_sources
+
+    for name in filter(None, names):
+        yield Path(name)
+        with suppress(MhanError):  # Whatever reads it will say what is wrong.
+            for file in expand_paths([name]):
+                yield file
+                if file.suffix == ".txt" and (labels := find_sources([file])[0].side_file):
+                    yield Path(labels.name)
