@@ -91,7 +91,7 @@ def _check_config(args: argparse.Namespace, layouts: list[Layout]) -> tuple["Che
     config = config_from(argparse.Namespace(**vars(args), set=[]))
     settings = cache(config.language)
     everywhere = [settings(lang) for lang in (*config.languages, None)]
-    paths = {each.vocabulary for own in everywhere for each in own.label_sets.values()}
+    paths = {each.vocabulary for language in everywhere for each in language.label_sets.values()}
     paths |= {language.vocabulary for language in everywhere}
     vocabularies = {path: Vocabulary.of(read_vocabulary(path)) for path in paths if path}
 
@@ -106,7 +106,7 @@ def _check_config(args: argparse.Namespace, layouts: list[Layout]) -> tuple["Che
     documents = config_documents(config, None, ModelSpec(config), layouts, quiet=True)
     for document, split, lang in with_languages(documents, config.languages):
         checker.add(rules(lang).applied_to(document), split, lang)
-    return checker, any(own.label_set for own in everywhere)
+    return checker, any(language.label_set for language in everywhere)
 
 
 def build_report(checker: "Checker", layouts: list[Layout], *, shared_labels: bool = False) -> dict[str, Any]:

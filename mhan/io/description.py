@@ -29,6 +29,6 @@ def describe(layout: Layout) -> str:
 
 def is_plain(layout: Layout) -> bool:
     """Whether nothing had to be found out: JSON Lines with mhan's own field names, or lines of text."""
-    own_names = set(layout.columns.names) <= {"id", "lang", "date", "title", "text", "labels"}
+    has_plain_names = set(layout.columns.names) <= {"id", "lang", "date", "title", "text", "labels"}
     is_notable = layout.tool or layout.label_separator or layout.label_notation
-    return layout.format in ("jsonl", "lines") and own_names and not is_notable
+    return layout.format in ("jsonl", "lines") and has_plain_names and not is_notable

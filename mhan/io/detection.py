@@ -18,7 +18,6 @@ _UNREADABLE = {
     rb"7z\xbc\xaf|Rar!\x1a|(?s:.){257}ustar[\0 ]": "an archive other than zip; unpack it",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image",
     rb"SQLite format 3": "a database; export a table as CSV",
-    rb"ARROW1|\xff\xff\xff\xff": "an Arrow file; save it as Parquet",
     rb"Obj\x01|ORC[\0\n\x11]|FEA1|\x89HDF|PGDMP": "Avro, ORC or another binary table; save it as Parquet",
     rb"\x80[\x02-\x05][\x95\]}(c]": "a pickle, which could run code; save it as Parquet or CSV",
     rb"x\x9c": "compressed with zlib, as spaCy's DocBin is; write each `doc.to_json()` on a line instead",
@@ -60,7 +59,7 @@ def text_format(lines: Lines, options: ReadOptions) -> str:
         _CONTROLS.findall(start.replace(options.delimiter or " ", " "))
     ) > _FEWEST_CONTROLS + _CONTROL_SHARE * len(start):
         raise MhanError(f"{source.name}: is not text; if it is, name its encoding with --encoding")
-    if by_name in ("parquet", "zip"):
+    if by_name in ("parquet", "arrow", "zip"):
         raise MhanError(f"{source.name}: is damaged, or is not what its name says; export it again")
     fitting = [name for name, each in FORMATS.items() if each.opening and re.match(each.opening, start)]
     if "html" in fitting and by_name in ("excel", "csv", "jsonl", "json"):

@@ -185,6 +185,16 @@ def _ninjs(record: Record, place: str) -> Export | None:
     return Export({name: own for name, own in fields.items() if name not in unread})
 
 
+def _dspace(record: Record, place: str) -> Export | None:
+    """A field has a column for each language, as `dc.subject[en]`, and `||` between its values."""
+    fields: dict[str, list[str]] = {}
+    for name in (name for name in record if name.startswith("dc.")):
+        fields.setdefault(name.partition("[")[0], []).extend(filter(None, as_text(record[name]).split("||")))
+    usual = {"title": "dc.title", "abstract": "dc.description.abstract", "labels": "dc.subject"}
+    found = {field: fields[name] for field, name in usual.items() if name in fields}
+    return Export(found | {**record, **fields}) if fields else None
+
+
 def _preference(body: Record) -> tuple[bool, bool]:
     return body.get("role") != "main", body.get("contentType", body.get("contenttype")) != "text/plain"
 
@@ -198,6 +208,7 @@ _TOOLS: tuple[tuple[set[str], str, Callable[[Record, str], Export | None]], ...]
     ({"annotation_agent"}, "Argilla", _argilla_1),
     ({"answer"}, "Prodigy", _prodigy),
     ({*_NINJS_LISTS, *_NINJS_BODIES, *_NINJS_SUMMARIES}, "ninjs", _ninjs),
+    ({"collection"}, "DSpace", _dspace),
 )
 
 

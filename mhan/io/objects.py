@@ -50,7 +50,7 @@ def _items(items: Any, options: ReadOptions) -> Iterable[Any]:
         if isinstance(items, Mapping):
             if rows := columns_as_rows(record, options):
                 return rows
-            if record and all(isinstance(own, list) or getattr(own, "ndim", 0) for own in record.values()):
+            if record and all(isinstance(cell, list) or getattr(cell, "ndim", 0) for cell in record.values()):
                 raise MhanError("the columns differ in length; pass a list of documents")
         return [record]
     if hasattr(items, "itertuples"):
@@ -132,7 +132,7 @@ def _pairs(run: Iterable[tuple[str, Any]]) -> Iterator[Row]:
 
 def _checked(document: Document, place: str, options: ReadOptions) -> Document:
     place = document.place or place
-    sets = document.label_sets and {name: _tidy(own) for name, own in document.label_sets.items()}
+    sets = document.label_sets and {name: _tidy(labels) for name, labels in document.label_sets.items()}
     return replace(
         document,
         text=_text(document.text, place),

@@ -64,7 +64,7 @@ class ColumnFinder:
             self._look_inside(fields, place)
         if dotted := [name for name in sorted(self._dotted) if name not in fields]:
             reached = ((name, reach(fields, name)) for name in dotted)
-            fields = {**fields, **{name: own for name, own in reached if own is not ABSENT}}
+            fields = {**fields, **{name: value for name, value in reached if value is not ABSENT}}
         if not (columns := self._known.get(names := tuple(fields))):
             columns = self._known[names] = self._resolve(fields, place)
         if is_flat and not dotted and not Exports.tools(shape):

@@ -34,11 +34,13 @@ _DAMAGED = (OSError, EOFError, NotImplementedError, zlib.error, lzma.LZMAError, 
 _NOTES = {"readme", "license", "licence", "copying"}
 # What Finder, Explorer, Office, Spark and Hadoop leave beside the data.
 _DEBRIS = re.compile(
-    r"(\.|~\$).*|__macosx|thumbs\.db|desktop\.ini|.*_\$folder\$|_(success|temporary|spark_metadata|(common_)?metadata|(committed|started)_\w+)",
+    r"(\.|~\$).*|__macosx|thumbs\.db|desktop\.ini|dataset_dict\.json|cache-\w+\.arrow"
+    r"|.*_\$folder\$|_(success|temporary|spark_metadata|(common_)?metadata|(committed|started)_\w+)",
     re.I,
 )
 _PARTITION, _NULL_PARTITION = re.compile(r"([^=]+)=(.*)"), "__HIVE_DEFAULT_PARTITION__"
-_SIDE_SUFFIXES = (".tsv", ".key")
+_LABEL_SUFFIXES = (".key", ".lab")  # the labels of a text file, in Annif and in Magpie
+_HUGGING_FACE_NOTES = ("state.json", "dataset_info.json")
 _SUBJECT_LINE = re.compile(rb"(\xef\xbb\xbf)?(\s*<[^<>\s]+>(\s.*)?|[^\t]{0,200})", re.S)
 
 
@@ -108,9 +110,7 @@ def find_sources(paths: Sequence[str | Path]) -> list[Source]:
             folder = "" if file.parent in nested else file.parent.name
             opener = partial(file.open, "rb")
             sources.append(Source(str(file), opener, short_name, folder, not file.is_file(), bool(root)))
-    sources = _with_side_files(sources, _file_beside, skipped)
-    _report(skipped)
-    return sources
+    return _with_side_files(sources, _file_beside, skipped)
 
 
 def archive_members(source: Source, archive: zipfile.ZipFile) -> list[Source]:
@@ -128,13 +128,11 @@ def archive_members(source: Source, archive: zipfile.ZipFile) -> list[Source]:
         for name in names
     ]
     members = [member for member in members if _is_wanted(member, skipped)]
-    members = _with_side_files(members, {member.name: member for member in members}.get, skipped)
-    _report(skipped)
-    return members
+    return _with_side_files(members, {member.name: member for member in members}.get, skipped)
 
 
 def open_archive(file: IO[bytes]) -> zipfile.ZipFile:
-    """macOS and Linux write names in UTF-8 without saying so. The format's own default is cp437."""
+    """macOS and Linux write names in UTF-8 without saying so. The format's default is cp437."""
     try:
         return zipfile.ZipFile(file, metadata_encoding="utf-8")
     except UnicodeDecodeError:
@@ -144,24 +142,36 @@ def open_archive(file: IO[bytes]) -> zipfile.ZipFile:
 def _with_side_files(
     sources: list[Source], find: Callable[[str], Source | None], skipped: list[str]
 ) -> list[Source]:
-    """Where `1.txt` has its labels in `1.tsv` or `1.key`, that is no document, and the folder is no label."""
+    """Leave out the files that describe others, and give each text file its file of labels.
+
+    The name of a folder that has such pairs is no label.
+    """
     sides = {}
     for source in sources:
         if source.name.endswith(".txt") and not source.live:
             beside = filter(
-                None, (find(source.name.removesuffix(".txt") + suffix) for suffix in _SIDE_SUFFIXES)
+                None,
+                (find(source.name.removesuffix(".txt") + suffix) for suffix in (".tsv", *_LABEL_SUFFIXES)),
             )
             if found := [each for each in beside if _lists_subjects(each)]:
                 sides[source.name] = found
     taken = {each.name for found in sides.values() for each in found}
     folders = {PurePath(name).parent for name in sides}
-    skipped += [source.name for source in sources if source.suffix == ".key" and source.name not in taken]
+    unpaired = [each.name for each in sources if each.suffix in _LABEL_SUFFIXES and each.name not in taken]
+    if skipped := skipped + unpaired:
+        texts = {source.name.removesuffix(".txt") for source in sources if source.name not in sides}
+        are_beside = any(name.rpartition(".")[0] in texts for name in skipped)
+        hint = "; if they hold the labels of the texts beside them, rename them to end in .key" * are_beside
+        logger.warning("skipped, as not documents by their names: %s%s", some(skipped), hint)
+    saved = {PurePath(source.name).parent for source in sources if source.suffix == ".arrow"}
+    notes = {folder / name for folder in saved for name in _HUGGING_FACE_NOTES}
+    taken |= {*unpaired, *(source.name for source in sources if notes and PurePath(source.name) in notes)}
     return [
         replace(source, folder="", side_file=sides.get(source.name, [None])[0])
         if PurePath(source.name).parent in folders
         else source
         for source in sources
-        if source.name not in taken and source.suffix != ".key"
+        if source.name not in taken
     ]
 
 
@@ -173,7 +183,7 @@ def _lists_subjects(source: Source) -> bool:
     """A table that happens to have the name of a text file does not."""
     with source.open() as stream:
         lines = stream.read(CHUNK_BYTES).splitlines()
-    return source.suffix == ".key" or (all(map(_SUBJECT_LINE.fullmatch, lines)) and lines[:1] != [b"text"])
+    return source.suffix != ".tsv" or (all(map(_SUBJECT_LINE.fullmatch, lines)) and lines[:1] != [b"text"])
 
 
 @contextmanager
@@ -195,7 +205,7 @@ def _open_standard_input() -> AbstractContextManager[Any]:
     if sys.stdin is None:
         raise OSError("it is closed")
     if sys.stdin is sys.__stdin__:
-        # A buffer of our own: Python aborts at exit if a thread is still waiting on that of sys.stdin.
+        # A separate buffer: Python aborts at exit if a thread is still waiting on that of sys.stdin.
         return os.fdopen(0, "rb", closefd=False)
     data = getattr(sys.stdin, "buffer", None) or io.BytesIO(sys.stdin.read().encode())
     return nullcontext(data if hasattr(data, "peek") else io.BufferedReader(io.BytesIO(data.read())))
@@ -245,28 +255,23 @@ def _is_wanted(source: Source, skipped: list[str]) -> bool:
     relative, suffix = PurePath(source.short_name), source.suffix
     if any(map(_DEBRIS.fullmatch, relative.parts)):
         return False
-    is_data = suffix in SUFFIXES or suffix == ".key" or not suffix.strip(".0123456789") or _is_feed(source)
+    is_data = suffix in (*SUFFIXES, *_LABEL_SUFFIXES) or not suffix.strip(".0123456789") or _has_items(source)
     if is_data and relative.stem.lower() not in _NOTES and "_delta_log" not in relative.parts:
         return True
     skipped.append(source.name)
     return False
 
 
-def _is_feed(source: Source) -> bool:
-    """Most feeds end in .xml, but so do sitemaps and metadata."""
+def _has_items(source: Source) -> bool:
+    """Feeds and news items end in .xml, but so do sitemaps and metadata."""
     if source.suffix != ".xml":
         return False
     with source.open() as stream:
         start = stream.read(CHUNK_BYTES)
     text = start.decode(encoding_of(start), "replace")
-    return re.match(FORMATS["feed"].opening, text.lstrip()) is not None
+    return any(re.match(FORMATS[name].opening, text.lstrip()) for name in ("feed", "newsml"))
 
 
 def _suffix(name: str) -> str:
     path = PurePath(name.lower())
     return PurePath(path.stem).suffix if path.suffix in _PACKED_SUFFIXES else path.suffix
-
-
-def _report(skipped: list[str]) -> None:
-    if skipped:
-        logger.warning("skipped, as not documents by their names: %s", some(skipped))

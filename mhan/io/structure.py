@@ -6,13 +6,14 @@ from collections import Counter
 from mhan.io.column_names import column_kind
 
 _AS_CSV = "export it as CSV or JSON Lines"
+_OTHER_XML = "XML that is neither a feed nor a news item of NewsML-G2"
 _SQL = r"(?im)^[ \t]*+(INSERT INTO \S+.*\bVALUES\b|CREATE TABLE .+\(|COPY .*FROM stdin|-- MySQL dump)"
 _HTML_TAG = r"(?:p|div|span|a|b|i|em|strong|h\d|br|img|ul|ol|figure|article|section|blockquote)\b"
 _RULE = r"[ \t:+|]*+-{2,}+[ \t:]*+[+|][ \t:]*+--"
 _OPENINGS = {
     _SQL: "an SQL dump",
     r"(?im)^@relation\s": "an ARFF file",
-    rf"\A(<\?xml|<(?!{_HTML_TAG})[a-zA-Z][\w:.-]*(\s[^<>]*)?>\s*<[a-zA-Z])": "XML that is not a feed",
+    rf"\A(<\?xml|<(?!{_HTML_TAG})[a-zA-Z][\w:.-]*(\s[^<>]*)?>\s*<[a-zA-Z])": _OTHER_XML,
     r"\A(%.*\n)*@[a-zA-Z]+\{[^\s,]+,": "a BibTeX file",
     r"\A(TY  - |PMID- |=LDR  |\d{5}[a-z ]{4}.22\d{5})": "a file of catalogue records",
     r"\A\\begin\{(tabular|table|longtable)": "a LaTeX table",

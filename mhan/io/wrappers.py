@@ -12,7 +12,7 @@ from mhan.io.nested import ABSENT, is_text, objects_with_body, reach, unwrap
 # What feeds, search engines and web APIs call their lists of documents.
 _LISTS = {"articles", "data", "docs", "documents", "entries", "examples", "hits", "items", "news", "posts",
           "records", "results", "rows", "stories", "tasks", "value"}  # fmt: skip
-_ENVELOPES = {"response", "hits", "data", "result", "feed"}
+_ENVELOPES = {"response", "hits", "data", "result", "feed", "db"}
 _SPACES_OF_PROSE = 4
 
 
@@ -30,9 +30,9 @@ def wrapped_records(
     if "labels" in kinds or any(is_text(reach(values, name)) for name in _named_text(options) if "." in name):
         return None
     lists = {
-        name: own
-        for name, own in values.items()
-        if isinstance(own, list) and own and isinstance(own[0], Mapping)
+        name: value
+        for name, value in values.items()
+        if isinstance(value, list) and value and isinstance(value[0], Mapping)
     }
     found = [name for name in lists if column_key(name) in _LISTS]
     has_prose = any(
@@ -47,8 +47,10 @@ def wrapped_records(
     if len(found := holding or found) == 1:
         if len(only := lists[found[0]]) == 1 and only[0].keys() == {"columns", "items"}:  # Oracle
             return wrapped_records(only[0], options, place)
+        _refuse_labels_apart(lists, found[0], options, place)
         return ((f"{found[0]}[{number}]", item) for number, item in enumerate(lists[found[0]]))
     for inner in (values[name] for name in sorted(_ENVELOPES & values.keys()) if not found):
+        inner = inner[0] if isinstance(inner, list) and len(inner) == 1 else inner
         if isinstance(inner, dict) and any(column_key(key) in _LISTS for key in inner):
             return wrapped_records(inner, options, place)
         has_columns = isinstance(inner, dict) and any(_is_body(key, options) for key in inner)
@@ -57,14 +59,27 @@ def wrapped_records(
     return None
 
 
+def _refuse_labels_apart(lists: Mapping[str, Any], name: str, options: ReadOptions, place: str) -> None:
+    """The export of a database has a list for each table, and its documents hold no labels."""
+    apart = [other for other in lists if column_kind(other) == "labels"]
+    is_named = any(columns.label_columns for columns in (options.columns, *options.remembered))
+    if apart and options.need_labels and not is_named:
+        fields = (field for record in lists[name] if isinstance(record, Mapping) for field in record)
+        if "labels" not in map(column_kind, fields):
+            raise MhanError(
+                f'{place}: the labels are not in "{name}" but in a separate list, {list_names(apart)}; join '
+                "them so that each document has its labels, or name a field with --label-column"
+            )
+
+
 def inner_records(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]] | None:
     """The documents in an item of an array: the paragraphs of spaCy 2's training JSON, or the rows of a
     table from phpMyAdmin, whose other items have none."""
     paragraphs, kind = values.get("paragraphs"), values.get("type")
     if isinstance(paragraphs, list) and paragraphs and all(map(_is_from_spacy, paragraphs)):
-        return ((f"paragraphs[{at}]", _spacy_document(own)) for at, own in enumerate(paragraphs))
+        return ((f"paragraphs[{at}]", _spacy_document(paragraph)) for at, paragraph in enumerate(paragraphs))
     if kind == "table" and "database" in values and isinstance(values.get("data"), list):
-        return ((f"data[{at}]", own) for at, own in enumerate(values["data"]))
+        return ((f"data[{at}]", row) for at, row in enumerate(values["data"]))
     is_preamble = (kind, *values) in (("header", "type", "version", "comment"), ("database", "type", "name"))
     return iter(()) if is_preamble else None
 
@@ -88,27 +103,27 @@ def _spacy_document(paragraph: Mapping[str, Any]) -> dict[str, Any]:
 def columns_as_rows(values: Mapping[str, Any], options: ReadOptions) -> Iterator[dict[str, Any]] | None:
     """The rows of {"text": [a, b], "lang": "de"}. With one id or title, such a list is of paragraphs."""
     lists = {
-        name: own
-        for name, own in values.items()
-        if isinstance(own, list | tuple) or getattr(own, "ndim", 0) > 0
+        name: value
+        for name, value in values.items()
+        if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
     }
-    single = {name: own for name, own in values.items() if name not in lists}
+    single = {name: value for name, value in values.items() if name not in lists}
     if any(_is_body(name, options) or column_kind(name) in ("id", "title") for name in single):
         return None
     if not lists or (
         single and not any(_is_body(name, options) or column_kind(name) == "title" for name in lists)
     ):
         return None
-    if len({len(own) for own in lists.values()}) > 1:
+    if len({len(value) for value in lists.values()}) > 1:
         # Beside as many labels as texts, another list may hold anything, such as the names of the classes.
         sizes = [
-            len(own)
-            for name, own in lists.items()
+            len(value)
+            for name, value in lists.items()
             if _is_body(name, options) or column_kind(name) == "labels"
         ]
         if len(sizes) <= 1 or len(set(sizes)) > 1:
             return None
-        lists = {name: own for name, own in lists.items() if len(own) == sizes[0]}
+        lists = {name: value for name, value in lists.items() if len(value) == sizes[0]}
     return ({**values, **dict(zip(lists, row, strict=True))} for row in zip(*lists.values(), strict=True))
 
 
@@ -118,18 +133,18 @@ def _table(values: Mapping[str, Any], options: ReadOptions) -> Iterator[tuple[st
     if isinstance(names, list) and isinstance(rows, list) and all(isinstance(row, list) for row in rows):
         return ((f"[{at}]", dict(zip(map(str, names), row, strict=False))) for at, row in enumerate(rows))
     first = next(iter(values.values()), None)
-    if not first or not all(isinstance(own, dict) for own in values.values()):
+    if not first or not all(isinstance(inner, dict) for inner in values.values()):
         return None
-    are_alike = all(own.keys() == first.keys() for own in values.values())
+    are_alike = all(inner.keys() == first.keys() for inner in values.values())
     has_body = any(_is_body(name, options) for name in values) and len(values) > 1
     are_ids = all(map(str.isdecimal, first)) or (
         has_body and unwrap(first) is first and not any(map(_is_field, first))
     )
     if are_alike and are_ids:
-        return ((f"[{key}]", {name: own[key] for name, own in values.items()}) for key in first)
-    are_records = all(any(_is_body(name, options) for name in own) for own in values.values())
+        return ((f"[{key}]", {name: inner[key] for name, inner in values.items()}) for key in first)
+    are_records = all(any(_is_body(name, options) for name in inner) for inner in values.values())
     if are_records and len(values) > 1 and not any(map(_is_field, values)):
-        return ((f"[{key}]", {"id": key, **own}) for key, own in values.items())
+        return ((f"[{key}]", {"id": key, **inner}) for key, inner in values.items())
     return None
 
 

@@ -65,3 +65,114 @@ def test_of_a_folders_xml_files_only_the_feeds_are_read(read, tmp_path, caplog, 
     name = shutil.make_archive(folder, "zip", folder) if packed else folder
     assert [each.id for each in read(None, name)] == ["7"]
     assert "sitemap.xml" in caplog.text and "feed.xml" not in caplog.text
+
+
+def wordpress(*posts, kind="post"):
+    item = "<item><content:encoded>One</content:encoded><wp:post_type>{}</wp:post_type>{}</item>"
+    return RSS.format(encoding="utf-8", items="".join(item.format(kind, post) for post in posts))
+
+
+def term(taxonomy, name, slug=""):
+    return f'<category domain="{taxonomy}" nicename="{slug}"><![CDATA[{name}]]></category>'
+
+
+@pytest.mark.parametrize("taxonomy", ["author", "post_format", "post_translations", "series", "text"])
+def test_other_taxonomies_are_labels_only_when_they_are_named(read, taxonomy):
+    content = wordpress(term(taxonomy, "x") + term("category", "a"))
+    assert [(post.text, post.labels) for post in read(content, "site.xml")] == [("One", ("a",))]
+    assert read(content, "site.xml", columns=Columns(labels=f"taxonomies.{taxonomy}"))[0].labels == ("x",)
+
+
+def test_polylang_gives_each_post_its_language(read):
+    content = wordpress(term("language", "Suomi", "fi") + term("category", "a"), term("category", "b"))
+    assert [(post.lang, post.labels) for post in read(content, "site.xml")] == [
+        ("fi", ("a",)),
+        ("ru", ("b",)),
+    ]
+
+
+def test_the_names_of_categories_are_as_wordpress_shows_them(read):
+    names = ["Food &amp; Drink", "Kids&#039; corner", "Q&notes", "Uncategorized"]
+    posts = read(wordpress(*(term("category", name) for name in names)), "site.xml")
+    assert [post.labels for post in posts] == [("Food & Drink",), ("Kids' corner",), ("Q&notes",), ()]
+
+
+@pytest.mark.parametrize("kind", ["acf-field", "oembed_cache", "wp_template", "wpcf7_contact_form"])
+def test_what_wordpress_stores_as_posts_for_itself_is_left_out(read, kind):
+    with pytest.raises(MhanError, match="no documents"):
+        read(wordpress("", kind=kind), "site.xml")
+
+
+def test_the_domain_of_a_category_in_plain_rss_changes_nothing(pairs):
+    items = '<item><description>One</description><category domain="urn:desk">a</category></item>'
+    assert pairs(RSS.format(encoding="utf-8", items=items), "feed.xml") == [("One", "a")]
+
+
+@pytest.mark.parametrize(
+    "mark",
+    [
+        '<category scheme="http://schemas.google.com/g/2005#kind" term="urn:kind#{0}"/>',
+        '<type xmlns="http://schemas.google.com/blogger/2018">{1}</type>',
+    ],
+)
+def test_blogger_gives_only_its_posts(pairs, mark):
+    entries = "".join(
+        f'<entry>{mark.format(kind, kind.upper())}<category scheme="urn:blog" term="a"/>'
+        f"<content>A {kind}</content></entry>"
+        for kind in ("template", "settings", "post", "comment")
+    )
+    assert pairs(f'<feed xmlns="http://www.w3.org/2005/Atom">{entries}</feed>', "a.xml") == [("A post", "a")]
+
+
+@pytest.mark.parametrize(
+    ("written", "text"),
+    [
+        ("a\x1d b\x08", "a b"),
+        ("<![CDATA[a\x0bb]]>", "a b"),
+        ("a&#29;&#x0C;b&#x1f;&#233;", "a bé"),
+        ("caf&eacute; &lt; 3", "café < 3"),
+    ],
+)
+def test_characters_that_xml_forbids_are_read_as_meant(pairs, written, text):
+    content = (
+        f'<!DOCTYPE rss SYSTEM "rss.dtd"><rss><channel><item><description>{written}</description></item>'
+    )
+    assert pairs(content + "</channel></rss>", "feed.xml") == [(text,)]
+
+
+NEWS_ITEM = """<newsItem xmlns="http://iptc.org/std/nar/2006-10-01/" guid="urn:1" xml:lang="en">
+<itemMeta><versionCreated>2025-02-03T10:00:00Z</versionCreated></itemMeta>
+<contentMeta><language tag="de-AT"/><headline> Sturm </headline><description>Kurz</description>
+<subject type="cpnat:abstract" qcode="t:1"><name xml:lang="en">weather</name><name xml:lang="de">Wetter</name>
+<broader qcode="t:0"><name>Natur</name></broader></subject><subject qcode="t:2"/>
+<subject type="cpnat:geoArea" qcode="g:9"><name>Graz</name></subject></contentMeta>
+<contentSet>{}</contentSet></newsItem>"""
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        (
+            "<inlineXML><nitf><body><body.head><byline>Von A.</byline></body.head><body.content><p>In\n"
+            "<city>Graz</city>.</p><p>Zwei</p></body.content></body></nitf></inlineXML>",
+            "In Graz.\n\nZwei",
+        ),
+        ("<inlineXML><html><head><title>x</title></head><body>A<br/>B</body></html></inlineXML>", "A\n\nB"),
+        ("<inlineData>Eins</inlineData>", "Eins"),
+        ('<inlineData encoding="e:base64">AAAA</inlineData><remoteContent href="a.jpg"/>', "Kurz"),
+    ],
+)
+def test_newsml(read, content, text):
+    (story,) = read(NEWS_ITEM.format(content), "story.xml")
+    assert (story.id, story.lang, story.date) == ("urn:1", "de", "2025-02-03T10:00:00Z")
+    assert (story.title, story.text, story.labels) == ("Sturm", text, ("Wetter", "t:2"))
+
+
+def test_a_folder_of_newsml_messages_with_codes_as_labels(read, tmp_path):
+    stories = "".join(NEWS_ITEM.format(f"<inlineData>{text}</inlineData>") for text in ("Eins", "Zwei"))
+    (tmp_path / "1.xml").write_text(
+        '<newsMessage xmlns="http://iptc.org/std/nar/2006-10-01/"><header/>'
+        f"<itemSet><packageItem/>{stories}</itemSet></newsMessage>"
+    )
+    found = [(each.text, *each.labels) for each in read(None, tmp_path, columns=Columns(labels="qcodes"))]
+    assert found == [("Eins", "t:1", "t:2"), ("Zwei", "t:1", "t:2")]

@@ -1,99 +1,74 @@
-"""RSS, Atom and WordPress exports: each item, with its categories as labels."""
+"""RSS, Atom, and the exports of WordPress and Blogger: each post, with its categories as labels."""
 
+import html
+import re
 from collections.abc import Iterator
 from typing import Any
-from xml.etree.ElementTree import Element, ParseError, XMLPullParser, tostring
+from xml.etree.ElementTree import Element, tostring
 
 from mhan.data.document import Document, Layout, ReadOptions
-from mhan.errors import MhanError
-from mhan.io.limits import LINE_CHARACTERS
+from mhan.io.formats.xml_items import XML_LANG, items, name_of
 from mhan.io.lines import Lines
-from mhan.io.rows import Row, documents_from_rows
+from mhan.io.rows import documents_from_rows
 
-_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
-_CONTENT = "{http://purl.org/rss/1.0/modules/content/}encoded"
-# The elements of these namespaces have a title or a content of their own.
+# The elements of these namespaces have a title, a content or a category that is not the post's.
 _FOREIGN = ("search.yahoo.com/mrss", "itunes.com", "/excerpt/")
-_NOT_POSTS = ("attachment", "nav_menu_item", "revision", "custom_css", "wp_")
+_NOT_POSTS = re.compile(
+    r"attachment|revision|nav_menu_item|custom_css|customize_changeset|oembed_cache|user_request"
+    r"|(wp|wpcf7|acf|polylang|elementor)[_-].*|comment|settings|template"
+)
+_DISCARDED = ("trash", "auto-draft", "soft_trashed")
+_BLOGGER_TYPE, _BLOGGER_KIND = (
+    "{http://schemas.google.com/blogger/2018}type",
+    "http://schemas.google.com/g/2005#kind",
+)
+_UNCATEGORISED = ("uncategorized", "uncategorised")  # WordPress gives this to a post that has no category
+_ENTITY = re.compile(r"&#?\w+;")
 # The elements that hold each field, best first.
 _FIELDS = {
     "id": ("guid", "id", "link"),
     "date": ("post_date", "pubDate", "published", "date", "updated"),
     "lang": ("language",),
     "title": ("title",),
-    "text": (_CONTENT, "content", "description", "summary"),
+    "text": ("encoded", "content", "description", "summary"),
 }
 
 
 def read(lines: Lines, options: ReadOptions, layout: Layout) -> Iterator[Document]:
-    return documents_from_rows(_rows(lines), options, layout, fixed=False)
+    found = items(lines, ("item", "entry"), holders=("channel", "feed", "RDF"))
+    rows = ((place, row, None) for place, item in found if (row := _post(item)))
+    return documents_from_rows(rows, options, layout, fixed=False)
 
 
-def _rows(lines: Lines) -> Iterator[Row]:
-    name = lines.source.name
-    parser: Any = XMLPullParser(["start", "end"])
-    parents: list[Element] = []
-    lang, number, size, is_started = None, 0, 0, False
-    try:
-        for piece in lines.pieces():
-            piece = piece if is_started else piece.lstrip()
-            is_started, size = is_started or bool(piece), size + len(piece)
-            if size > LINE_CHARACTERS:
-                raise MhanError(
-                    f"{name}: item {number + 1} is over the limit of {LINE_CHARACTERS:,} characters"
-                )
-            parser.feed(piece)
-            for event, element in parser.read_events():
-                if event == "start":
-                    lang = lang if parents else element.get(_LANG)
-                    parents.append(element)
-                    continue
-                parents.pop()
-                if not parents or _name(parents[-1]) not in ("channel", "feed", "RDF"):
-                    continue
-                if _name(element) == "language":
-                    lang = element.text
-                elif _name(element) in ("item", "entry"):
-                    number, size = number + 1, 0
-                    parents[-1].remove(element)
-                    if row := _item(element, lang):
-                        yield f"{name}: item {number}", row, None
-        parser.close()
-    except (ParseError, ValueError, RecursionError) as error:
-        raise MhanError(f"{name}: is not valid XML, or is cut off ({error}); export it again") from None
-
-
-def _item(item: Element, lang: str | None) -> dict[str, Any] | None:
+def _post(item: Element) -> dict[str, Any] | None:
+    """The fields of an item, or None if it is a setting, a comment or the like."""
     children = [child for child in item if not any(space in child.tag for space in _FOREIGN)]
-    texts: dict[str, str] = {}
-    for child in children:
-        inner = (child.text or "") + "".join(tostring(each, encoding="unicode") for each in _plain(child))
-        if inner.strip():
-            texts.setdefault(child.tag if child.tag == _CONTENT else _name(child), inner.strip())
-    if texts.get("post_type", "").startswith(_NOT_POSTS) or texts.get("status") == "trash":
-        return None
+    texts = {name_of(child): markup for child in reversed(children) if (markup := _markup(child))}
+    is_wordpress, kind = "post_type" in texts, texts.get("post_type") or item.findtext(_BLOGGER_TYPE, "")
     row: dict[str, Any] = {
-        field: next((texts[each] for each in names if each in texts), None)
+        field: next((texts[name] for name in names if name in texts), None)
         for field, names in _FIELDS.items()
     }
-    row["lang"] = row["lang"] or item.get(_LANG, lang)
-    row["labels"] = []
-    for child in children:
-        if _name(child) in ("category", "subject"):
-            label = child.get("term") or child.text or ""
-            # WordPress tells its tags from its categories.
-            row.setdefault("tags" if child.get("domain") == "post_tag" else "labels", []).append(label)
-    if "post_type" in texts:
-        row.setdefault("tags", [])
-    return row
+    terms: dict[str, list[str]] = {"category": []}  # by taxonomy
+    for child in (child for child in children if name_of(child) in ("category", "subject")):
+        term = _ENTITY.sub(lambda entity: html.unescape(entity[0]), child.get("term") or child.text or "")
+        taxonomy = child.get("domain", "category") if is_wordpress else "category"
+        if child.get("scheme") == _BLOGGER_KIND:
+            kind = term.rpartition("#")[2]
+        elif taxonomy == "language":  # as Polylang writes it
+            row["lang"] = child.get("nicename") or term
+        elif not (is_wordpress and term.strip().lower() in _UNCATEGORISED):
+            terms.setdefault(taxonomy, []).append(term)
+    if _NOT_POSTS.fullmatch(kind.lower()) or texts.get("status", "").lower() in _DISCARDED:
+        return None
+    row |= {"lang": row["lang"] or item.get(XML_LANG) or None, "labels": terms.pop("category")}
+    if is_wordpress:
+        row["tags"] = terms.pop("post_tag", []) + terms.pop("tag", [])
+    return row | ({"taxonomies": terms} if terms else {})
 
 
-def _plain(element: Element) -> Element:
-    """The element, with no namespace on the XHTML inside it."""
+def _markup(element: Element) -> str:
+    """What an element holds, with no namespace on the XHTML inside it."""
     for inner in element.iterfind(".//*"):
-        inner.tag = _name(inner)
-    return element
-
-
-def _name(element: Element) -> str:
-    return element.tag.rpartition("}")[2]
+        inner.tag = name_of(inner)
+    return ((element.text or "") + "".join(tostring(child, encoding="unicode") for child in element)).strip()

@@ -37,7 +37,7 @@ def _rows(lines: Lines, is_array: bool, options: ReadOptions) -> Iterator[Row]:
         if not is_array:
             yield from json_lines.unwrapped(row, options, len(first) == 1) or [row]
         elif inner := inner_records(record):
-            yield from (json_lines.as_row(own, f"{place} {name}") for name, own in inner)
+            yield from (json_lines.as_row(item, f"{place} {name}") for name, item in inner)
         else:
             yield row
 

@@ -19,17 +19,18 @@ class Format(NamedTuple):
 
 
 _PROLOGUE = r"(?is)(<\?xml[^>]*>\s*|<!--.*?-->\s*)*+"
+_ROOT = _PROLOGUE + r"(<!doctype (?!html)[^>]*>\s*)?<(\w+:)?"
 _PAGE = _PROLOGUE + r"<(!doctype html|html|head|body|table)\b"
 _OBJECT_OR_ARRAY = r"""\{\s*(["'}]|$)|\[\s*(\{|\[\s*"|"(?:[^"\\]|\\.)*+"\s*[,\]]|\]\s*$|$)"""
 _TEXT_AND_URIS = r"[^\t\r\n]*+\t[ \t]*+(?:<[^<>\s:]++:[^<>\s]++>[ \t]*+)++(?:[\r\n]|$)"
 
 FORMATS = {
     "excel": Format("excel", ".xlsx .xlsm .xlsb .xls .ods", magic=rb"\xd0\xcf\x11\xe0"),
-    "parquet": Format("parquet", ".parquet .pq", magic=rb"PAR1\x15"),
+    "parquet": Format("arrow", ".parquet .pq", magic=rb"PAR1\x15"),
+    "arrow": Format("arrow", ".arrow .arrows .feather .ipc", magic=rb"ARROW1\0|\xff\xff\xff\xff"),
     "html": Format("html", ".html .htm .xhtml", opening=_PAGE),
-    "feed": Format(
-        "feed", ".rss .atom .wxr", opening=_PROLOGUE + r"<(rss|feed|rdf:RDF(?=[^>]*purl.org/rss))\b"
-    ),
+    "feed": Format("feed", ".rss .atom .wxr", opening=_ROOT + r"(rss|feed|RDF(?=[^>]*purl.org/rss))\b"),
+    "newsml": Format("newsml", opening=_ROOT + r"(?-i:newsItem|newsMessage)\b(?=[^>]*iptc.org/std/nar)"),
     "jsonl": Format("json_lines", ".jsonl .ndjson .jl", opening=r"""\{[ \t]*["'}]"""),
     "json": Format("json_array", ".json", opening=_OBJECT_OR_ARRAY),
     "fasttext": Format("fasttext", opening=r"([^\r\n]*\s)?__label__\S|(?s:.*?\n__label__){2}"),

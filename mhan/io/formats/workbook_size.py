@@ -19,7 +19,7 @@ def fits(workbook: bytes, sheet: str | None, most_cells: int, most_bytes: int) -
 
 
 def _load(wanted: str, most_cells: int, most_bytes: int) -> int:
-    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     with contextlib.suppress(ImportError, ValueError):  # Windows has no caps, or a lower one is set
         import resource
@@ -29,7 +29,10 @@ def _load(wanted: str, most_cells: int, most_bytes: int) -> int:
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(sys.stdin.buffer.read()))
     for each in workbook.sheets_metadata:
         if each.name.strip().casefold() == wanted if wanted else each.visible == SheetVisibleEnum.Visible:
-            sheet = workbook.get_sheet_by_name(each.name)
+            try:
+                sheet = workbook.get_sheet_by_name(each.name)
+            except CalamineError as error:  # newer versions refuse the largest sheets themselves
+                return _TOO_LARGE if "limit exceeded" in str(error) else _OTHER_ERROR
             if sheet.height * sheet.width > most_cells:
                 return _TOO_LARGE
     return _LOADED
