@@ -16,7 +16,7 @@ from mhan.io.sources import find_sources
 
 logger = logging.getLogger(__name__)
 
-_FLOAT = re.compile(r"\d+\.0")  # pandas writes 10.0 for 10 in a column that has gaps
+_FLOAT = re.compile(r"\d+[.,]0")  # pandas writes 10.0 for 10 in a column that has gaps
 
 
 def read_vocabulary(path: str | Path) -> list[Concept]:
@@ -32,7 +32,7 @@ def read_vocabulary(path: str | Path) -> list[Concept]:
     if all(map(_FLOAT.fullmatch, entries)):
         for entry in entries.values():
             old = entry.concept
-            entry.concept = replace(old, id=old.id.removesuffix(".0"), aliases=(*old.aliases, old.id))
+            entry.concept = replace(old, id=old.id[:-2], aliases=(*old.aliases, old.id))
         entries = {entry.concept.id: entry for entry in entries.values()}
     parents = _current_parents(entries, path)
     if not parents:
@@ -52,10 +52,8 @@ def _current_parents(entries: dict[str, Entry], path: str | Path) -> dict[str, l
     vocabulary = Vocabulary.of(entry.concept for entry in entries.values())
 
     def id_of(written: str) -> str:
-        whole = (
-            written.removesuffix(".0") if _FLOAT.fullmatch(written) and written not in entries else written
-        )
-        return vocabulary.resolve(whole)
+        is_float = written not in entries and _FLOAT.fullmatch(written)
+        return vocabulary.resolve(written[:-2] if is_float else written)
 
     for entry in entries.values():
         entry.parents, entry.successors = list(map(id_of, entry.parents)), list(map(id_of, entry.successors))

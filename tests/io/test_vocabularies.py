@@ -106,7 +106,7 @@ def test_a_name_is_read_as_a_label_would_be(read, start, name):
     assert concept.names == {"": "café culture"}
 
 
-@pytest.mark.parametrize("rows", ["10,\n11,10.0\n", "10.0,\n11.0,10\n", "10.0,\n11.0,10.0\n"])
+@pytest.mark.parametrize("rows", ["10,\n11,10.0\n", "10.0,\n11.0,10\n", '"10,0",\n"11,0","10,0"\n'])
 def test_numbers_that_pandas_wrote_with_a_point_are_whole(read, rows):
     assert parents_of(read("id,parent\n" + rows)) == {"10": (), "11": ("10",)}
 
