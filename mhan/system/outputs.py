@@ -33,6 +33,8 @@ def check_output(
         raise MhanError(
             f"{path}: is one of the input files, which are never overwritten; choose another name"
         )
+    if is_ours:
+        return
     for name in (place, place.resolve()):
         if _MODEL_FILE.fullmatch(name.name) and name.with_name(_MANIFEST).is_file():
             raise MhanError(f"{path}: is a file of the model in {name.parent}; choose another name")
