@@ -11,6 +11,10 @@ from llvmlite import ir
 from numba.core import cgutils, codegen, config, types
 from numba.extending import intrinsic, models, overload, register_model
 
+from mhan.kernels.cache import note_source
+
+note_source(__name__)
+
 _CHOSEN_FEATURES: str | None = vars(config)["CPU_FEATURES"]
 _FEATURES = codegen.get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES
 # Without an instruction for them, `floats` must not be given half floats.
@@ -105,8 +109,8 @@ def _total(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         (values,), add = arguments, builder.fadd if vector.dtype == types.float32 else builder.add
         while (half := values.type.count // 2) > 0:
-            places = (ir.VectorType(cgutils.int32_t, half)([*range(own, own + half)]) for own in (0, half))
-            values = add(*(builder.shuffle_vector(values, values, own) for own in places))
+            places = (ir.VectorType(cgutils.int32_t, half)([*range(at, at + half)]) for at in (0, half))
+            values = add(*(builder.shuffle_vector(values, values, lanes) for lanes in places))
         return builder.extract_element(values, cgutils.int32_t(0))
 
     return vector.dtype(vector), emit

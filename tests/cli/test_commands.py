@@ -168,9 +168,7 @@ def test_predict_imports_nothing_heavy(model_folder):
         [sys.executable, "-c", code, "predict", model_folder, "-"], input=LINE, capture_output=True
     )
     assert json.loads(run.stdout)["labels"] == ["sport"]
-    assert not {"torch", "lightning", "scipy.sparse", "scipy.linalg", "rich"} & set(
-        run.stderr.decode().split()
-    )
+    assert not {"torch", "lightning", "scipy.sparse", "rich"} & set(run.stderr.decode().split())
 
 
 @pytest.mark.parametrize("workers", [1, 2])

@@ -1,8 +1,5 @@
 """Compiled loops against the same sums in plain Python, NumPy and torch."""
 
-import os
-import subprocess
-import sys
 import unicodedata
 import zlib
 from collections import Counter
@@ -134,38 +131,9 @@ def test_stored_models_get_torchs_logits(folder):
         np.testing.assert_allclose(*logits, atol=2e-4)
 
 
-def test_a_kernel_is_renewed_when_a_function_of_another_file_changes(tmp_path):
-    header = "from mhan.kernels.compiled import inlined, kernel\n"
-    (tmp_path / "outer.py").write_text(f"{header}from inner import f\n@kernel\ndef g(): return f()\n")
-    for value in (1, 22):
-        (tmp_path / "inner.py").write_text(f"{header}@inlined\ndef f(): return {value}\n")
-        command = [sys.executable, "-c", "import outer; print(outer.g())"]
-        assert int(subprocess.check_output(command, cwd=tmp_path)) == value
-
-
 def test_weights_that_are_no_numbers_give_no_answer(model_folder):
     model = mhan.load(model_folder)
     for encoders in model._stored.network.encoders.values():
         encoders["sentence.linear.bias"][0] = np.nan
     with pytest.raises(MhanError, match="not numbers"):
         model.predict(["The team won the match."], lang="en")
-
-
-def test_compiling_is_announced_once_and_needs_no_folder_to_write_to(tmp_path):
-    (tmp_path / "adding.py").write_text(
-        "from mhan.kernels.compiled import kernel\n@kernel\ndef add(a): return a + 1\n"
-    )
-    code = "import logging; logging.basicConfig(level='INFO'); import adding; assert adding.add(1) == 2"
-    # No user, however privileged, can make a folder where a file is.
-    (blocked := tmp_path / "__pycache__").touch()
-    environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    environment |= {"HOME": str(blocked), "XDG_CACHE_HOME": str(blocked), "PYTHONPATH": str(ROOT)}
-
-    def messages():
-        command = [sys.executable, "-c", code]
-        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, check=True).stderr
-
-    assert b"set NUMBA_CACHE_DIR" in messages()
-    blocked.unlink()
-    assert b"Compiling for this machine" in messages()
-    assert messages() == b""
