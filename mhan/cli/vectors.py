@@ -103,9 +103,8 @@ def _train(args: argparse.Namespace) -> None:
             )
         logger.info(f"training on {languages.total():,} documents")
 
-    embedding = train_vectors(
-        texts(), width=args.width, seed=args.seed, threads=args.threads, epochs=args.epochs
-    )
+    options = {name: getattr(args, name) for name in ("width", "seed", "threads", "epochs")}
+    embedding = train_vectors(texts(), **options, allow_one_document=True)
     write_vectors(embedding, args.out)
     logger.info(f"wrote {len(embedding.words):,} words to {args.out}")
 

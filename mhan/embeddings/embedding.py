@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from mhan.kernels.checks import check_array, require
 from mhan.kernels.ragged import Floats, Ints, segment_sum
 
 
@@ -23,6 +24,11 @@ class Table:
     codes: NDArray[np.int8]
     scales: Floats
 
+    def __post_init__(self) -> None:
+        check_array(self.codes, "a table of vectors", np.int8, (None, None))
+        check_array(self.scales, "the scales of a table of vectors", np.float32, (len(self.codes),))
+        require(self.width, "a table's vectors have no numbers")
+
     @classmethod
     def quantise(cls, vectors: Floats) -> Self:
         scales = (np.abs(vectors).max(axis=1, initial=0) / 127).astype(np.float32)
@@ -31,7 +37,7 @@ class Table:
     @classmethod
     def join(cls, parts: "Sequence[Table]") -> Self:
         return cls(
-            np.concatenate([own.codes for own in parts]), np.concatenate([own.scales for own in parts])
+            np.concatenate([part.codes for part in parts]), np.concatenate([part.scales for part in parts])
         )
 
     def __len__(self) -> int:

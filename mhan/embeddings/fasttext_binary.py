@@ -13,7 +13,7 @@ import numpy as np
 from mhan.embeddings.embedding import Table
 from mhan.embeddings.ngrams import NgramHasher, NgramVectors
 from mhan.embeddings.selection import Selection
-from mhan.embeddings.words import WordEmbedding, join_tables, unknown_words
+from mhan.embeddings.words import WordEmbedding, unknown_words
 from mhan.errors import MhanError
 from mhan.kernels.ragged import Floats, Ints, segment_sum
 
@@ -111,7 +111,7 @@ def from_input_matrix(
 
     embedding = WordEmbedding.from_vectors(list(rows), sums[: len(rows)])
     if hasher:
-        embedding.ngrams = NgramVectors(hasher, stored, join_tables(tables))
+        embedding.ngrams = NgramVectors(hasher, stored, Table.join(tables))
     return embedding.with_rows(unknown, sums[len(rows) :])
 
 

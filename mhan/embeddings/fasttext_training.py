@@ -1,5 +1,6 @@
 """Train fastText's skip-gram vectors on a corpus."""
 
+import logging
 import random
 import tempfile
 from collections import Counter
@@ -11,6 +12,7 @@ import numpy as np
 
 from mhan.embeddings.fasttext_binary import MAX_BUCKETS, from_input_matrix
 from mhan.embeddings.ngrams import NgramHasher
+from mhan.embeddings.word_counts import WordCounts
 from mhan.embeddings.words import WordEmbedding, split_run
 from mhan.errors import MhanError
 
@@ -19,24 +21,35 @@ _SHORTEST, _LONGEST = 3, 6
 # A small corpus is read more often, up to this many words in all.
 _WORDS_TO_SEE = 2_000_000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 5, 25
+# fastText looks for ever for a negative example when it has only one word.
+_FEWEST_WORDS = 2
+
+logger = logging.getLogger(__name__)
 
 
 def train_vectors(
-    texts: Iterable[str], *, width: int = 100, seed: int = 0, threads: int = 1, epochs: int | None = None
+    texts: Iterable[str],
+    *,
+    width: int = 100,
+    seed: int = 0,
+    threads: int = 1,
+    epochs: int | None = None,
+    allow_one_document: bool = False,
 ) -> WordEmbedding:
     """Vectors for the lower-cased words of `texts`. With one thread, the same seed gives the same vectors.
 
+    A word that only one document has is left out. If that leaves too few, `allow_one_document` keeps all.
     The rarest word kept, the number of buckets and, unless given, the epochs follow the corpus's size.
     """
     import fasttext
 
     with tempfile.TemporaryDirectory(prefix="mhan-") as folder:
         corpus = Path(folder) / "corpus.txt"
-        counts = _write_corpus(texts, corpus, seed)
-        # fastText looks for ever for a negative example when it has only one word.
-        if len(counts) < 2:
+        counts = _write_corpus(texts, corpus, seed, allow_one_document)
+        if len(counts) < _FEWEST_WORDS:
             raise MhanError(
-                f"the documents hold {len(counts)} different word(s), too few to train vectors on"
+                f"{len(counts)} word(s) occur in more than one document, too few to train vectors on; "
+                "give more documents, or cut a long text into several"
             )
         total = counts.total()
         second_commonest = counts.most_common(2)[1][1]
@@ -74,8 +87,8 @@ def train_vectors(
     return from_input_matrix(lambda start, stop: matrix[start:stop], len(words), width, rows, hasher)
 
 
-def _write_corpus(texts: Iterable[str], path: Path, seed: int) -> Counter[str]:
-    """Write each text as a line of lower-cased words, and count them.
+def _write_corpus(texts: Iterable[str], path: Path, seed: int, allow_one_document: bool) -> Counter[str]:
+    """Write each text as a line of its lower-cased words that other texts have too, and count those.
 
     fastText reads the lines in order, and exports are often sorted by topic, so they are shuffled.
     """
@@ -84,16 +97,20 @@ def _write_corpus(texts: Iterable[str], path: Path, seed: int) -> Counter[str]:
     def words_of(run: str) -> list[str]:
         return [word.lower() for word in split_run(run)]
 
-    counts: Counter[str] = Counter()
-    starts = []
+    counted, starts = WordCounts(), []
     with tempfile.TemporaryFile() as in_order, path.open("wb") as shuffled:
         for text in texts:
             if words := [word for run in text.split() for word in words_of(run)]:
-                counts.update(words)
+                counted.add_document(words)
                 starts.append(in_order.tell())
                 in_order.write(" ".join(words).encode() + b"\n")
         random.Random(seed).shuffle(starts)
+        counts = counted.shared()
+        if allow_one_document and len(counts) < _FEWEST_WORDS <= len(counted.counts):
+            logger.warning("the documents have hardly a word in common, so the vectors list all their words")
+            counts = counted.counts
         for start in starts:
             in_order.seek(start)
-            shuffled.write(in_order.readline())
+            words = in_order.readline().decode().split()
+            shuffled.write(" ".join(word for word in words if word in counts).encode() + b"\n")
     return counts

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mhan.embeddings.embedding import Table, unit_rows
+from mhan.kernels.checks import check_array, check_indices, require
 from mhan.kernels.ragged import Floats, Ints, owners, segment_sum
 
 _FNV_START = np.uint32(2166136261)
@@ -20,6 +21,9 @@ class NgramHasher:
     longest: int
     buckets: int
     lowercase: bool = False
+
+    def __post_init__(self) -> None:
+        require(0 < self.buckets < 2**32, "the number of n-gram buckets is out of range")
 
     def __call__(self, words: list[str]) -> tuple[Ints, Ints]:
         """The bucket of each n-gram and the index of its word, both (n-grams,), in no particular order."""
@@ -59,6 +63,11 @@ class NgramVectors:
     hasher: NgramHasher
     ids: Ints
     table: Table
+
+    def __post_init__(self) -> None:
+        check_array(self.ids, "the n-gram buckets", shape=(len(self.table),))
+        check_indices(self.ids, "the n-gram buckets", self.hasher.buckets)
+        require(len(self.ids) and (self.ids[1:] > self.ids[:-1]).all(), "the n-gram buckets do not ascend")
 
     def compose(self, words: list[str]) -> Floats:
         """The direction of each word's n-grams, (words, width); zero if none of them is kept."""

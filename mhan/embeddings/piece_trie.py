@@ -4,13 +4,16 @@ A node's child stands at the node's base plus the child's character, modulo the 
 have one base, so a slot that holds that character holds that child, and a step needs no branch.
 """
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
+from mhan.embeddings.piece_records import PieceRecords
+from mhan.kernels.checks import require
 from mhan.kernels.compiled import checked_kernel, kernel, prefetch
-from mhan.kernels.ragged import Floats, Ints, as_ints, bounds, ranges
-from mhan.system.arrays import Arrays, Bytes, checksum, read_cached, write_cached
+from mhan.kernels.ragged import Floats, Ints, bounds
+from mhan.system.arrays import Arrays, checksum, read_cached, write_cached
 from mhan.text.characters import Codes, code_points
 
 UNKNOWN = 0
@@ -19,13 +22,12 @@ SHORT = 4
 
 # An unknown character scores this much below the worst piece.
 _UNKNOWN_PENALTY = 10
-# A piece's record: two tags and two lengths, the piece, then a tag and its score, and its type unless normal.
-_HEAD_BYTES, _SCORE_BYTES, _NORMAL = 4, 5, 1
 _CHARACTER_BITS = 21
-# A slot is two numbers, each of two halves: a character under a piece, and a base under the node's children.
-# Those have a bit for each child's character, modulo 32, which spares most steps that would fail.
+# A slot is two 64-bit numbers. The first holds a node's piece in its upper half, and its character in the
+# lower. The second holds a bit for each child's character, modulo 32, which spares most steps that would
+# fail, and the node's base.
 _HALF, _LOWER = 32, 2**32 - 1
-# The cache keeps tries of so many pieces. Raise the layout's number whenever a trie's bytes change.
+# The cache keeps tries of this many pieces or more. Raise _LAYOUT whenever a trie's bytes change.
 _KEPT_PIECES, _LAYOUT = 100_000, 2
 
 
@@ -38,30 +40,24 @@ class Trie(NamedTuple):
     longest: int
 
 
-def trie_of(model: Bytes, edges: Ints) -> Trie:
-    """`edges` (pieces + 1,) are where the records of `model` start."""
-    if len(edges) < _KEPT_PIECES:
-        arrays = _build(model, as_ints(edges))
+def trie_of(records: PieceRecords) -> Trie:
+    if len(records) < _KEPT_PIECES:
+        arrays = _build(records)
     else:
-        name = f"{_LAYOUT}.{checksum(model)}.{checksum(edges.tobytes())}"
+        name = f"{_LAYOUT}.{checksum(records.model)}.{checksum(records.edges.astype(np.int32).tobytes())}"
         if not (arrays := read_cached("tries", name) or {}):
-            write_cached("tries", name, arrays := _build(model, as_ints(edges)))
+            write_cached("tries", name, arrays := _build(records))
     return Trie(arrays["slots"], arrays["scores"], arrays["unknown_score"][0], arrays["longest"].item())
 
 
-def _build(model: Bytes, edges: Ints) -> Arrays:
-    starts = edges[:-1] + _HEAD_BYTES
-    ends = starts + model[starts - 1]
-    ids = np.flatnonzero((ends + _SCORE_BYTES >= edges[1:]) | (model[edges[1:] - 1] == _NORMAL))
-    starts, ends = starts[ids], ends[ids]
-    scores = np.zeros(len(edges) - 1, np.float32)
-    scores[ids] = model[ends[:, None] + np.arange(1, _SCORE_BYTES)].view("<f4")[:, 0]
+def _build(records: PieceRecords) -> Arrays:
+    texts, scores, is_normal = records.read()
+    ids, scores = np.flatnonzero(is_normal), scores * is_normal
+    require(len(ids), "the tokenizer has no normal piece")
     unknown_score = scores.min(keepdims=True) - np.float32(_UNKNOWN_PENALTY)
     scores[UNKNOWN] = -np.inf
 
-    spelt = model[ranges(starts, ends - starts + 1)]
-    spelt[bounds(ends - starts + 1)[1:] - 1] = 0
-    parents, codes, last_nodes, longest = _nodes(code_points(spelt.tobytes().decode()))
+    parents, codes, last_nodes, longest = _nodes(code_points("\0".join([*compress(texts, is_normal), ""])))
     pieces = np.full(len(codes), UNKNOWN)
     pieces[last_nodes] = ids
     return {
@@ -73,8 +69,11 @@ def _build(model: Bytes, edges: Ints) -> Arrays:
 
 
 def _nodes(text: Codes) -> tuple[Ints, Ints, Ints, int]:
-    """Pieces that each end in NUL -> the parents, in order, of all nodes but the root, which is node 0; each
-    node's character; each piece's last node; and the length of the longest."""
+    """The trie of the pieces in `text`, which each end in NUL. The root is node 0.
+
+    Gives the parent of every other node, each node's character, each piece's last node, and the length of
+    the longest piece.
+    """
     ends = np.flatnonzero(text == 0)
     lengths = np.diff(ends, prepend=-1) - 1
     reached, levels = np.zeros(len(ends), np.int64), [np.zeros(1, np.int64)]
@@ -126,8 +125,8 @@ def _place(bases: Ints, order: Ints, families: Ints, codes: Ints, size: int) -> 
 
 @kernel
 def matches(text: Codes, trie: Trie) -> tuple[Ints, Floats, Ints]:
-    """By length and end, each piece in `text` and its score, or minus infinity; and at each end the length of
-    the longest, if that is over SHORT.
+    """Find every piece in `text`. Gives two tables (length, end), of the piece and of its score, which is
+    minus infinity where there is none; and for each end the length of its longest piece, if over SHORT.
 
     `text` ends in NUL. All searches take a step in turn, so that none waits for memory.
     """
@@ -143,19 +142,19 @@ def matches(text: Codes, trie: Trie) -> tuple[Ints, Floats, Ints]:
     for length in range(1, shape[0]):
         if not live and length > SHORT:
             break
-        own_pieces, own_gains = pieces[length], gains[length]
-        own_gains.fill(-np.inf)
+        found, found_gains = pieces[length], gains[length]
+        found_gains.fill(-np.inf)
         for search in range(live):
             place, end = places[search], ends[search]
             label, family, following = slots[place, 0], slots[place, 1], padded[end]
             is_there = np.int64(label & _LOWER == padded[np.uint32(end - 1)])
-            own_pieces[end] = piece = np.uint32((label >> _HALF) * is_there)
-            own_gains[end] = scores[piece]
+            found[end] = piece = np.uint32((label >> _HALF) * is_there)
+            found_gains[end] = scores[piece]
             onward = (family & _LOWER) + following
             places[search] = onward - size * (onward >= size)
             goes_on[search] = family >> _HALF + following % _HALF & is_there
         for end in ends[: live if length > SHORT else np.uint64(0)]:
-            reach[end] = max(reach[end], length * (own_pieces[end] != UNKNOWN))
+            reach[end] = max(reach[end], length * (found[end] != UNKNOWN))
         searches, live = live, np.uint64(0)
         for search in range(searches):
             place, is_kept = places[search], goes_on[search]

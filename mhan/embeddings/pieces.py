@@ -1,7 +1,6 @@
 """A SentencePiece model, as arrays."""
 
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,53 +8,45 @@ import numpy as np
 from numpy.typing import NDArray
 from sentencepiece import SentencePieceProcessor
 
+from mhan.embeddings.piece_records import PieceRecords
 from mhan.embeddings.unigram import Unigram
+from mhan.errors import MhanError
 from mhan.kernels.ragged import Ints
 from mhan.system.arrays import Arrays
 
-_ARRAYS = ("model", "edges", "hashes", "order")
-
 
 class Pieces:
-    """`model` is SentencePiece's own file. `edges` (pieces + 1,) are where its records start.
-
-    `hashes` (pieces,) are the sorted CRC-32s of the pieces, and `order` their ids. Earlier releases, which
-    share the cached table, look pieces up by them.
-    """
+    """`arrays` has `model`, which is SentencePiece's file, and the `edges` of its records."""
 
     def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        self.arrays: Arrays = {name: arrays[name] for name in _ARRAYS}
+        self.arrays: Arrays = dict(arrays)
+        self.records = PieceRecords(arrays["model"], arrays["edges"])
+        self._unigram = Unigram(self.records)
 
     def __reduce__(self) -> tuple[type[Self], tuple[Arrays]]:
         return type(self), (self.arrays,)
 
     @classmethod
     def from_model(cls, model: bytes) -> Self:
-        whole = SentencePieceProcessor(model_proto=model)
-        hashes = _hashes(whole.id_to_piece(list(range(len(whole)))))
-        # Each record is a tag byte, a length that fits one byte, and the piece.
-        edges = [0]
-        for _ in hashes:
-            edges.append(edges[-1] + 2 + model[edges[-1] + 1])
-        order = np.argsort(hashes, kind="stable").astype(np.int32)
-        arrays = np.frombuffer(model, np.uint8), np.array(edges, np.int32), hashes[order], order
-        return cls(dict(zip(_ARRAYS, arrays, strict=True)))
+        return cls({"model": np.frombuffer(model, np.uint8), "edges": PieceRecords.find_edges(model)})
 
     def __len__(self) -> int:
-        return len(self.arrays["order"])
-
-    @cached_property
-    def whole(self) -> SentencePieceProcessor:
-        return SentencePieceProcessor(model_proto=self.arrays["model"].tobytes())
+        return len(self.records)
 
     def encode(self, words: Sequence[str]) -> tuple[Ints, Ints]:
         """ids (tokens,), and how many each word has (words,)."""
         return self._unigram.encode(words)
 
+    def only(self, ids: Iterable[int]) -> Self:
+        """The model with these pieces alone, numbered anew."""
+        model, edges = self.arrays["model"], self.arrays["edges"]
+        kept = [model[edges[piece] : edges[piece + 1]].tobytes() for piece in ids]
+        return self.from_model(b"".join([*kept, self.records.settings]))
+
     @cached_property
-    def _unigram(self) -> Unigram:
-        return Unigram(self.arrays["model"], self.arrays["edges"])
-
-
-def _hashes(pieces: list[str]) -> NDArray[np.uint32]:
-    return np.fromiter(map(zlib.crc32, map(str.encode, pieces)), np.uint32, len(pieces))
+    def processor(self) -> SentencePieceProcessor:
+        """The library's tokenizer, which is slow to load."""
+        try:
+            return SentencePieceProcessor(model_proto=self.arrays["model"].tobytes())
+        except (RuntimeError, ValueError):
+            raise MhanError("the model's tokenizer is damaged; copy or download the model again") from None

@@ -1,6 +1,5 @@
 """Give each language the embedding that its config names, aligned as it says."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -19,7 +18,8 @@ from mhan.embeddings.fasttext_training import train_vectors
 from mhan.embeddings.multilingual import load_multilingual
 from mhan.embeddings.subwords import learn_subwords
 from mhan.embeddings.vector_files import read_vectors
-from mhan.embeddings.words import WordEmbedding
+from mhan.embeddings.word_counts import WordCounts
+from mhan.embeddings.words import WordEmbedding, spellings
 from mhan.errors import MhanError, did_you_mean
 from mhan.text.languages import normalise_language
 from mhan.text.words import split_words
@@ -41,10 +41,9 @@ def _texts(texts: Texts) -> Iterator[str]:
 
 
 def _corpus_words(texts: Texts) -> list[str]:
-    counts: Counter[str] = Counter()
-    for text in _texts(texts):
-        counts.update(split_words(text))
-    return [word for word, _ in counts.most_common(_CORPUS_WORDS)]
+    """The entries that a vocabulary needs for these texts, less those that would give one document away."""
+    counted = WordCounts.of(_texts(texts), lambda run: sorted(spellings([run])))
+    return [word for word, _ in counted.shared().most_common(_CORPUS_WORDS)]
 
 
 def from_file(settings: EmbeddingSettings, texts: Texts, seed: int) -> Embedding:
@@ -91,7 +90,7 @@ class EmbeddingBuilder:
             return self.numbers[lang]
         settings = self.wanted[lang]
         source = source_of(settings.source)
-        alike = [code for code, own in self.wanted.items() if own == settings and code not in self.numbers]
+        alike = [code for code in self.wanted if self.wanted[code] == settings and code not in self.numbers]
         alike = [lang] if source.per_language or settings.align else alike
         number = self._find(settings.source) if source.universal and not settings.align else None
         if number is None:
@@ -152,11 +151,11 @@ class EmbeddingBuilder:
             )
         return target
 
-    def _space_as_given(self, own: Sourced) -> str:
-        """A file does not say what it is aligned with, but the words that it shares with another table do."""
-        words = own.embedding.vocabulary()[:_WORDS_SEARCHED]
+    def _space_as_given(self, given: Sourced) -> str:
+        """The space of a file's vectors: that of a table whose vectors for the same words are close."""
+        words, width = given.embedding.vocabulary()[:_WORDS_SEARCHED], given.embedding.table.width
         for other in self.built:
-            if other.embedding.table.width != own.embedding.table.width or source_of(other.source).trainable:
+            if other.embedding.table.width != width or source_of(other.source).trainable:
                 continue
             theirs = set(other.embedding.vocabulary())
             alike = list(islice((word for word in words if word in theirs), _MOST_ALIKE))
@@ -164,10 +163,10 @@ class EmbeddingBuilder:
                 if other.source not in SOURCES:
                     return other.space
                 continue
-            first, second = (each.embedding.word_vectors(alike) for each in (own, other))
+            first, second = (each.embedding.word_vectors(alike) for each in (given, other))
             if np.einsum("ij,ij->i", first, second).mean() >= _ALIGNED_COSINE:
                 return other.space
-        return own.space
+        return given.space
 
 
 def coverage(embedding: Embedding, documents: Iterable[Document]) -> float | None:

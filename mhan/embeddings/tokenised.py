@@ -34,7 +34,7 @@ class Tokenised:
 
     @cached_property
     def token_counts(self) -> Ints:
-        """(documents,)."""
+        """How many tokens each document has, (documents,)."""
         return segment_count(self.sentence_lengths, self.document_lengths)
 
     def frequencies(self, vocabulary: int) -> Ints:
@@ -104,7 +104,7 @@ class Read(NamedTuple):
     vectors: Callable[[Ints], Floats]
 
     def with_lasting_ids(self, embedding: Embedding) -> Tokenised:
-        """Less the vectors composed from subwords, whose ids hold only within one WordCache."""
+        """The documents without the tokens composed from n-grams, whose ids hold only in one WordCache."""
         return self.documents.keep(self.documents.ids < len(embedding.table))
 
 

@@ -1,7 +1,6 @@
 """Cut words into the pieces of a SentencePiece unigram model, exactly as its library does.
 
 The library takes half a second to load 250,000 pieces, and three times as long for each word.
-Its file is a protocol buffer: a record for each piece, then the settings.
 """
 
 from collections.abc import Sequence
@@ -9,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from mhan.embeddings.piece_records import PieceRecords
 from mhan.embeddings.piece_trie import SHORT, UNKNOWN, Trie, matches, trie_of
+from mhan.kernels.checks import check_indices, require
 from mhan.kernels.compiled import checked_kernel, inlined, kernel
 from mhan.kernels.ragged import Floats, Ints
 from mhan.system.arrays import Bytes
@@ -18,24 +19,21 @@ from mhan.text.word_list import Respelling, Words
 
 _SPACE, _WORD_START = ord(" "), ord("▁")
 _NORMALISER_FIELD, _RULES_FIELD = 3, 2
-# After the rules' replacements, so that no damaged one is read past their end.
-_MARGIN = bytes(300)
+_LONGEST_REPLACEMENT = 255
 # Words are cut about so many characters at a time, whose tables fit the processor's cache.
 _CHARACTERS_AT_ONCE = 1000
 _BETWEEN_WORDS = -1
 
 
 class Unigram:
-    """`edges` (pieces + 1,) are where the records of `model` start."""
+    """Normalises words by the model's rules, and finds the likeliest way to cut each."""
 
-    def __init__(self, model: Bytes, edges: Ints) -> None:
-        rules = _field(_field(model[edges[-1] :].tobytes(), _NORMALISER_FIELD), _RULES_FIELD)
-        # The size of their trie, the trie, and what each rule puts in, ended by NUL.
-        end = 4 + int.from_bytes(rules[:4], "little")
-        self._rules = np.frombuffer(rules[4:end] or bytes(4), "<u4")
-        self._replacements = np.frombuffer(rules[end:] + _MARGIN, np.uint8)
-        self._growth = 2 + int(np.diff(np.flatnonzero(self._replacements == 0), prepend=-1).max())
-        self._trie = trie_of(model, edges)
+    def __init__(self, records: PieceRecords) -> None:
+        self._rules, self._replacements = _read_rules(records.settings)
+        longest = int(np.diff(np.flatnonzero(self._replacements == 0), prepend=-1).max())
+        require(longest <= _LONGEST_REPLACEMENT, "a rule of the tokenizer puts in too long a text")
+        self._growth = 2 + longest
+        self._trie = trie_of(records)
         self._normal = Respelling(self._normalise)
 
     def encode(self, words: Sequence[str]) -> tuple[Ints, Ints]:
@@ -46,6 +44,25 @@ class Unigram:
     def _normalise(self, words: Words) -> Words:
         text = np.frombuffer(text_of(words.codes).encode(), np.uint8)
         return Words(*_normalise(text, len(words), self._rules, self._replacements, self._growth))
+
+
+def _read_rules(settings: bytes) -> tuple[Ints, Bytes]:
+    """The trie of the normalisation rules, and the texts that they put in, each ended by NUL."""
+    try:
+        rules = _field(_field(settings, _NORMALISER_FIELD), _RULES_FIELD)
+    except IndexError:
+        raise ValueError("the tokenizer has no normalisation rules") from None
+    end = 4 + int.from_bytes(rules[:4], "little")
+    trie = np.frombuffer(rules[4:end] or bytes(4), "<u4")
+    # Decoding raises a ValueError unless they are UTF-8.
+    replacements = np.frombuffer(rules[end:].decode().encode() + b"\0", np.uint8)
+    # The bits are as `_longest_rule` reads them.
+    nodes = np.flatnonzero(trie & 0x80000100 == 0x100)
+    leaves = nodes ^ trie[nodes].astype(np.int64) >> 10 << ((trie[nodes] & 0x200) >> 6)
+    check_indices(leaves, "the tokenizer's rules", len(trie))
+    check_indices(starts := trie[leaves] & 0x7FFFFFFF, "the tokenizer's rules", len(replacements))
+    require((replacements[starts] & 0xC0 != 0x80).all(), "a rule of the tokenizer starts inside a character")
+    return trie, replacements
 
 
 def _field(message: bytes, number: int) -> bytes:
@@ -95,14 +112,15 @@ def _longest_rule(text: Bytes, place: int, rules: Ints) -> tuple[int, int]:
             break
         node ^= unit >> 10 << ((unit & 0x200) >> 6)
         place += 1
-        if unit & 0x100 and node < len(rules):
+        # A rule that ends inside a character is damaged.
+        if unit & 0x100 and node < len(rules) and text[place] & 0xC0 != 0x80:
             end, replacement = place, rules[node] & 0x7FFFFFFF
     return end, replacement
 
 
 @checked_kernel
 def _normalise(text: Bytes, words: int, rules: Ints, replacements: Bytes, growth: int) -> tuple[Ints, Ints]:
-    """Words that each end in NUL -> the parts of those Words under the model's rules."""
+    """Apply the rules to words in UTF-8 that each end in NUL. Gives the `codes` and `edges` of Words."""
     codes, edges = np.empty(growth * len(text), np.uint32), np.zeros(words + 1, np.int64)
     place = size = 0
     for word in range(words):
@@ -159,11 +177,11 @@ def _best_cuts(codes: Codes, edges: Ints, trie: Trie) -> tuple[Ints, Ints]:
         while end < len(edges) - 1 and edges[end] - edges[word] < _CHARACTERS_AT_ONCE:
             end += 1
         text, length = np.empty(2 * (edges[end] - edges[word]), np.uint32), 0
-        for own in range(word, end):
+        for other in range(word, end):
             text[length] = _WORD_START
-            length += edges[own + 1] - edges[own] > 1
-            for place in range(edges[own], edges[own + 1]):
-                text[np.uint64(length)] = max(codes[np.uint64(place)], place < edges[own + 1] - 1)
+            length += edges[other + 1] - edges[other] > 1
+            for place in range(edges[other], edges[other + 1]):
+                text[np.uint64(length)] = max(codes[np.uint64(place)], place < edges[other + 1] - 1)
                 length += 1
         path = _best_path(text[:length], *matches(text[:length], trie))
         previous, first = _BETWEEN_WORDS, size

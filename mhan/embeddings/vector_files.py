@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from mhan.embeddings.embedding import Table
 from mhan.embeddings.fasttext_binary import MAGIC, read_fasttext
 from mhan.embeddings.selection import Selection
-from mhan.embeddings.words import WordEmbedding, join_tables
+from mhan.embeddings.words import WordEmbedding
 from mhan.errors import MhanError
 from mhan.system.decoding import encoding_of
 from mhan.system.files import replacing
@@ -99,7 +99,7 @@ def _read_rows(stream: io.BufferedIOBase, sample: bytes, selection: Selection) -
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1)
         tables.append(Table.quantise(vectors.astype(np.float32)))
     selection.report(unit)
-    return _without_zeros(path, list(selection.words), join_tables(tables))
+    return _without_zeros(path, list(selection.words), Table.join(tables))
 
 
 def _is_binary(body: bytes) -> bool:

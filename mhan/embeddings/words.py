@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from mhan.embeddings.embedding import Embedding, Table, Tokens, unit_rows
 from mhan.embeddings.ngrams import NgramHasher, NgramVectors
+from mhan.kernels.checks import check_array, require
 from mhan.kernels.ragged import Floats, segment_count
 
 # Thai is the first script in Unicode that puts no spaces between its words.
@@ -51,14 +52,10 @@ def unknown_words(runs: Iterable[str], vocabulary: Container[str]) -> list[str]:
     return sorted(word for word in words if not _spelling(word, vocabulary))
 
 
-def join_tables(tables: Sequence[Table]) -> Table:
-    return Table(np.concatenate([t.codes for t in tables]), np.concatenate([t.scales for t in tables]))
-
-
 def quantise_blocks(rows: Floats | Table, change: Callable[[Floats], Floats]) -> Table:
     """`change(rows)` in 8 bits, never holding more than a block of it as floats."""
     starts = range(0, len(rows), _ROWS_AT_ONCE)
-    return join_tables([Table.quantise(change(rows[start : start + _ROWS_AT_ONCE])) for start in starts])
+    return Table.join([Table.quantise(change(rows[start : start + _ROWS_AT_ONCE])) for start in starts])
 
 
 @dataclass(frozen=True)
@@ -80,6 +77,9 @@ class WordEmbedding(Embedding):
     def __init__(
         self, words: list[str], table: Table, ngrams: NgramVectors | None = None, added: int = 0
     ) -> None:
+        require(len(table) == len(words), "the table of vectors does not have a row for each word")
+        require(0 <= added <= len(words), "the number of added words is out of range")
+        require(not ngrams or ngrams.table.width == table.width, "n-gram and word vectors differ in width")
         self.words = words
         self.table = table
         self.ngrams = ngrams
@@ -144,7 +144,7 @@ class WordEmbedding(Embedding):
         usable = np.flatnonzero(vectors.any(axis=1))
         if not len(usable):
             return self
-        table = join_tables([self.table, quantise_blocks(vectors[usable], unit_rows)])
+        table = Table.join([self.table, quantise_blocks(vectors[usable], unit_rows)])
         words = self.words + [unknown[index] for index in usable]
         return type(self)(words, table, self.ngrams, self.added + len(usable))
 
@@ -175,8 +175,11 @@ class WordEmbedding(Embedding):
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        check_array(arrays["words"], "the words", np.uint8, (None,))
+        check_array(arrays["added"], "the number of added words", np.integer, (1,))
         ngrams = None
         if "ngram_hasher" in arrays:
+            check_array(arrays["ngram_hasher"], "the n-gram settings", np.integer, (4,))
             shortest, longest, buckets, lowercase = arrays["ngram_hasher"].tolist()
             ngrams = NgramVectors(
                 NgramHasher(shortest, longest, buckets, bool(lowercase)),

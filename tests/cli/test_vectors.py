@@ -46,7 +46,13 @@ def test_train_writes_vectors_and_nothing_to_standard_output(capfd):
     assert embedding.table.width == 8
     out, err = capfd.readouterr()
     assert out == ""
-    assert "the documents are in de, en" in err
+    assert "the documents are in de, en" in err and "list all their words" in err
+
+
+def test_train_leaves_out_the_words_of_one_document(tmp_path):
+    (tmp_path / "mail.csv").write_text("text\nMy password is hunter2.\nMy name is Zoe.\n")
+    assert vectors("train mail.csv --lang en --out mail.vec --width 2 --epochs 1") == 0
+    assert set(read_vectors("mail.vec").words) == {"my", "is"}
 
 
 @pytest.mark.parametrize("name", ["en.vec", "multilingual"])

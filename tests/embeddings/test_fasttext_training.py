@@ -34,7 +34,7 @@ def test_the_seed_decides_the_vectors(embedding):
 
 
 def test_two_lines_are_enough_and_are_split_as_encode_splits_them(capfd):
-    texts = ["The «Cafe\u0301»,\n__label__x </s>", "我们喜欢足球。"]
+    texts = ["The «Cafe\u0301»,\n__label__x </s> 我们喜欢足球。", "足球，我们喜欢。 s __label__x café the"]
     embedding = train_vectors(texts, width=5)
     assert set(embedding.vocabulary()) == {"the", "café", "__label__x", "s", "我们", "喜欢", "足球"}
     assert embedding.known(embedding.encode(" ".join(texts).split())) == 1
@@ -42,7 +42,7 @@ def test_two_lines_are_enough_and_are_split_as_encode_splits_them(capfd):
     assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("texts", [[], ["", "…!"], ["word Word word"]])
+@pytest.mark.parametrize("texts", [[], ["", "…!"], ["word Word word"], ["one document alone"]])
 def test_too_little_text_is_a_clear_error(texts):
     with pytest.raises(MhanError, match="too few to train"):
         train_vectors(texts)

@@ -1,6 +1,5 @@
 """The compiled cut into pieces, against SentencePiece's own."""
 
-from contextlib import suppress
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -23,12 +22,14 @@ ODD = "-.aAeß ▁\u200b\u200c\x01¨ﷺ한\u1112\u1161\u11ab…ﬁｶﾞ\u0301�
 
 @pytest.fixture(scope="module")
 def pieces():
-    return learn_subwords([*TEXTS[::2], "-- ---- ... .."], size=2000, width=2, seed=0).pieces
+    return learn_subwords(
+        [*TEXTS[::2], "-- ---- ... ..", ".. ... ---- --"], size=2000, width=2, seed=0
+    ).pieces
 
 
 def assert_cut_alike(pieces, words):
     ids, counts = pieces.encode(words)
-    assert [own.tolist() for own in np.split(ids, np.cumsum(counts))[:-1]] == pieces.whole.encode(words)
+    assert [own.tolist() for own in np.split(ids, np.cumsum(counts))[:-1]] == pieces.processor.encode(words)
 
 
 def test_words_of_every_script_are_cut_as_sentencepiece_cuts_them(pieces):
@@ -73,11 +74,15 @@ def test_characters_past_the_tries_size_and_pieces_of_the_last_plane_are_cut_ali
         assert_cut_alike(learn_subwords(texts, size=300, width=2, seed=0).pieces, words)
 
 
-def test_a_damaged_model_gives_its_own_ids_or_an_error(pieces):
-    random, words = np.random.default_rng(0), split_words(TEXTS[0] + ODD)
-    for _ in range(30):
+def test_a_damaged_model_is_refused_at_once_or_gives_its_own_ids(pieces):
+    random, words, accepted = np.random.default_rng(0), split_words(TEXTS[0] + ODD), 0
+    for count in [1, 3, 30] * 20:
         model = pieces.arrays["model"].copy()
-        model[random.integers(len(model), size=300)] = random.integers(256, size=300)
-        with suppress(IndexError, ValueError):
-            ids, counts = Pieces(pieces.arrays | {"model": model}).encode(words)
-            assert counts.sum() == len(ids) and 0 <= ids.min() <= ids.max() < len(pieces)
+        model[random.integers(len(model), size=count)] = random.integers(256, size=count)
+        try:
+            damaged = Pieces(pieces.arrays | {"model": model})
+        except ValueError:
+            continue
+        (ids, counts), accepted = damaged.encode(words), accepted + 1
+        assert counts.sum() == len(ids) and 0 <= ids.min() <= ids.max() < len(pieces)
+    assert 0 < accepted < 60
