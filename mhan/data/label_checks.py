@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 
 from mhan.data.findings import Finding, some
@@ -11,7 +11,9 @@ from mhan.data.findings import Finding, some
 RARE = 5
 _OVERLAP = 0.5
 _LISTED_LANGUAGES = 20
-_TYPO_LENGTHS = range(5, 41)  # shorter names are often one letter apart by right
+_TYPO_LENGTHS = range(5, 41)  # shorter names are too often one letter apart
+_LONG_NAME, _MOST_NEIGHBOURS = 8, 10
+_TYPO_RARITY = 10  # a label has this many times as many documents as its misspelling
 _ACCENTS = re.compile("[\u0300-\u036f\u064b-\u0652\u0640]")
 _LETTER_FORMS = str.maketrans("يكىةı", "یکیهi")
 
@@ -64,27 +66,37 @@ def label_findings(counts: Mapping[tuple[str, str], Counter[str]]) -> Iterator[F
         )
 
 
-def _spelling(name: str) -> str:
-    """A name without its case, accents, spacing and punctuation. The signs in C++ and C# count."""
+def plain_spelling(name: str) -> str:
+    """Strip a name of its case, accents, spacing and punctuation. The signs in C++ and C# count."""
     letters = _ACCENTS.sub("", unicodedata.normalize("NFKD", name.replace("&", "and")).casefold())
     kept = (each for each in letters if unicodedata.category(each)[0] in "LMNS" or each == "#")
     spelling = "".join(kept).translate(_LETTER_FORMS)
     return name if spelling.isdecimal() or not spelling else spelling
 
 
-def _similar_spellings(names: Iterable[str]) -> tuple[list[list[str]], list[list[str]]]:
-    """Groups that differ only in case or punctuation, and pairs that are a slip of the hand apart."""
+def _similar_spellings(counts: Counter[str]) -> tuple[list[list[str]], list[list[str]]]:
+    """Find the groups that differ only in case or punctuation, and the pairs of which one seems a typo."""
     spellings = defaultdict(list)
-    for name in names:
-        spellings[_spelling(name)].append(name)
+    for name in counts:
+        spellings[plain_spelling(name)].append(name)
     # Two spellings one edit apart become equal when each loses at most one letter.
     neighbours = defaultdict(list)
     for spelling, group in spellings.items():
         if len(spelling) in _TYPO_LENGTHS and spelling.isalpha():
-            for shorter in {spelling[:at] + spelling[at + 1 :] for at in range(1, len(spelling) + 1)}:
+            for shorter in {spelling[:at] + spelling[at + 1 :] for at in range(len(spelling) + 1)}:
                 neighbours[shorter].append(group[0])
-    pairs = {tuple(group[:2]) for group in neighbours.values() if len(group) > 1}
-    return [group for group in spellings.values() if len(group) > 1], [list(pair) for pair in sorted(pairs)]
+    pairs = {pair for group in neighbours.values() for pair in combinations(group[:_MOST_NEIGHBOURS], 2)}
+    typos = [list(pair) for pair in sorted(pairs) if _seems_typo(*pair, counts)]
+    return [group for group in spellings.values() if len(group) > 1], typos
+
+
+def _seems_typo(first: str, second: str, counts: Counter[str]) -> bool:
+    """Real words are often one letter apart, as Beans and Bears are, so it takes a plural or two signs."""
+    shorter, longer = sorted(map(plain_spelling, (first, second)), key=len)
+    fewer, more = sorted((counts[first], counts[second]))
+    is_left_out_or_swapped = len(shorter) < len(longer) or sorted(shorter) == sorted(longer)
+    signs = is_left_out_or_swapped, len(longer) >= _LONG_NAME, more >= _TYPO_RARITY * fewer
+    return longer == shorter + "s" or sum(signs) > 1
 
 
 def _overlapping(trained: Mapping[str, Counter[str]]) -> list[list[str]]:

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from mhan.data.findings import Finding, some
 
 _SYNTAX = re.compile(r"""^[\[{<]|^["'(].*["')]$|["']\s*[:,]\s*["'\[{\d]|\w\(["']|__label__|^[as]:\d+:""")
+_CODE = re.compile(r"(?=.*(\d|\w[._-]\w))\S+")
 _NO_VALUE = {"NULL", "null", "nan", "NaN", "NA", "<NA>", "N/A", "#N/A", "undefined", "[object Object]"}
 _JOINERS = [" ", *"/+#&,;|:~^_", "\t", "\n"]
 _SERIOUS_SHARE = 0.02  # of all the labels that documents have
@@ -15,7 +16,7 @@ _FEWEST_DOCUMENTS = 5
 
 
 def misread_labels(counts: Counter[str], documents: int) -> Iterator[Finding]:
-    """`counts` has how many of the `documents` have each label."""
+    """Find labels that were cut wrongly. `counts` says how many of the `documents` have each label."""
     if odd := [name for name in counts if name in _NO_VALUE or _is_syntax(name)]:
         yield Finding(
             "label_syntax",
@@ -24,9 +25,7 @@ def misread_labels(counts: Counter[str], documents: int) -> Iterator[Finding]:
             'cell as a;b or ["a", "b"], or drop them with `labels: {exclude: …}` in a config.',
         )
     for mark in _JOINERS:
-        holding = [name for name in counts if mark in name]
-        joined = [name for name in holding if all(part.strip() in counts for part in name.split(mark))]
-        if len(joined) >= max(_JOINED_SHARE * len(holding), 1):
+        if joined := joined_names(counts, mark):
             yield Finding(
                 "joined_labels",
                 sum(counts[name] for name in joined) > _SERIOUS_SHARE * counts.total(),
@@ -42,6 +41,35 @@ def misread_labels(counts: Counter[str], documents: int) -> Iterator[Finding]:
             f"every document has {_listed(everywhere, counts)}, which says nothing and flatters the scores. "
             "Check how the labels were read, or drop it with `labels: {exclude: …}` in a config.",
         )
+
+
+def joined_names(names: Collection[str], mark: str) -> list[str]:
+    """Find the names that seem to be lists joined by `mark`. Unless most with the mark do, none counts.
+
+    The parts of a list recur in other names, or are codes. Names such as "North Korea" have recurring words
+    too, so a part must also stand alone, or the lists must vary in length and outnumber their parts.
+    """
+    parts_of = {name: {part.strip() for part in name.split(mark)} - {""} for name in names}
+    uses = Counter(part for parts in parts_of.values() for part in parts)
+    lists = {name: parts for name, parts in parts_of.items() if mark in name and parts}
+    are_combinations = len(set(map(len, lists.values()))) > 1 and len(uses) < len(parts_of)
+    varies = len(set(map(len, parts_of.values()))) > 1
+    joined = [
+        name
+        for name, parts in lists.items()
+        if (
+            all(uses[part] > 1 for part in parts)
+            and (are_combinations or any(part in names for part in parts))
+        )
+        or (mark in " ," and varies and all(map(_CODE.fullmatch, parts)))
+    ]
+    return joined if len(joined) >= _JOINED_SHARE * len(lists) else []
+
+
+def are_spaced_codes(cells: Collection[str]) -> bool:
+    """Tell cells such as "cs.AI cs.LG" or "GSPO GCAT" from names of several words."""
+    words = {word for cell in cells for word in cell.split()}
+    return all(word.isupper() or _CODE.fullmatch(word) for word in words) and bool(joined_names(cells, " "))
 
 
 def _is_syntax(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""A cell of labels, as a tuple of names."""
+"""Split a cell of labels into their names."""
 
 import logging
 import re
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from mhan.data.document import Layout
+from mhan.data.misread_labels import are_spaced_codes
 from mhan.errors import MhanError
 from mhan.io.limits import LABEL_CHARACTERS, check_labels_length
 from mhan.io.notations import array_items, flags_of, inside_brackets, label_names, written_value
@@ -26,7 +27,7 @@ _ADVICE = "--label-separator (`label_separator` in a config)"
 
 
 def tidy_labels(names: Iterable[str]) -> tuple[str, ...]:
-    """Trimmed, composed, and each once."""
+    """Trim the names, compose their accents (NFC), and drop blanks and repeats."""
     trimmed = (unicodedata.normalize("NFC", name).strip().strip("\u200b\ufeff").strip() for name in names)
     return tuple(dict.fromkeys(filter(None, trimmed)))
 
@@ -59,7 +60,7 @@ class LabelSplitter:
             self._separator = layout.label_separator = (
                 _NAMED_SEPARATORS.get(separator.lower(), separator) or None
             )
-        elif found := _separator_of(texts) or ("," if self._are_arrays else None):
+        elif found := _separator_of(texts, self._are_arrays):
             self._separator = layout.label_separator = found
 
     def split(self, cell: Any, place: str) -> tuple[str, ...]:
@@ -98,6 +99,8 @@ class LabelSplitter:
         separator, inside = self._separator, inside_brackets(text)
         if separator and inside is not None and (self._are_arrays or separator in text):
             return array_items(inside, separator)
+        if separator and '"' in text:
+            return array_items(text, separator)
         names = _parts(text, separator) if separator else [text]
         if not self._given and not self._warned:
             marks = _SEPARATORS if separator else _SEPARATORS + _DOUBTFUL
@@ -135,11 +138,16 @@ def _joins(mark: str, text: str) -> bool:
     return "://" not in text and _HASH.search(text, 1) is not None if mark == "#" else mark in text
 
 
-def _separator_of(texts: set[str]) -> str | None:
+def _separator_of(texts: set[str], are_arrays: bool) -> str:
+    if are_arrays and any("," in text or '"' in text for text in texts):
+        return ","
+    texts = {re.sub(r'"[^"]*"', "quoted", text) for text in texts}
     counts = {mark: sum(_joins(mark, text) for text in texts) for mark in _SEPARATORS + _DOUBTFUL}
     weights = {mark: _SEPARATOR_WEIGHT * counts[mark] for mark in _SEPARATORS}
     weights |= {mark: counts[mark] for mark in _DOUBTFUL if counts[mark] and _separates(mark, texts)}
-    return max(weights, key=weights.__getitem__) if any(weights.values()) else None
+    if any(weights.values()):
+        return max(weights, key=weights.__getitem__)
+    return " " if are_spaced_codes({inside_brackets(text) or text for text in texts}) else "," * are_arrays
 
 
 def _separates(mark: str, texts: set[str]) -> bool:

@@ -16,7 +16,8 @@ _AROUND_QUOTED = re.compile(
     r"array|frozenset|set|list|np\.str_|character\(0\)|nan|none|null|na|[cu]|[\s,()\[\]{}]", re.I
 )
 _NUMPY_TYPE = re.compile(r"dtype=[^()]*")
-_NUMPY_NUMBERS = re.compile(r"\[[\d\s.]+\]")
+_NUMBER = r"\d++(?:\.\d*+)?+(?:e[+-]?\d++)?+"
+_NUMBERS = re.compile(rf"[\[{{(]\s*+(?:{_NUMBER}(?![.\d])[\s,]*+)++[\]}})]", re.I)
 _IN_ANGLES = re.compile(r"(?:<[^<>\s]++>[\s,;|]*+)++")
 _ADDRESSES = re.compile(r"(?:https?://[^\s,;|]++\s*+)++")
 _FASTTEXT = re.compile(r"(?:__label__\S++\s*+)++")
@@ -38,8 +39,12 @@ def written_value(text: str) -> Any:
         return [word.removeprefix("__label__") for word in text.split()]
     if _PHP_ARRAY.fullmatch(text):
         return _PHP_STRING.findall(text) or ([] if text.endswith("{}") else None)
-    if _NUMPY_NUMBERS.fullmatch(text) and len(numbers := text[1:-1].split()) > 1:
-        return [float(number) if re.fullmatch(r"\d+\.\d*", number) else number for number in numbers]
+    if _NUMBERS.fullmatch(text) and (text[0] != "(" or "," in text):
+        # A code such as 004.10 stays as written. Scores, and whole numbers from pandas, are numbers.
+        items = text[1:-1].replace(",", " ").split()
+        are_scores = len(items) > 1 and all(float(item) <= 1 for item in items)
+        are_numbers = are_scores or (text[0] != "{" and all(item.endswith((".0", ".")) for item in items))
+        return list(map(float, items)) if are_numbers else items
     if not text.endswith(("]", ")", "}", "'", '"')):
         return None
     for parse in (json.loads, _quoted_names, ast.literal_eval):
@@ -48,7 +53,7 @@ def written_value(text: str) -> Any:
                 value = parse(text)
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
-        if isinstance(value, list | tuple | set | dict):
+        if isinstance(value, list | tuple | dict):
             return value
     return None
 

@@ -60,6 +60,8 @@ def test_one_bad_document(split, fields, kind, serious, words):
         (("Politics", "Politcs"), False),
         (("C", "C++", "C#"), None),
         (("Iran", "Iraq"), None),
+        (("Beans", "Bears", "Chefs", "Chess", "Bands", "Brands", "Trial", "Trail"), None),
+        (("Macroeconomics", "Microeconomics", "Painting", "Printing"), None),
         (("1.1", "11", "topic 1", "topic 2"), None),
     ],
 )
@@ -115,6 +117,9 @@ def test_fingerprints_ignore_form_but_not_words():
             for name in ("Men's", "Bank (finance)", "Java <language>", "C++", "TV/Radio", "None")
         ],
         (["a b", "a c", "a d"], None),
+        (["a news", "b news"], "joined_labels"),
+        (["a+x", "b+x", "a+x+y", "b+y"], "joined_labels"),
+        (["a/golf", "a/tennis", "b/opera"], None),
     ],
 )
 def test_labels_that_look_misread_are_serious(names, kind):

@@ -1,21 +1,42 @@
 """fastText's training lines: `__label__sport __label__golf Text…`."""
 
+import csv
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 
 from mhan.data.document import Document, Layout, ReadOptions
+from mhan.errors import MhanError
 from mhan.io.labels import tidy_labels
 from mhan.io.lines import Lines
 from mhan.io.rows import simple_document
 from mhan.text.clean import clean
 
-_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s*")
 _DOCCANO_COMMENT = " __comment__"
+_MOST_QUOTED_LINES = 10_000
 
 
 def read(lines: Lines, options: ReadOptions, layout: Layout) -> Iterator[Document]:
-    for number, line in enumerate(lines, 1):
+    """A CSV writer may have put a delimiter after the labels, and quotes round a line or its text."""
+    labelled = [line for line in lines.head if "__label__" in line]
+    openings = {mark: re.compile(rf'"?(__label__[^\s{mark}]++ ?)++[{mark}]') for mark in ",;|"}
+    mark = next((mark for mark, opening in openings.items() if all(map(opening.match, labelled))), "")
+    layout.delimiter = mark or None
+    label = re.compile(rf"(?<![^\s{mark}])__label__([^\s{mark}]*)[\s{mark}]*")
+    numbered = enumerate(lines, 1)
+    for number, line in numbered:
+        place = f"{layout.path}:{number}"
+        if line.startswith('"__label__') or (mark and f'{mark}"' in line):
+            rest = (later for _, later in islice(numbered, _MOST_QUOTED_LINES))
+            try:
+                line = (mark or "\t").join(
+                    next(csv.reader(chain([line], rest), delimiter=mark or "\t", strict=True))
+                )
+            except csv.Error:
+                raise MhanError(
+                    f"{place}: a quote is never closed, or is closed too early; repair it"
+                ) from None
         if line.strip():
-            labels = tidy_labels(map(clean, _LABEL.findall(line)))
-            text = _LABEL.sub("", line.partition(_DOCCANO_COMMENT)[0]).strip()
-            yield simple_document(text, f"{layout.path}:{number}", options, labels=labels)
+            labels = tidy_labels(map(clean, label.findall(line)))
+            text = label.sub("", line.partition(_DOCCANO_COMMENT)[0]).strip()
+            yield simple_document(text, place, options, labels=labels)

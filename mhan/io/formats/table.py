@@ -33,7 +33,7 @@ FORMATS = {
     "newsml": Format("newsml", opening=_ROOT + r"(?-i:newsItem|newsMessage)\b(?=[^>]*iptc.org/std/nar)"),
     "jsonl": Format("json_lines", ".jsonl .ndjson .jl", opening=r"""\{[ \t]*["'}]"""),
     "json": Format("json_array", ".json", opening=_OBJECT_OR_ARRAY),
-    "fasttext": Format("fasttext", opening=r"([^\r\n]*\s)?__label__\S|(?s:.*?\n__label__){2}"),
+    "fasttext": Format("fasttext", opening=r'("|[^\r\n]*\s)?__label__\S|(?s:.*?\n__label__){2}'),
     "annif": Format("annif", opening=_TEXT_AND_URIS),
     "csv": Format("delimited", ".csv .tsv .tab .psv"),
     "text": Format("plain_text", ".txt .text .md .markdown .rst"),
