@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from mhan.data.document import Columns, ReadOptions
 from mhan.errors import MhanError
-from mhan.io.answer_columns import answer_columns
+from mhan.io.answer_columns import answer_columns, is_answer
 from mhan.io.column_names import LONGEST_NAME, column_key, column_kind, plain_key
 
 _SINGLE_FIELDS = ("title", "id", "lang", "date")
 _LISTED_NAMES = 30
 _LONGEST_GIVEN_NAME = 240
-OWN_SETS = "label_sets"  # the field in which a prediction has its label sets
+SETS_FIELD = "label_sets"  # the field in which a prediction has its label sets
 TEXT_ADVICE = "name it with --text-column (in a config, `columns: {text: NAME}`)"
 LABEL_ADVICE = "name it with --label-column (in a config, `columns: {labels: NAME}`)"
 
@@ -28,7 +28,10 @@ def resolve_columns(names: Sequence[str], options: ReadOptions, place: str) -> C
     known_sets = [
         name for each in options.remembered for name in (*each.label_columns, *dict(each.label_sets))
     ]
-    labels = named if named.label_columns else answer_columns(names, known_sets) or remembered
+    labels = answer_columns(names, known_sets) or remembered
+    if named.label_columns:
+        are_answers = not named.label_sets and all(map(is_answer, named.label_columns))
+        labels = (are_answers and answer_columns(named.label_columns, known_sets)) or named
     label_columns = [_match(name, names) or name for name in labels.label_columns]
     if labels is remembered:
         for at, (name, column) in enumerate(labels.label_sets):  # a set's name may stand in for its column
@@ -67,14 +70,14 @@ def resolve_columns(names: Sequence[str], options: ReadOptions, place: str) -> C
 def missing_columns(names: Sequence[str], columns: Columns, options: ReadOptions) -> str | None:
     """What is wrong if these are all the columns that a file has."""
     found = f"the columns are {list_names(names)}" if names else "there are no columns"
-    has_own_sets = OWN_SETS in names and options.columns.labels is None
-    excused = options.columns.label_columns if has_own_sets or not options.need_labels else ()
+    has_sets_field = SETS_FIELD in names and options.columns.labels is None
+    excused = options.columns.label_columns if has_sets_field or not options.need_labels else ()
     for name in options.columns.names:
         if _match(name, names) is None and name not in excused:
             return f'there is no column "{name}"; {found}'
     if not columns.text and not columns.title:
         return f"found no column of text: {found}; {TEXT_ADVICE}"
-    if options.need_labels and not (options.labels_optional or columns.label_columns or has_own_sets):
+    if options.need_labels and not (options.labels_optional or columns.label_columns or has_sets_field):
         return f"found no column of labels: {found}; {LABEL_ADVICE}"
     return None
 

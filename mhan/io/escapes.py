@@ -1,8 +1,10 @@
-"""The backslash escapes with which PostgreSQL, MySQL, Hive and ClickHouse keep a row on one line."""
+"""Escapes in cells: a database's backslashes, and the apostrophe that stops a spreadsheet's formula."""
 
 import re
 
 _MEANINGS = {"\\": "\\", "n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f", "v": "\v", "'": "'"}
+# Apostrophes that a cell has already count as part of it, so that taking one off undoes the escape.
+FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
 _ESCAPE = re.compile(r"\\([\\nrtbfv'])")
 _ANY_BACKSLASH = re.compile(r"(?<![^\t])(\\N)(?![^\t\r\n])|\\(.?)(?=(.?))", re.S)
 

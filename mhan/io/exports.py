@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from mhan.data.document import Layout, ReadOptions
 from mhan.errors import MhanError
+from mhan.io.answer_columns import is_answer
 from mhan.io.column_names import column_key, column_kind
 from mhan.io.columns import LABEL_ADVICE, list_names
 from mhan.io.notations import label_names, written_value
@@ -243,7 +244,8 @@ class Exports:
         for question in answers:  # as Argilla's flat exports call it
             fields[question + _RESPONSES] = answers[question]
         is_known = any(column_key(question) in self._remembered for question in self._questions)
-        if self._options.columns.label_columns or (is_known and not self._has_assumed):
+        is_queue = any(map(is_answer, fields))
+        if self._options.columns.label_columns or is_queue or (is_known and not self._has_assumed):
             return fields
         self._has_assumed = bool(self._questions)
         if len(self._questions) > 1 and self._options.need_labels:

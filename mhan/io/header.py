@@ -11,6 +11,7 @@ from mhan.data.document import Document, Layout, ReadOptions
 from mhan.errors import MhanError
 from mhan.io.column_names import LONGEST_NAME
 from mhan.io.columns import header_score, list_names, resolve_columns
+from mhan.io.escapes import FORMULA
 from mhan.io.limits import DOCUMENT_CHARACTERS
 from mhan.io.rows import Row, documents_from_rows
 from mhan.io.values import as_text
@@ -151,7 +152,7 @@ def _without_header(rows: list[list[str]], options: ReadOptions, layout: Layout)
 
 def _named_rows(grid: Iterable[Cells], names: list[str], layout: Layout) -> Iterator[Row]:
     width = len(names)
-    ragged = 0
+    ragged, is_from_mhan = 0, any(name.lower().startswith("mhan_") for name in names)
     for place, cells in grid:
         error = None
         if isinstance(cells[-1], str) and cells[-1][-1:] in "-:)` " and _is_ornament(cells):
@@ -169,6 +170,8 @@ def _named_rows(grid: Iterable[Cells], names: list[str], layout: Layout) -> Iter
         if cells[0] == names[0] and list(cells) == names and width > 1:
             logger.warning("%s: skipped a repeat of the header", place)
             continue
+        if is_from_mhan:
+            cells = [c.removeprefix("'") if isinstance(c, str) and FORMULA.match(c) else c for c in cells]
         yield place, dict(zip(names, cells, strict=False)), error
     if ragged > _REPORTED_ROWS:
         logger.warning("%s: %d rows in all have too many or too few cells", layout.path, ragged)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from mhan.data.document import Columns, Layout, ReadOptions
 from mhan.errors import MhanError
-from mhan.io.answer_columns import is_answer
-from mhan.io.columns import OWN_SETS
+from mhan.io.answer_columns import ANSWER_SEPARATOR, is_answer
+from mhan.io.columns import SETS_FIELD
 from mhan.io.labels import LabelSplitter
 from mhan.io.nested import untyped
 from mhan.io.values import SQL_NULL, Rejected, as_flag, as_text, is_missing
@@ -53,12 +53,19 @@ class LabelReader:
         for record in sample:
             for name, cell in self._cells(*record).items():
                 cells[name].append(cell)
+        # A queue's answers are written in one way, whatever the user's other files do.
+        is_queue = any(map(is_answer, layout.columns.label_columns))
+        separator = ANSWER_SEPARATOR if is_queue else options.label_separator
         self._splitters = defaultdict(
-            lambda: LabelSplitter([], options.label_separator, layout),
-            {name: LabelSplitter(own, options.label_separator, layout) for name, own in cells.items()},
+            lambda: LabelSplitter([], separator, layout),
+            {
+                name: LabelSplitter(column, separator, layout)
+                for name, column in cells.items()
+                if not is_queue
+            },
         )
         # To reject the only label there is says that none applies. To reject one of several says little.
-        offered = {as_text(cell) for own in cells.values() for cell in own if cell is not None}
+        offered = {as_text(cell) for column in cells.values() for cell in column if cell is not None}
         self._rejected_is_empty = len(offered) == 1
 
     def read(self, fields: Fields, columns: Columns, place: str) -> Labels:
@@ -66,8 +73,8 @@ class LabelReader:
         reviewed = any(map(is_answer, columns.label_columns))
         if reviewed:  # left blank, a queue's cell says nothing
             cells = {
-                name: own if isinstance(own, list) or as_text(own).strip() else None
-                for name, own in cells.items()
+                name: cell if isinstance(cell, list) or as_text(cell).strip() else None
+                for name, cell in cells.items()
             }
         sets = {
             name: () if type(cell) is Rejected else self._splitters[name].split(cell, place)
@@ -84,21 +91,21 @@ class LabelReader:
     def _written_cells(self, fields: Fields, columns: Columns, place: str) -> dict[str, Any]:
         if isinstance(columns.labels, tuple):
             return self._several(fields, columns.labels, place)
-        own = _own_sets(fields) if OWN_SETS in fields and not self._is_named else {}
+        sets = _sets_in_record(fields) if SETS_FIELD in fields and not self._is_named else {}
         if columns.label_sets:
             return {
                 name: fields[column]
-                if column in fields and name not in own
-                else own.get(name, own.get(column))
+                if column in fields and name not in sets
+                else sets.get(name, sets.get(column))
                 for name, column in columns.label_sets
             }
         cell = fields.get(columns.labels) if columns.labels else None
-        if own and cell is not None and as_text(cell) != as_text(next(iter(own.values()))):
+        if sets and cell is not None and as_text(cell) != as_text(next(iter(sets.values()))):
             raise MhanError(
-                f'{place}: "{columns.labels}" differs from the first of "{OWN_SETS}"; remove one, or choose '
-                f"with --label-column {columns.labels}"
+                f'{place}: "{columns.labels}" differs from the first of "{SETS_FIELD}"; remove one, or '
+                f"choose with --label-column {columns.labels}"
             )
-        return own or {_ONLY_SET: cell}
+        return sets or {_ONLY_SET: cell}
 
     def _several(self, fields: Fields, names: tuple[str, ...], place: str) -> dict[str, Any]:
         cells: dict[str, Any] = {}
@@ -126,8 +133,8 @@ def _are_flags(cells: list[str]) -> bool:
     return not has_classes and 2 * others.total() <= sum(map(bool, cells)) - bool(others)
 
 
-def _own_sets(fields: Fields) -> dict[str, Any]:
-    sets = fields[OWN_SETS]
+def _sets_in_record(fields: Fields) -> dict[str, Any]:
+    sets = fields[SETS_FIELD]
     if not isinstance(sets, Mapping):
         return {}
     return {

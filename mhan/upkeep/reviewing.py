@@ -6,15 +6,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from numbers import Integral
+from statistics import fmean
 from typing import Any
 
+from mhan.data.answers import DENIAL, NO_LABEL
 from mhan.data.document import Document
 from mhan.data.findings import documents as counted
 from mhan.data.label_set import LabelSet
 from mhan.errors import MhanError
 from mhan.explain.explainer import Explainer
 from mhan.explain.key_words import KeyWords
-from mhan.io.answer_columns import DENIAL, NO_LABEL, is_answer, queue_column
+from mhan.io.answer_columns import answer_text, is_answer, queue_column
 from mhan.io.outputs.queue import Queue, Task
 from mhan.model import ModelSpec, Route
 from mhan.runtime.predictor import Predictor
@@ -100,13 +102,17 @@ def _queue(predictor: Predictor, cases: list[Case], asked: str | None) -> Queue:
                 opinion,
             )
             name = route.label_set if named else None
-            shown = {kind: "; ".join(own) for kind, own in cells.items()}
+            shown = {kind: answer_text(labels) for kind, labels in cells.items()}
             shown |= {"words": ", ".join(words), "correct": ""}
             row |= {queue_column(kind, name): own for kind, own in shown.items()}
             suggestions[queue_column("correct", name)] = cells["suggestion"]
             routes.setdefault(queue_column("correct", name), {})[route] = None
-        tasks.append(Task(row, case.document.full_text, suggestions, round(1 - case.urgency, 6)))
-    return Queue(tasks, {column: _choices(spec, own) for column, own in routes.items()})
+        confidence = fmean(opinion.probability for opinion in case.opinions.values())
+        tasks.append(Task(row, case.document.full_text, suggestions, round(confidence, 6)))
+    multi_label = [
+        column for column, (route, *_) in routes.items() if spec.label_sets[route.label_set].multi_label
+    ]
+    return Queue(tasks, {column: _choices(spec, served) for column, served in routes.items()}, multi_label)
 
 
 def _choices(spec: ModelSpec, routes: Iterable[Route]) -> list[str]:

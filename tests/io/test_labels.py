@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from mhan.errors import MhanError
+from mhan.io.answer_columns import answer_text
+from mhan.io.outputs.queue import Queue, Task, write_queue
 
 
 @pytest.fixture
@@ -126,3 +128,64 @@ def test_class_numbers_are_not_positions_and_scores_are_not_labels(labels):
         labels("[0, 0, 1]", "[1, 0]")
     with pytest.raises(MhanError, match="scores, not labels"):
         labels("[0.1, 0.9]")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["cs.AI", "cs.AI cs.LG", "hep-th math.CO"],
+        ["GSPO", "GSPO GCAT", "ECAT", "ECAT GCAT"],
+        ["3", "3 17", "4 9 17"],
+    ],
+)
+def test_spaces_separate_codes(labels, cells):
+    assert labels(*cells) == [tuple(cell.split()) for cell in cells]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["WORLD NEWS", "GOOD NEWS", "U.S. NEWS", "SPORTS"],
+        ["NORTH KOREA", "SOUTH KOREA", "NORTH AMERICA", "SOUTH AMERICA", "ASIA"],
+        ["2023 Q1", "2023 Q2", "2024 Q1", "2024 Q2"],
+        ["sport", "sport news", "arts", "arts news"],
+    ],
+)
+def test_spaces_do_not_separate_words(labels, names):
+    assert labels(*names) == [(name,) for name in names]
+
+
+@pytest.mark.parametrize("brackets", ["{}", "[]"])
+def test_codes_in_an_array_stay_as_written(labels, brackets):
+    rows = [("004.10", "330.10"), ("330.1",), ("1e3",), ("401.0", "401.1"), ("007",)]
+    assert labels(*(",".join(row).join(brackets) for row in rows)) == rows
+
+
+@pytest.mark.parametrize("cells", [("{a,b}", '{"c; d",a}'), ("a,b", '"c; d",a'), ("a;b", '"c; d"; a')])
+def test_a_separator_inside_quotes_is_part_of_the_name(labels, cells):
+    assert labels(*cells) == [("a", "b"), ("c; d", "a")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '__label__a,One, two\n__label__a,__label__b,"Say ""no""\nnow"\n',
+        '__label__a;One, two\n__label__a __label__b;"Say ""no""\nnow"\n',
+        '"__label__a","One, two"\n"__label__a __label__b","Say ""no""\nnow"\n',
+        '"__label__a One, two "\n"__label__a __label__b Say ""no""\nnow "\n',
+    ],
+)
+def test_fasttext_lines_from_a_csv_writer(pairs, content):
+    assert pairs(content, "a.txt") == [("One, two", "a"), ('Say "no"\nnow', "a", "b")]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".xlsx", ".jsonl"])
+def test_a_queue_reads_back_as_it_was_written(read, tmp_path, suffix):
+    answers = [
+        ("-misc", "=1"), ("Film; TV", "Film"), ("Arts,culture",), ("[a]", "[b]"), ("<a>",), ("a|b", "C#"),
+        ('12" \\ 7";',), ("'-x",), ("NULL", 'a "b"'), ("1 0 1",), ("(none)",),
+    ]  # fmt: skip
+    tasks = [Task({"text": "- One", "mhan_correct": answer_text(labels)}, "", {}, 0) for labels in answers]
+    write_queue(Queue(tasks, {}), tmp_path / f"queue{suffix}")
+    documents = read(None, f"queue{suffix}", label_separator="|")
+    assert [(each.text, each.labels) for each in documents] == [("- One", labels) for labels in answers]

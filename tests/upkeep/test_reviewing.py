@@ -2,6 +2,7 @@
 
 import csv
 import json
+from xml.etree import ElementTree
 
 import numpy as np
 import openpyxl
@@ -11,6 +12,8 @@ from made_up import SUBJECTS, articles
 
 import mhan
 from mhan import MhanError
+from mhan.data.document import Columns, ReadOptions
+from mhan.io.reader import read_objects
 
 NEW = articles(200, 20)
 TRUTH = {row["id"]: row["labels"][0] for row in NEW}
@@ -102,6 +105,21 @@ def test_each_label_set_has_its_columns_and_a_blank_is_not_none(tmp_path):
     old, new = (own._stored.spec for own in (model, model.extend(queue, update="heads")))
     assert new.languages["en"].label_sets == {"tags": old.languages["en"].label_sets["tags"] + 3, "day": 180}
     assert np.subtract(new.label_sets["tags"].counts, old.label_sets["tags"].counts).tolist() == [1, 0, 1, 0]
+
+    model.review([row["text"] for row in NEW], lang="en", budget=3, out=tmp_path / "tasks.json")
+    tasks = json.loads((tmp_path / "tasks.json").read_text("utf-8"))
+    assert all(0.1 < task["predictions"][0]["score"] < 1 for task in tasks)
+    config = ElementTree.parse(tmp_path / "tasks.label-studio.xml")
+    offered = {tag.get("name"): {choice.get("value") for choice in tag} for tag in config.iter("Choices")}
+    for result in tasks[0]["predictions"][0]["result"]:
+        assert offered[result["from_name"]] > set(result["value"]["choices"])
+    export = [task | {"annotations": task["predictions"]} for task in tasks]
+    assert model.extend(export, update="heads").label_sets == model.label_sets
+    named = ReadOptions(Columns(labels=tuple(offered)), need_labels=True)
+    assert list(next(iter(read_objects(export, named))).label_sets) == ["tags", "day"]
+    (tmp_path / "other.label-studio.xml").write_text("<View/>")
+    with pytest.raises(MhanError, match="is not mhan's"):
+        model.review(["One"], lang="en", out=tmp_path / "other.json")
 
 
 def test_a_model_of_format_2_reviews_and_an_empty_file_is_a_mistake():

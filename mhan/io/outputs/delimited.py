@@ -6,11 +6,11 @@ import re
 from itertools import chain
 from pathlib import Path
 
+from mhan.io.escapes import FORMULA
 from mhan.io.outputs.table import Table, cell_text
 
 logger = logging.getLogger(__name__)
 
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 _HARMLESS = re.compile(r"\s*[+-]?[\d.,]*([eE][+-]?\d+)?%?\s*")
 
 
@@ -23,7 +23,7 @@ def write(table: Table, path: Path) -> None:
         for row in chain([table.columns], table.flat_rows()):
             cells = [cell_text(value) for value in row]
             for column, cell in enumerate(cells):
-                if _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell):
+                if FORMULA.match(cell) and not _HARMLESS.fullmatch(cell):
                     cells[column] = "'" + cell
                     defused += 1
             writer.writerow(cells)

@@ -5,13 +5,16 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from mhan.errors import MhanError
+from mhan.io.answer_columns import answer_text
 from mhan.io.outputs.table import Table, cell_text
 from mhan.system.files import replacing, writing
 from mhan.system.outputs import destination_of
 
 _SUFFIXES = (".xlsx", ".csv", ".tsv", ".jsonl", ".json")
+_CONFIG_MARK = "<!-- mhan review writes this file anew with its queue. -->"
 
 
 class Task(NamedTuple):
@@ -24,10 +27,11 @@ class Task(NamedTuple):
 
 
 class Queue(NamedTuple):
-    """`choices` has the answers to offer in each column to fill in."""
+    """`choices` has the answers to offer in each column to fill in. The `multi_label` ones take several."""
 
     tasks: list[Task]
     choices: dict[str, list[str]]
+    multi_label: Sequence[str] = ()
 
 
 class _Sheet(Table):
@@ -57,15 +61,33 @@ def write_queue(queue: Queue, path: Path) -> None:
     from mhan.io.outputs import delimited, excel
 
     suffix, rows = path.suffix.lower(), [task.row for task in queue.tasks]
+    if suffix == ".json":
+        _write_labelling_config(queue, path.with_suffix(".label-studio.xml"))
     with replacing(path) as partial, writing(path):
         if suffix == ".xlsx":
-            excel.write(_Sheet(str(path), rows), partial, queue.choices)
+            cells = {name: [answer_text([one]) for one in offered] for name, offered in queue.choices.items()}
+            excel.write(_Sheet(str(path), rows), partial, cells)
         elif suffix in (".csv", ".tsv"):
             delimited.write(_Sheet(str(path), rows), partial)
         else:
             values = rows if suffix == ".jsonl" else [[_label_studio(task) for task in queue.tasks]]
-            lines = (json.dumps(_plain(own), ensure_ascii=False) + "\n" for own in values)
+            lines = (json.dumps(_plain(value), ensure_ascii=False) + "\n" for value in values)
             partial.write_text("".join(lines), encoding="utf-8", errors="replace")
+
+
+def _write_labelling_config(queue: Queue, path: Path) -> None:
+    if path.is_file() and not path.read_bytes().startswith(_CONFIG_MARK.encode()):
+        raise MhanError(f"{path} is not mhan's, and the queue's labelling config would replace it; move it")
+    view = Element("View")
+    SubElement(view, "Text", name="text", value="$mhan_text")
+    for column, offered in queue.choices.items():
+        SubElement(view, "Header", value=column)
+        kind = "multiple" if column in queue.multi_label else "single"
+        choices = SubElement(view, "Choices", name=column, toName="text", choice=kind)
+        choices.extend([Element("Choice", value=answer) for answer in offered])
+    indent(view)
+    with replacing(path) as partial:
+        partial.write_text(f"{_CONFIG_MARK}\n{tostring(view, 'unicode')}\n", encoding="utf-8")
 
 
 def _label_studio(task: Task) -> dict[str, Any]:
@@ -80,9 +102,9 @@ def _label_studio(task: Task) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     """A workbook's dates and a frame's NaN are no JSON."""
     if isinstance(value, Mapping):
-        return {str(key): _plain(own) for key, own in value.items()}
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(own) for own in value]
+        return [_plain(item) for item in value]
     is_json = (
         value is None or type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value))
     )

@@ -1,0 +1,90 @@
+"""Match what a person typed into a review queue with the labels of a model."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher, get_close_matches
+
+from mhan.data.label_checks import plain_spelling
+from mhan.data.label_set import LabelSet
+from mhan.errors import MhanError
+
+# Besides a label, an answer may be "not LABEL", that no label applies, or "new: LABEL".
+DENIAL, NO_LABEL, NEW = "not ", "(none)", "new:"
+
+_OTHER_SEPARATORS = re.compile("[,|\n،؛，；、]")
+# How alike a typo and a label are as a whole, and in the words that differ.
+_WHOLE_LIKENESS, _WORD_LIKENESS = 0.8, 0.6
+
+logger = logging.getLogger(__name__)
+
+
+def resolve_answers(answers: Sequence[str], label_set: LabelSet, place: str) -> tuple[str, ...]:
+    """Spell the answers as the model does. The reader has split their cell at every semicolon."""
+    if all(answer in label_set or answer.removeprefix(DENIAL) in label_set for answer in answers):
+        return tuple(answers)
+    return tuple(dict.fromkeys(_Matcher(label_set, place).resolve(answers)))
+
+
+class _Matcher:
+    def __init__(self, label_set: LabelSet, place: str) -> None:
+        self._label_set, self._place = label_set, place
+        self._names = [name for names in label_set.spellings() for name in names]
+        self._labels_by_key = defaultdict(set)
+        for label, names in zip(label_set.labels, label_set.spellings(), strict=True):
+            for name in (label, *names):
+                self._labels_by_key[_key(name)].add(label)
+
+    def resolve(self, answers: Sequence[str]) -> Iterator[str]:
+        start = 0
+        while start < len(answers):
+            # The longest run of answers that spells a label, such as "Film; TV", is that label.
+            for end in range(len(answers), start, -1):
+                if known := self._known("; ".join(answers[start:end])):
+                    yield known
+                    break
+            else:
+                parts = [self._known(part.strip()) for part in _OTHER_SEPARATORS.split(answers[start])]
+                yield from filter(None, parts) if all(parts) else [self._new(answers[start])]
+            start = end
+
+    def _known(self, answer: str) -> str | None:
+        if answer in self._label_set:
+            return answer
+        if len(labels := self._labels_by_key.get(_key(answer), ())) == 1:
+            return min(labels)
+        if answer.lower().startswith(DENIAL) and (denied := self._known(answer[len(DENIAL) :].strip())):
+            return DENIAL + denied
+        return NO_LABEL if answer.lower() == NO_LABEL else None
+
+    def _new(self, answer: str) -> str:
+        """Refuse what may be a typo, since it would become a label for good."""
+        if answer.lower().startswith(NEW) and (confirmed := answer[len(NEW) :].strip()):
+            return self._known(confirmed) or confirmed
+        is_denial = answer.lower().startswith(DENIAL)
+        typed = answer[len(DENIAL) :].strip() if is_denial else answer
+        names = {name.casefold(): name for name in self._names}
+        close = get_close_matches(typed.casefold(), names, cutoff=_WHOLE_LIKENESS)
+        meant = next((names[name] for name in close if _is_typo(typed.casefold(), name)), None)
+        if meant or is_denial:
+            hint = f'did you mean "{meant}"?' if meant else "correct it."
+            raise MhanError(
+                f'{self._place}: the model has no label "{typed}"; {hint} To add a label, write '
+                f'"{NEW} {answer}"'
+            )
+        logger.warning('%s: "%s" is learnt as a new label', self._place, typed)
+        return answer
+
+
+def _key(name: str) -> str:
+    """Drop the case, the quotes, the spaces at semicolons, and the apostrophe that defuses a formula."""
+    return re.sub(r"\s*;\s*", ";", name.casefold()).lstrip("'").strip('"')
+
+
+def _is_typo(typed: str, name: str) -> bool:
+    """Shared words do not count, so "swine influenza" is no typo for "avian influenza"."""
+    shared = set(typed.split()) & set(name.split())
+    first, second = ("".join(word for word in text.split() if word not in shared) for text in (typed, name))
+    is_alike = SequenceMatcher(None, first, second).ratio() >= _WORD_LIKENESS
+    return is_alike or plain_spelling(typed) == plain_spelling(name)
