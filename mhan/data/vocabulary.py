@@ -48,7 +48,7 @@ class Vocabulary:
         return meanings[0] if len(meanings) == 1 else label
 
     def meanings(self, label: str) -> list[str]:
-        """The concepts that have this id; failing that this name, in any case; failing that this alias."""
+        """Find the concepts that a label may mean: by id, or else by name, or else by alias."""
         return [label] if label in self.concepts else self._ids_by_name.get(label.casefold(), [])
 
     def with_ancestors(self, labels: Iterable[str]) -> tuple[str, ...]:
@@ -61,7 +61,7 @@ class Vocabulary:
         return self.concepts[label].parents if label in self.concepts else ()
 
     def level(self, label: str) -> int:
-        """1 for a label without parents, and otherwise one more than its highest parent's."""
+        """A label without parents has level 1. Any other is one level below its highest parent."""
         level, labels = 1, {label}
         while all(map(self.parents, labels)):
             level, labels = level + 1, {parent for child in labels for parent in self.parents(child)}

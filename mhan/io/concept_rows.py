@@ -112,7 +112,7 @@ def _annif(lines: Lines) -> Iterator[Row]:
 
 
 def _skos(source: Source) -> Iterator[dict[str, Any]]:
-    """Each concept as the row that a table would have for it."""
+    """Give each concept of an RDF file as a table's row, so that both are read alike."""
     rdflib = import_extra("rdflib", "skos")
     skos, terms, graph = rdflib.SKOS, rdflib.DCTERMS, rdflib.Graph()
     xl = rdflib.Namespace("http://www.w3.org/2008/05/skos-xl#")
@@ -189,7 +189,7 @@ def _known_columns(columns: tuple[str, ...]) -> list[tuple[str, str, str]]:
 
 
 def _texts(cell: Any, field: str, place: str) -> Iterable[str]:
-    """The values of a cell, in the form that labels are read in, since a document may give any of them."""
+    """Split a cell into values, and tidy them as labels are tidied, so that the two match."""
     if isinstance(cell, str) and field in ("parents", "successors", "aliases"):
         written = written_value(cell.strip())
         cell = re.split(r"[;|\n]", cell) if written is None else written

@@ -31,7 +31,7 @@ _OPENING_LINES, _OPENING_WIDTH = 50, 10_000
 
 
 def binary_format(source: Source, start: bytes) -> str | None:
-    """`zip`, or the name of a binary format; None for text."""
+    """Name the binary format that starts with these bytes, or return None for text."""
     for magic, what in _UNREADABLE.items():
         if re.match(magic, start):
             raise MhanError(f"{source.name}: mhan cannot read this: it is {what}")

@@ -79,7 +79,7 @@ def unique_names(cells: Iterable[str]) -> list[str]:
 def documents_from_grid(
     grid: Iterable[Cells], options: ReadOptions, layout: Layout, ahead: int = SEARCHED_ROWS
 ) -> Iterator[Document]:
-    """`grid` has no blank rows. The header is looked for in its first `ahead`."""
+    """Read rows of cells, none of them blank. The header must be among the first `ahead` rows."""
     grid = iter(grid)
     head, size = [], 0
     for row in islice(grid, ahead):

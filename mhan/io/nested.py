@@ -19,7 +19,7 @@ _VALUE_KEYS = ("rendered", "value", "text", "#text")
 
 
 def reach(value: Any, path: str) -> Any:
-    """The value under a dotted name, or ABSENT. In a list, a number picks one item and a name asks each."""
+    """Find a dotted name, or return ABSENT. In a list, a number is an index and a name a field of each."""
     if not path:
         return value
     step, _, rest = path.partition(".")
@@ -52,7 +52,7 @@ def unwrap(value: Any) -> Any:
 
 
 def untyped(value: Any) -> Any:
-    """The plain value of one that a database wrote with its type, such as {"L": [{"S": "a"}]}."""
+    """Strip the names of types that a database wraps round a value, as in {"L": [{"S": "a"}]}."""
     if type(value) is list and value and type(value[0]) is dict:
         return [untyped(item) for item in value]
     if type(value) is dict and len(value) == 1:

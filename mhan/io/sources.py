@@ -180,7 +180,7 @@ def _file_beside(name: str) -> Source | None:
 
 
 def _lists_subjects(source: Source) -> bool:
-    """A table that happens to have the name of a text file does not."""
+    """Whether a file holds labels, and is not a table that merely shares a text file's name."""
     with source.open() as stream:
         lines = stream.read(CHUNK_BYTES).splitlines()
     return source.suffix != ".tsv" or (all(map(_SUBJECT_LINE.fullmatch, lines)) and lines[:1] != [b"text"])
@@ -188,7 +188,7 @@ def _lists_subjects(source: Source) -> bool:
 
 @contextmanager
 def seekable_copy(source: Source, stream: IO[bytes], limit: int) -> Iterator[IO[bytes]]:
-    """For formats whose index is at the end: the file itself, or if it is packed or a pipe, a copy."""
+    """Give a file that can seek, as zip and Parquet need. A pipe or a compressed file is copied first."""
     if isinstance(stream, io.BufferedReader) and not source.live:
         yield stream
         return
@@ -212,7 +212,7 @@ def _open_standard_input() -> AbstractContextManager[Any]:
 
 
 def _expand(pattern: str | Path, skipped: list[str]) -> list[tuple[Path, Path | None]]:
-    """Each file, with the folder that it was found by."""
+    """List the files of a path or a glob, each with the folder whose search found it, if any."""
     name = os.path.expanduser(pattern)  # noqa: PTH111 (Path raises on a name such as ~$news.xlsx)
     if os.path.exists(name):  # noqa: PTH110 (Path raises on a very long name)
         matches = [Path(name)]
@@ -263,7 +263,7 @@ def _is_wanted(source: Source, skipped: list[str]) -> bool:
 
 
 def _has_items(source: Source) -> bool:
-    """Feeds and news items end in .xml, but so do sitemaps and metadata."""
+    """Whether an .xml file is a feed or NewsML-G2, and not a sitemap or other metadata."""
     if source.suffix != ".xml":
         return False
     with source.open() as stream:

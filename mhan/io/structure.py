@@ -26,14 +26,14 @@ _FEWEST_ROWS, _EVEN_SHARE = 3, 0.9
 
 
 def known_structure(start: str) -> str | None:
-    """What a text is by its opening, and what to do about it."""
+    """If a text opens as a format that mhan cannot read, name the format and the fix."""
     return next(
         (f"{what}; {_AS_CSV}" for opening, what in _OPENINGS.items() if re.search(opening, start)), None
     )
 
 
 def repeated_structure(lines: list[str]) -> str | None:
-    """What the lines that are not blank seem to be, if they are built alike."""
+    """If the lines repeat one structure, as a table's rows do, name the structure and the fix."""
     if len(lines) < _FEWEST_ROWS:
         return None
     for separator in _SEPARATORS:

@@ -48,7 +48,7 @@ def read_vocabulary(path: str | Path) -> list[Concept]:
 
 
 def _current_parents(entries: dict[str, Entry], path: str | Path) -> dict[str, list[str]]:
-    """A parent may be given by any of its ids or names. A retired one gives way to current ones."""
+    """Find the ids of each current concept's parents, which a file may give by any id or name."""
     vocabulary = Vocabulary.of(entry.concept for entry in entries.values())
 
     def id_of(written: str) -> str:
@@ -76,7 +76,7 @@ def _current_parents(entries: dict[str, Entry], path: str | Path) -> dict[str, l
 
 
 def _current(labels: list[str], entries: dict[str, Entry], *, through_parents: bool) -> Iterator[str]:
-    """These concepts, with each retired one followed to its successors, or if it has none, its parents."""
+    """Replace each retired concept with its successors, or if it has none, optionally its parents."""
     found = list(dict.fromkeys(labels))
     for label in found:
         if (entry := entries.get(label)) and entry.is_retired:
@@ -87,7 +87,7 @@ def _current(labels: list[str], entries: dict[str, Entry], *, through_parents: b
 
 
 def _break_cycles(parents: dict[str, list[str]], entries: dict[str, Entry]) -> None:
-    """SKOS allows cycles, and large thesauri have some. In a table, one is a mistake."""
+    """Cut one link of each cycle, which SKOS allows. In a table, a cycle is a mistake and is refused."""
     inner = {parent: parents[parent] for above in parents.values() for parent in above}
     cut = []
     while True:

@@ -60,7 +60,7 @@ def wrapped_records(
 
 
 def _refuse_labels_apart(lists: Mapping[str, Any], name: str, options: ReadOptions, place: str) -> None:
-    """The export of a database has a list for each table, and its documents hold no labels."""
+    """Refuse a database's export whose labels are in another list than its documents."""
     apart = [other for other in lists if column_kind(other) == "labels"]
     is_named = any(columns.label_columns for columns in (options.columns, *options.remembered))
     if apart and options.need_labels and not is_named:
@@ -128,7 +128,7 @@ def columns_as_rows(values: Mapping[str, Any], options: ReadOptions) -> Iterator
 
 
 def _table(values: Mapping[str, Any], options: ReadOptions) -> Iterator[tuple[str, Any]] | None:
-    """pandas' orients `split`, `columns` and `index`."""
+    """Give the rows of what pandas' `to_json` writes with the orient `split`, `columns` or `index`."""
     names, rows = values.get("columns"), values.get("data")
     if isinstance(names, list) and isinstance(rows, list) and all(isinstance(row, list) for row in rows):
         return ((f"[{at}]", dict(zip(map(str, names), row, strict=False))) for at, row in enumerate(rows))
@@ -149,7 +149,7 @@ def _table(values: Mapping[str, Any], options: ReadOptions) -> Iterator[tuple[st
 
 
 def _is_field(name: str) -> bool:
-    """`doc` is the name of a field, and `doc1` an id."""
+    """Whether a key names a field, as `doc` does, and is not an id such as `doc1`."""
     return name.isalpha() and column_kind(name) is not None
 
 

@@ -90,7 +90,7 @@ def _depth(value: Any) -> int:
 
 
 def unwrapped(row: Row, options: ReadOptions, is_alone: bool) -> Iterator[Row] | None:
-    """The records of an object that holds many. One that `is_alone` may have its columns as lists."""
+    """Give the records inside an object, if any. A file's only object may hold a list for each column."""
     place, values, _ = row
     records = wrapped_records(values, options, place)
     if records is None and is_alone and (rows := columns_as_rows(values, options)):
