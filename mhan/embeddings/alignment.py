@@ -138,7 +138,7 @@ class _Lexicon:
 class _Task:
     """`source` and `target` (words, width) hold each side's commonest words, then the rest of the list's.
 
-    `pairs` (pairs, 2) are rows of the one and the other.
+    `pairs` (pairs, 2) hold a row of `source` and a row of `target`.
     """
 
     source: Floats
@@ -178,7 +178,7 @@ def _usable(sources: _Lexicon, targets: _Lexicon, pairs: Sequence[tuple[str, str
 
 
 def _refine(task: _Task, seeds: Ints, held_out: Ints, refinements: int) -> Ints:
-    """The induced pairs (pairs, 2) that, beside `seeds`, rank the translations in `held_out` best."""
+    """Find the pairs (pairs, 2) which, added to `seeds`, rank the translations in `held_out` best."""
     induced: Ints = np.empty((0, 2), np.int64)
     # Scored among the common words and the held-out ones, so that a long list adds no work.
     source_rows = np.union1d(np.arange(min(len(task.source), _COMMON_WORDS)), held_out[:, 0])
@@ -205,7 +205,7 @@ def _refine(task: _Task, seeds: Ints, held_out: Ints, refinements: int) -> Ints:
 
 
 def _closeness(cosines: Floats) -> Floats:
-    """cosines (words, other language's words) -> r (words,)."""
+    """Each word's mean cosine to its nearest neighbours, given `cosines` (words, other language's words)."""
     count = min(_NEIGHBOURS, cosines.shape[1])
     return np.partition(cosines, -count, axis=1)[:, -count:].mean(axis=1)
 

@@ -1,4 +1,4 @@
-"""What every source of vectors becomes: a way from words to token ids, and a table of 8-bit rows."""
+"""The interface of every embedding: it turns words into token ids, and has a table of 8-bit vectors."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -99,7 +99,7 @@ class Embedding(ABC):
         return [(0, len(word))] * len(self.encode([word]).ids)
 
     def vectors(self, ids: Ints, composed: Floats | None = None) -> Floats:
-        """ids (tokens,) -> (tokens, width)."""
+        """The vectors of these tokens, (tokens, width)."""
         if composed is None:
             return self.table[ids]
         inside = ids < len(self.table)
@@ -109,7 +109,7 @@ class Embedding(ABC):
         return vectors
 
     def word_vectors(self, words: list[str]) -> Floats:
-        """The direction of each word's tokens taken together, (words, width); zero if it has none."""
+        """The sum of each word's token vectors at length 1, (words, width); zero if it has no token."""
         tokens = self.encode(words)
         return unit_rows(segment_sum(self.vectors(tokens.ids, tokens.composed), tokens.counts))
 

@@ -30,7 +30,7 @@ _CHUNK = 1 << 16
 
 
 def read_fasttext(stream: BufferedIOBase, path: Path, max_words: int, keep: Collection[str]) -> WordEmbedding:
-    """Raises EOFError if the file ends too soon."""
+    """Read the selected words and their n-grams. Raises EOFError if the file ends too soon."""
     _, version, width, *_, model, buckets, shortest, longest, _, _ = _unpack(stream, "<14id")
     entries, word_count, _, _, pruned = _unpack(stream, "<3i2q")
     if version > _NEWEST_VERSION:

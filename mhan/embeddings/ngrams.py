@@ -58,7 +58,7 @@ class NgramHasher:
 
 @dataclass(frozen=True)
 class NgramVectors:
-    """The rows `table` (kept, width) of the buckets `ids` (kept,), which ascend; the rest are zero."""
+    """`table` has a vector for each of the ascending buckets `ids`. Any other bucket's vector is zero."""
 
     hasher: NgramHasher
     ids: Ints
@@ -70,7 +70,7 @@ class NgramVectors:
         require(len(self.ids) and (self.ids[1:] > self.ids[:-1]).all(), "the n-gram buckets do not ascend")
 
     def compose(self, words: list[str]) -> Floats:
-        """The direction of each word's n-grams, (words, width); zero if none of them is kept."""
+        """The sum of each word's n-gram vectors at length 1, (words, width); zero if none is stored."""
         vectors = np.empty((len(words), self.table.width), np.float32)
         for start in range(0, len(words), _WORDS_AT_ONCE):
             some = words[start : start + _WORDS_AT_ONCE]

@@ -34,7 +34,7 @@ class Pieces:
         return len(self.records)
 
     def encode(self, words: Sequence[str]) -> tuple[Ints, Ints]:
-        """ids (tokens,), and how many each word has (words,)."""
+        """The ids of all words' pieces, (tokens,), and how many each word has, (words,)."""
         return self._unigram.encode(words)
 
     def only(self, ids: Iterable[int]) -> Self:

@@ -41,7 +41,7 @@ def _texts(texts: Texts) -> Iterator[str]:
 
 
 def _corpus_words(texts: Texts) -> list[str]:
-    """The entries that a vocabulary needs for these texts, less those that would give one document away."""
+    """The spellings that a vocabulary needs for these texts, except those that only one document has."""
     counted = WordCounts.of(_texts(texts), lambda run: sorted(spellings([run])))
     return [word for word, _ in counted.shared().most_common(_CORPUS_WORDS)]
 
@@ -76,7 +76,10 @@ def multilingual(settings: EmbeddingSettings, texts: Texts, seed: int) -> Embedd
 
 @dataclass
 class EmbeddingBuilder:
-    """`wanted` and `texts` are by language. `built` and `numbers` may start with a trained model's."""
+    """Builds each embedding once. `wanted` and `texts` hold each language's settings and documents.
+
+    `numbers` has each language's place in `built`. Both may start with the embeddings of a trained model.
+    """
 
     wanted: Mapping[str, EmbeddingSettings]
     texts: Mapping[str, Texts]

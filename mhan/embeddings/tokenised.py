@@ -26,7 +26,7 @@ from mhan.text.word_list import Words
 
 @dataclass(frozen=True)
 class Tokenised:
-    """ids (tokens,), sentence_lengths (sentences,) and document_lengths in sentences (documents,)."""
+    """The token `ids` of some documents, the tokens in each sentence, and the sentences in each document."""
 
     ids: Ints
     sentence_lengths: Ints
@@ -93,9 +93,9 @@ class TokenTable:
 
 
 class Read(NamedTuple):
-    """What a model reads of some documents.
+    """The tokens that a model reads of some documents, within its length limits.
 
-    `counts` (words,) are each word's tokens, and `kept` says which of all those are in `documents`.
+    `counts` (words,) says how many tokens each word has. `kept` flags those that are in `documents`.
     """
 
     documents: Tokenised

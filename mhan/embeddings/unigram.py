@@ -20,7 +20,7 @@ from mhan.text.word_list import Respelling, Words
 _SPACE, _WORD_START = ord(" "), ord("▁")
 _NORMALISER_FIELD, _RULES_FIELD = 3, 2
 _LONGEST_REPLACEMENT = 255
-# Words are cut about so many characters at a time, whose tables fit the processor's cache.
+# Words are cut about this many characters at a time, so that the tables fit the processor's cache.
 _CHARACTERS_AT_ONCE = 1000
 _BETWEEN_WORDS = -1
 
@@ -37,7 +37,7 @@ class Unigram:
         self._normal = Respelling(self._normalise)
 
     def encode(self, words: Sequence[str]) -> tuple[Ints, Ints]:
-        """ids (tokens,), and how many each word has (words,)."""
+        """The ids of all words' pieces, (tokens,), and how many each word has, (words,)."""
         normal = self._normal(Words.of(words))
         return _best_cuts(normal.codes, normal.edges, self._trie)
 
@@ -169,7 +169,7 @@ def _best_path(text: Codes, pieces: Ints, gains: Floats, reach: Ints) -> Ints:
 
 @kernel
 def _best_cuts(codes: Codes, edges: Ints, trie: Trie) -> tuple[Ints, Ints]:
-    """Unknown characters in a row become one token."""
+    """Cut each normalised word into its likeliest pieces. Unknown characters in a row become one token."""
     ids, counts = np.empty(len(codes) + 1, np.int64), np.empty(len(edges), np.int64)
     word = size = 0
     while word < len(edges) - 1:

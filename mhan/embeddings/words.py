@@ -60,7 +60,7 @@ def quantise_blocks(rows: Floats | Table, change: Callable[[Floats], Floats]) ->
 
 @dataclass(frozen=True)
 class _WordTokens(Tokens):
-    """Also counts the words that got no token, which `counts` cannot tell from punctuation."""
+    """Tokens, with the number of unknown words. In `counts`, those look the same as punctuation."""
 
     dropped: int = 0
 
@@ -87,7 +87,7 @@ class WordEmbedding(Embedding):
 
     @classmethod
     def from_vectors(cls, words: Sequence[str], vectors: Floats) -> Self:
-        """vectors (words, width), of any length."""
+        """Scale `vectors` (words, width) to length 1, and round them to 8 bits."""
         return cls(list(words), quantise_blocks(vectors, unit_rows))
 
     @cached_property

@@ -16,7 +16,7 @@ Ints = NDArray[Any]
 Flags = NDArray[np.bool_]
 
 _GROWTH = 2
-# What an item needs is asked for this many items early.
+# An item's data is prefetched this many items early.
 _AHEAD = 8
 # Short lists are copied so many items at a time.
 LIST_BLOCK = 8
@@ -25,7 +25,7 @@ _MANY_COLUMNS = 4 * LANES
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """As `np.empty`, from the start of a cache line."""
+    """An empty array that starts at a line of the processor's cache."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.empty(size + _LINE_BYTES, np.uint8)
     return room[-room.ctypes.data % _LINE_BYTES :][:size].view(dtype).reshape(shape)
@@ -44,7 +44,7 @@ class GrowingRows:
         self.grow(len(rows))[:] = rows
 
     def grow(self, count: int) -> NDArray[Any]:
-        """So many more rows, for the caller to fill."""
+        """Append `count` rows, and return them for the caller to fill."""
         start, end = len(self), len(self) + count
         if end > len(self._buffer):
             self._buffer = aligned((_GROWTH * end, *self.rows.shape[1:]), self.rows.dtype)
@@ -54,7 +54,7 @@ class GrowingRows:
 
 
 class GrowingLists:
-    """Lists of numbers that are appended in bulk, and read by their places. `edges` are their `bounds`."""
+    """Lists of numbers that are appended in bulk, and read by index. `edges` are their offsets in `items`."""
 
     def __init__(self, dtype: DTypeLike) -> None:
         self.items, self.edges = GrowingRows(dtype), GrowingRows(np.int64)
@@ -82,14 +82,14 @@ def take_lists(items: Ints, edges: Ints, lists: Ints) -> tuple[Ints, Ints]:
 
 
 def bounds(lengths: Ints | Flags) -> Ints:
-    """lengths (segments,) -> where each segment starts, then where the last one ends, (segments + 1,)."""
+    """Where each segment starts, then where the last one ends, (segments + 1,)."""
     edges = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=edges[1:])
     return edges
 
 
 def owners(lengths: Ints) -> Ints:
-    """lengths (segments,) -> the segment of each item, (items,)."""
+    """The segment that each item belongs to, (items,)."""
     return np.repeat(np.arange(len(lengths)), lengths)
 
 
@@ -108,7 +108,7 @@ def rows_among(known: Ints, wanted: Ints) -> Ints:
 
 
 def with_ancestors(pairs: Ints, ancestors: GrowingLists | None) -> Ints:
-    """Pairs as `document * labels + label`, sorted and distinct, with those of each label's ancestors."""
+    """Add each label's ancestors to pairs coded as `document * labels + label`. Gives a sorted set."""
     if ancestors:
         labels = pairs % ancestors.count
         above, counts = ancestors[labels]
@@ -117,7 +117,7 @@ def with_ancestors(pairs: Ints, ancestors: GrowingLists | None) -> Ints:
 
 
 def distinct(numbers: Ints) -> Ints:
-    """As `np.unique` for numbers from 0 up, which hashes them and is several times slower."""
+    """The distinct numbers in order. None may be negative. `np.unique` is several times slower."""
     numbers = np.sort(numbers, axis=None)
     return numbers[np.diff(numbers, prepend=-1) > 0]
 
@@ -135,12 +135,12 @@ def budgeted(sizes: Iterable[int], budget: int, most: int) -> Iterator[slice]:
 
 
 def segment_count(values: Ints | Flags, lengths: Ints) -> Ints:
-    """Whole numbers (items,) -> their sum in each segment, (segments,)."""
+    """The sum of whole numbers or flags in each segment, (segments,)."""
     return _count(values if values.dtype == bool else as_ints(values), as_ints(lengths))
 
 
 def segment_max(values: Floats, lengths: Ints) -> Floats:
-    """values (items,) -> (segments,); zero for an empty segment."""
+    """The highest value in each segment, (segments,); zero for an empty one."""
     highest, filled = np.zeros(len(lengths), values.dtype), lengths > 0
     highest[filled] = np.maximum.reduceat(values, bounds(lengths)[:-1][filled])
     return highest
@@ -158,8 +158,10 @@ def segment_sum(
 
 
 def tally(terms: Ints, lengths: Ints, counts: Floats | None = None) -> tuple[Ints, Floats, Ints]:
-    """terms from 0 up and what each counts for, above 0, (items,) -> each segment's distinct terms as they
-    first occur, their totals, and how many each segment has."""
+    """Count the terms of each segment. Terms are numbers from 0 up, and `counts` are positive weights.
+
+    Gives each segment's distinct terms as they first occur, their totals, and how many each segment has.
+    """
     counts = np.empty(0, np.float32) if counts is None else as_floats(counts)
     return _tally(as_ints(terms), counts, as_ints(lengths), np.empty(terms.max(initial=0) + 1, np.float32))
 
@@ -167,7 +169,7 @@ def tally(terms: Ints, lengths: Ints, counts: Floats | None = None) -> tuple[Int
 def tally_lists(
     lists: GrowingLists, picks: Ints, counts: Floats, lengths: Ints, limit: int
 ) -> tuple[Ints, Floats, Ints]:
-    """As `tally`, where each of `picks` stands for the terms of that list, which are below `limit`."""
+    """Count as `tally` does, but each of `picks` stands for a list of terms. All are below `limit`."""
     arrays = as_ints(picks), as_floats(counts), as_ints(lengths), np.zeros(limit, np.float32)
     return _tally_lists(lists.items.rows, lists.edges.rows, *arrays)
 
@@ -180,7 +182,7 @@ def as_addends(rows: Floats) -> Floats:
 
 
 def as_ints(values: Ints) -> Ints:
-    """In the one form that kernels are compiled for."""
+    """The values as contiguous int64, which is what kernels are compiled for."""
     return np.ascontiguousarray(values, np.int64)
 
 
@@ -192,9 +194,9 @@ def as_floats(values: Floats) -> Floats:
 def _count(values: Ints, lengths: Ints) -> Ints:
     counts, end = np.empty_like(lengths), 0
     for segment, length in enumerate(lengths):
-        own, total, end = values[end : end + length], 0, end + length
-        for item in range(len(own)):
-            total += own[item]
+        items, total, end = values[end : end + length], 0, end + length
+        for item in range(len(items)):
+            total += items[item]
         counts[segment] = total
     return counts
 
@@ -204,10 +206,10 @@ def _locate_lists(edges: Ints, lists: Ints) -> tuple[Ints, Ints, int]:
     """Where each of these lists starts, how long it is, and how long all are."""
     starts, counts, size = np.empty_like(lists), np.empty_like(lists), 0
     for place in range(len(lists)):
-        own = np.uint64(lists[place])
-        if own >= np.uint64(len(edges) - 1):
+        number = np.uint64(lists[place])
+        if number >= np.uint64(len(edges) - 1):
             raise IndexError("there is no such list")
-        starts[place], counts[place] = edges[own], edges[own + np.uint64(1)] - edges[own]
+        starts[place], counts[place] = edges[number], edges[number + np.uint64(1)] - edges[number]
         size += counts[place]
     return starts, counts, size
 
@@ -236,7 +238,7 @@ def _take_lists(items: Ints, edges: Ints, lists: Ints) -> tuple[Ints, Ints]:
 
 @kernel
 def _tally(terms: Ints, counts: Floats, lengths: Ints, sums: Floats) -> tuple[Ints, Floats, Ints]:
-    """`sums` has room for any term."""
+    """`sums` is scratch space with a place for each term."""
     found, totals, sizes = np.empty_like(terms), np.empty(len(terms), np.float32), np.empty_like(lengths)
     end, size = 0, np.uint64(0)
     for segment, length in enumerate(lengths):
@@ -258,16 +260,16 @@ def _tally(terms: Ints, counts: Floats, lengths: Ints, sums: Floats) -> tuple[In
 def _tally_lists(
     items: Ints, edges: Ints, lists: Ints, counts: Floats, lengths: Ints, sums: Floats
 ) -> tuple[Ints, Floats, Ints]:
-    """`sums` has a zero for each term."""
+    """`sums` is scratch space that holds a zero for each term."""
     starts, sizes, room = _locate_lists(edges, lists)
     found, totals, distinct = np.empty(room, np.int64), np.empty(room, np.float32), np.empty_like(lengths)
     end, size = 0, np.uint64(0)
     for segment, length in enumerate(lengths):
         first, start, end = size, end, min(end + length, len(lists))
-        for own in range(start, end):
-            prefetch(items, starts[min(own + _AHEAD, len(lists) - 1)])
-            count = counts[own]
-            for item in range(np.uint64(starts[own]), np.uint64(starts[own] + sizes[own])):
+        for pick in range(start, end):
+            prefetch(items, starts[min(pick + _AHEAD, len(lists) - 1)])
+            count = counts[pick]
+            for item in range(np.uint64(starts[pick]), np.uint64(starts[pick] + sizes[pick])):
                 found[size] = term = np.uint64(items[item])
                 before = sums[term]
                 sums[term], size = before + count, size + np.uint64(before == 0)
