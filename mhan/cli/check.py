@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mhan.cli.options import add_files, add_json, add_reading, open_predictor, print_json, read_options
-from mhan.data.document import Layout
+from mhan.data.document import Document, Layout
 from mhan.data.split_names import split_of_file
 from mhan.errors import MhanError
 
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
 
         documents = read_files(args.files, read_options(args, predictor), quiet=True)
         report["drift"] = measure_drift(predictor.model, documents)
-        report["findings"] = [own for own in report["findings"] if own["kind"] != "unlabelled"]
+        report["findings"] = [finding for finding in report["findings"] if finding["kind"] != "unlabelled"]
         report["findings"] += map(asdict, drift_findings(report["drift"]))
     (print_json if args.json else print_report)(report)
 
@@ -60,17 +60,21 @@ def run(args: argparse.Namespace) -> None:
 def _check_files(
     args: argparse.Namespace, layouts: list[Layout], predictor: "Predictor | None"
 ) -> tuple["Checker", bool]:
-    """What was found, and whether the languages have one label set already."""
+    """Check the files. Also say whether the languages have one label set already."""
     from mhan.data.checks import Checker
     from mhan.data.stray_languages import with_languages
     from mhan.io.reader import read_files
 
     options = replace(read_options(args, *filter(None, [predictor]), need_labels=True), labels_optional=True)
     split_of = lru_cache(1)(split_of_file)
-    documents = (
-        (split_of(layouts[-1].path, one_document=layouts[-1].is_one_document), document)
-        for document in read_files(args.files, options, layouts, quiet=True)
-    )
+
+    def with_split(document: Document) -> tuple[str, Document]:
+        layout = next(
+            (file for file in reversed(layouts) if document.place.startswith(file.path)), layouts[-1]
+        )
+        return split_of(layout.path, one_document=layout.is_one_document), document
+
+    documents = map(with_split, read_files(args.files, options, layouts, quiet=True))
     checker = Checker()
     for document, split, lang in with_languages(documents, ()):
         checker.add(document, split, lang)
@@ -110,7 +114,7 @@ def _check_config(args: argparse.Namespace, layouts: list[Layout]) -> tuple["Che
 
 
 def build_report(checker: "Checker", layouts: list[Layout], *, shared_labels: bool = False) -> dict[str, Any]:
-    """What --json prints. With `shared_labels`, the languages have one label set already."""
+    """Build the object that --json prints. With `shared_labels`, the languages have one label set already."""
     from mhan.data.findings import Finding
     from mhan.embeddings.multilingual import cached_multilingual
     from mhan.io.description import describe
@@ -151,7 +155,7 @@ def _describe(lang: str, split: str, group: "Group", embedding: "Embedding | Non
         "characters": {"shortest": lengths[0], "median": lengths[len(lengths) // 2], "longest": lengths[-1]},
         "coverage": round(embedding.known(embedding.encode(words)), 4) if embedding and words else None,
         "labels": dict(group.labels.most_common()),
-        "label_sets": {name: dict(own.most_common()) for name, own in group.label_sets.items() if name},
+        "label_sets": {name: dict(counts.most_common()) for name, counts in group.label_sets.items() if name},
     }
 
 

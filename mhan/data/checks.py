@@ -12,6 +12,7 @@ from mhan.data.duplicates import Duplicates
 from mhan.data.findings import EXAMPLES, Finding, documents, some
 from mhan.data.label_checks import label_findings
 from mhan.data.misread_labels import misread_labels
+from mhan.data.prose import kind_of_non_prose
 from mhan.text.detection import can_detect, detect_language
 from mhan.text.languages import UNDETERMINED
 from mhan.text.words import has_content
@@ -63,7 +64,7 @@ class Checker:
         self._duplicates = Duplicates()
 
     def add(self, document: Document, split: str, lang: str) -> None:
-        """Documents of the split `unlabelled` need no labels."""
+        """Note one document. In the split `unlabelled`, it needs no labels."""
         group = self.groups[lang, split]
         group.documents += 1
         if document.error:
@@ -84,6 +85,8 @@ class Checker:
                 self._flag("unlabelled", document.place)
         if any(sign in document.text for sign in "Ãâ\ufffd") and _GARBLED.search(document.text):
             self._flag("garbled", document.place)
+        if kind_of_non_prose(document.text):
+            self._flag("no_prose", document.place)
         group.lengths.append(len(document.text) + len(document.title))
         slot = (
             self._random.randrange(len(group.lengths)) if len(group.sample) == _SAMPLE else len(group.sample)
@@ -94,7 +97,7 @@ class Checker:
         self._duplicates.add(document, split, lang)
 
     def findings(self) -> list[Finding]:
-        """Serious ones first."""
+        """List what is wrong, the serious findings first."""
         found = [
             *self._flaw_findings(),
             *self._duplicates.findings(),
@@ -113,7 +116,7 @@ class Checker:
                 *misread_labels(sum(counts.values(), Counter()), labelled),
                 *label_findings(counts),
             ):
-                # A named set is shared already, and one label can be learnt against no label.
+                # Languages share a named set already. One label is enough where "no label" is an answer.
                 if not {"shared_labels": name, "one_label": self._empty_is_negative}.get(finding.kind):
                     yield replace(finding, message=f"{name}, " * (len(names) > 1) + finding.message)
 
@@ -129,6 +132,7 @@ class Checker:
             "unreadable": ("in rows that cannot be read", 0),
             "empty": ("with no text", _SERIOUS_FLAWS),
             "unlabelled": ("with no labels", _SERIOUS_FLAWS),
+            "no_prose": ("whose text is a key, a path or numbers, and no prose", _SERIOUS_FLAWS),
             "garbled": ("with signs of a wrong encoding, such as Ã© or \ufffd", _SERIOUS_FLAWS),
         }
         for flaw, count in self._flaws.items():

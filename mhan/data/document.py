@@ -17,7 +17,7 @@ class Document:
     it was read (`news.csv:17`), and `row` holds the user's own columns. `error` says why it cannot be used.
     Where several label sets are read, `label_sets` has the labels of those that the record has a field for,
     and `labels` those of the first. `labels_missing` tells labels that are not known from an empty list.
-    Those of a `reviewed` document are the answers in a review queue.
+    A `reviewed` document's labels are the answers in a review queue.
     """
 
     text: str
@@ -40,7 +40,7 @@ class Document:
 
     @property
     def full_text(self) -> str:
-        """The string that offsets count in."""
+        """The title and the text as one string, to which the offsets of explanations refer."""
         return f"{self.title}\n{self.text}" if self.title else self.text
 
     def without_addresses(self) -> "Document":
@@ -81,7 +81,7 @@ class Columns:
     label_sets: tuple[tuple[str, str], ...] = ()
 
     def __post_init__(self) -> None:
-        """A config and a stored model have lists, where these are tuples."""
+        """Turn the lists of a config or a stored model into tuples."""
         labels = self.labels if isinstance(self.labels, str) else tuple(dict.fromkeys(self.labels or ()))
         object.__setattr__(
             self, "labels", labels[0] if isinstance(labels, tuple) and len(labels) == 1 else labels or None
@@ -91,8 +91,8 @@ class Columns:
 
     @property
     def label_columns(self) -> tuple[str, ...]:
-        own = (self.labels,) if isinstance(self.labels, str) else self.labels or ()
-        return tuple(column for _, column in self.label_sets) or own
+        plain = (self.labels,) if isinstance(self.labels, str) else self.labels or ()
+        return tuple(column for _, column in self.label_sets) or plain
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -102,7 +102,7 @@ class Columns:
         )
 
     def inside(self, path: str) -> "Columns":
-        """The same columns in the object of a record that has this dotted name."""
+        """Give the same columns inside a nested object, whose dotted name is `path`."""
         id_, lang, date, title = (
             name and f"{path}.{name}" for name in (self.id, self.lang, self.date, self.title)
         )
@@ -137,8 +137,9 @@ class ReadOptions:
 class Layout:
     """How one file was read. It is filled in as the file is, and complete after its last document.
 
-    `tool` is the program whose export it is. `partitions` are the columns that its folders give, as in
-    `year=2024/`. `unread` names fields that hold more prose than was read.
+    `tool` is the program whose export it is; in one that is `per_annotator`, a task comes once for each.
+    `partitions` are the columns that its folders give, as in `year=2024/`.
+    `unread` names fields that hold more prose than was read.
     """
 
     path: str
@@ -152,6 +153,7 @@ class Layout:
     escapes: bool = False
     skipped_rows: int = 0
     tool: str | None = None
+    per_annotator: bool = False
     label_notation: str | None = None
     partitions: dict[str, str | None] = field(default_factory=dict)
     unread: tuple[str, ...] = ()

@@ -4,12 +4,13 @@ To add one, write a function from a record to an `Export`, and give it a line in
 predicted or suggested is never taken for labels.
 """
 
+import logging
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from mhan.data.document import Layout, ReadOptions
+from mhan.data.votes import majority
 from mhan.errors import MhanError
 from mhan.io.answer_columns import is_answer
 from mhan.io.column_names import column_key, column_kind
@@ -17,25 +18,29 @@ from mhan.io.columns import LABEL_ADVICE, list_names
 from mhan.io.notations import label_names, written_value
 from mhan.io.values import Rejected, as_flag, as_text, is_missing, plain
 
+logger = logging.getLogger(__name__)
+
 Record = Mapping[str, Any]
 # How the names of Argilla's flat columns end, in versions 2 and 1.
 _RESPONSES, _SUGGESTED = ".responses", "-suggestion-metadata"
 _SUGGESTION = re.compile(r"[.-]suggestion|^suggestions$")
+_BOOKKEEPING = {"annotation_id", "annotator", "agreement", "lead_time", "updated_at", "was_cancelled"}
 _NINJS_LISTS = ("headlines", "bodies", "descriptions")
 _NINJS_BODIES = ("body_text", "body_html", "body_html5", "body_xhtml", "body_nitf")
 _NINJS_SUMMARIES = ("description_text", "description_html", "description_xhtml")
 
 
 class Export(NamedTuple):
-    """`answers` has each annotator's labels for each question. `is_done` says that somebody saw the task."""
+    """`answers` has the agreed labels for each question. `is_done` says that somebody saw the task."""
 
     fields: Record
-    answers: Mapping[str, list[list[str]]] | None = None
+    answers: Record | None = None
     is_done: bool = False
+    per_annotator: bool = False  # the task comes again for each annotator
 
 
 def _label_studio(record: Record, place: str) -> Export | None:
-    if isinstance(record.get("task"), Mapping):  # cloud storage has a file for each annotation
+    if is_alone := isinstance(record.get("task"), Mapping):  # cloud storage has a file for each annotation
         record = {**record["task"], "annotations": [record]}
     if not isinstance(record.get("data"), Mapping):
         return None
@@ -52,20 +57,37 @@ def _label_studio(record: Record, place: str) -> Export | None:
             ):
                 answers.setdefault(str(result.get("from_name")), []).append(label_names(value, place))
     is_done = any(each.get("result") == [] for each in annotations)
-    return Export({"id": record.get("id"), **record["data"], "data": record["data"]}, answers, is_done)
+    return Export(
+        {"id": record.get("id"), **record["data"], "data": record["data"]},
+        _agreed(answers),
+        is_done,
+        is_alone,
+    )
 
 
 def _label_studio_table(record: Record, place: str) -> Export | None:
-    """CSV and JSON-MIN have a row for each annotation."""
-    if "annotation_id" not in record:
+    """CSV and JSON-MIN mix the answers with what was imported. JSON-MIN has them just before `annotator`."""
+    if not record.keys() & {"annotator", "was_cancelled"}:
         return None
-    if not as_flag(record["was_cancelled"]):
-        return Export(record)
-    return Export({name: None if column_kind(name) == "labels" else own for name, own in record.items()})
+    if not as_text(record["annotation_id"]) or as_flag(record.get("was_cancelled")):
+        imported = {name: None for name in record if column_kind(name) == "labels"}
+        return Export({**record, **imported}, {}, per_annotator=True)
+    names = list(record)
+    start, end = (names.index(name) if name in record else 0 for name in ("id", "annotator"))
+    questions = [
+        name
+        for name in names[start + 1 : end] or names
+        if name not in _BOOKKEEPING and column_kind(name) in (None, "labels") and as_text(record[name])
+    ]
+    if start < end and [name for name in questions if column_kind(name)] == questions[-1:]:
+        questions = questions[-1:]
+    return Export(record, {name: record[name] for name in questions}, per_annotator=True)
 
 
 def _doccano(record: Record, place: str) -> Export | None:
     """Early versions list each annotator's labels, and later ones call the text `data`."""
+    if {"id", "text", "Comments"} <= record.keys():
+        return Export(record, per_annotator=True)
     if "annotations" in record and "text" in record:
         by_user: dict[str, list[str]] = {}
         for each in _objects(record["annotations"]):
@@ -74,20 +96,20 @@ def _doccano(record: Record, place: str) -> Export | None:
             names = label_names({**each, "label": each.get("label_name", each["label"])}, place)
             by_user.setdefault(as_text(each["user"]), []).extend(names)
         is_doccano = by_user or "annotation_approver" in record
-        return Export(record, {"label": [*by_user.values()]} if by_user else {}) if is_doccano else None
+        return Export(record, _agreed({"label": [*by_user.values()]})) if is_doccano else None
     has_text = any(column_kind(name) in ("text", "item", "title") for name in record)
     if has_text or not ({"id", "label"} <= record.keys() and isinstance(record.get("data"), str)):
         return None
     if record["data"].startswith("{"):  # a JSON column of a database
         return None
-    return Export({"text" if name == "data" else name: own for name, own in record.items()})
+    return Export({"text" if name == "data" else name: value for name, value in record.items()})
 
 
 def _argilla(record: Record, place: str) -> Export | None:
     responses: dict[str, list[Record]] = {}
-    fields = {name: own for name, own in record.items() if not _SUGGESTION.search(name)}
+    fields = {name: value for name, value in record.items() if not _SUGGESTION.search(name)}
     if isinstance(record.get("fields"), Mapping) and isinstance(record.get("responses"), Mapping):
-        responses = {str(question): _objects(own) for question, own in fields.pop("responses").items()}
+        responses = {str(question): _objects(given) for question, given in fields.pop("responses").items()}
         fields |= record["fields"]
     elif questions := [name for name in record if name.endswith(_RESPONSES)]:
         fields |= dict.fromkeys(questions)
@@ -96,22 +118,26 @@ def _argilla(record: Record, place: str) -> Export | None:
     elif questions := [name.removesuffix(_SUGGESTED) for name in record if name.endswith(_SUGGESTED)]:
         fields |= {"id": record.get("id", record.get("external_id")), **dict.fromkeys(questions)}
         for name in questions:
-            own = _written(record.get(name))
-            is_columns = isinstance(own, Mapping)
-            responses[name] = _responses(own.get("value"), own.get("status")) if is_columns else _objects(own)
+            cell = _written(record.get(name))
+            is_columns = isinstance(cell, Mapping)
+            responses[name] = (
+                _responses(cell.get("value"), cell.get("status")) if is_columns else _objects(cell)
+            )
     else:
         return None
+    # Where a response has no status, only the record's says whether it may be a draft.
+    submitted = ("submitted",) if record.get("status") in ("pending", "discarded") else (None, "submitted")
     answers = {
         question: [
             label_names(plain(each["value"]), place)
-            for each in own
+            for each in given
             if each.get("value") is not None
-            and each.get("status") in (None, "submitted")
+            and each.get("status") in submitted
             and not _objects(each["value"])
         ]
-        for question, own in responses.items()
+        for question, given in responses.items()
     }
-    return Export(fields, {question: own for question, own in answers.items() if own})
+    return Export(fields, _agreed(answers))
 
 
 def _responses(values: Any, statuses: Any) -> list[Record]:
@@ -129,10 +155,10 @@ def _argilla_1(record: Record, place: str) -> Export | None:
     inputs = _written(record.get("inputs"))
     parts = inputs.values() if isinstance(inputs, Mapping) else ()
     text = as_text(record.get("text")) or [
-        as_text(each) for own in parts for each in (own if isinstance(own, list) else [own])
+        as_text(each) for part in parts for each in (part if isinstance(part, list) else [part])
     ]
     is_valid = as_text(record.get("status")).lower() not in ("discarded", "edited")
-    fields = {name: own for name, own in record.items() if name not in ("inputs", "prediction")}
+    fields = {name: value for name, value in record.items() if name not in ("inputs", "prediction")}
     labels = record["annotation"] if is_valid and not is_missing(record["annotation"]) else None
     return Export({**fields, "text": text, "annotation": labels, "labels": labels})
 
@@ -156,7 +182,8 @@ def _prodigy(record: Record, place: str) -> Export | None:
     if answer != "accept":
         is_offer = answer == "reject"
         labels = {
-            name: Rejected(own) if is_offer and isinstance(own, str) else None for name, own in labels.items()
+            name: Rejected(cell) if is_offer and isinstance(cell, str) else None
+            for name, cell in labels.items()
         }
     # `versions` repeats the task for each annotator whose work was reviewed.
     return Export({**record, **labels, "versions": None})
@@ -172,18 +199,18 @@ def _ninjs(record: Record, place: str) -> Export | None:
     # Version 1 has a field for each markup.
     bodies = bodies or [{"value": record[name]} for name in _NINJS_BODIES if record.get(name)]
     descriptions = descriptions or [{"value": record[name]} for name in _NINJS_SUMMARIES if record.get(name)]
-    has_own_text = not bodies and any(column_kind(name) in ("text", "item") for name in record)
-    if not (titles or versions["bodies"] or ("uri" in record and not has_own_text)):
+    has_text_field = not bodies and any(column_kind(name) in ("text", "item") for name in record)
+    if not (titles or versions["bodies"] or ("uri" in record and not has_text_field)):
         return None
     fields = {"id": record.get("uri"), **record}
     if titles:
         fields["title"] = min(titles, key=lambda each: each.get("role", "main") != "main")["value"]
     if bodies:
         fields["text"] = min(bodies, key=_preference)["value"]
-    elif descriptions and not has_own_text:
+    elif descriptions and not has_text_field:
         fields["text"] = max((as_text(each["value"]) for each in descriptions), key=len)
     unread = (*_NINJS_LISTS, *_NINJS_BODIES, *_NINJS_SUMMARIES)
-    return Export({name: own for name, own in fields.items() if name not in unread})
+    return Export({name: value for name, value in fields.items() if name not in unread})
 
 
 def _dspace(record: Record, place: str) -> Export | None:
@@ -203,8 +230,8 @@ def _preference(body: Record) -> tuple[bool, bool]:
 # The fields by which a record may be a tool's, the tool's name, and its reader.
 _TOOLS: tuple[tuple[set[str], str, Callable[[Record, str], Export | None]], ...] = (
     ({"annotations", "completions", "predictions", "result"}, "Label Studio", _label_studio),
-    ({"was_cancelled"}, "Label Studio", _label_studio_table),
-    ({"annotations", "data"}, "doccano", _doccano),
+    ({"annotation_id"}, "Label Studio", _label_studio_table),
+    ({"annotations", "data", "Comments"}, "doccano", _doccano),
     ({"responses", _RESPONSES, _SUGGESTED}, "Argilla", _argilla),
     ({"annotation_agent"}, "Argilla", _argilla_1),
     ({"answer"}, "Prodigy", _prodigy),
@@ -220,25 +247,35 @@ class Exports:
         self._options, self._layout = options, layout
         self._questions: dict[str, None] = {}
         self._has_assumed = False
+        chosen = (options.columns, *options.remembered)
+        self._other_fields = {
+            name for each in chosen for name in each.names if name not in each.label_columns
+        }
         known = ((*each.label_columns, *dict(each.label_sets)) for each in options.remembered)
         self._remembered = {column_key(name) for names in known for name in names}
 
     @staticmethod
     def tools(names: Collection[str]) -> list[tuple[str, Callable[[Record, str], Export | None]]]:
         """The tools that a record with these fields may be from."""
-        endings = {own for own in (_RESPONSES, _SUGGESTED) if any(name.endswith(own) for name in names)}
+        endings = {end for end in (_RESPONSES, _SUGGESTED) if any(name.endswith(end) for name in names)}
         return [(tool, read) for signs, tool, read in _TOOLS if signs & {*names, *endings}]
 
     def fields(self, record: Record, place: str) -> Record:
         for tool, read in self.tools(record):
             if export := read(record, place):
-                self._layout.tool = tool
+                if not self._layout.tool:
+                    self._layout.tool, self._layout.per_annotator = tool, export.per_annotator
+                    hides_drafts = tool == "Argilla" and "fields" in record and "status" not in record
+                    if hides_drafts and self._options.need_labels:
+                        logger.warning("%s: drafts cannot be told from answers; use a newer Argilla", place)
                 return export.fields if export.answers is None else self._answered(export, place)
         return record
 
     def _answered(self, export: Export, place: str) -> Record:
         """Each question is a field, and where there is only one, it is also `labels`."""
-        answers = {question: _majority(own) for question, own in (export.answers or {}).items()}
+        answers = {
+            name: cell for name, cell in (export.answers or {}).items() if name not in self._other_fields
+        }
         self._questions |= dict.fromkeys(answers)
         fields = {**export.fields, **dict.fromkeys(self._questions), **answers}
         for question in answers:  # as Argilla's flat exports call it
@@ -260,11 +297,10 @@ class Exports:
         return {**fields, "labels": next(iter(answers.values()), [] if export.is_done else None)}
 
 
-def _majority(answers: list[list[str]]) -> list[str] | None:
-    """The labels that over half of the annotators gave; None if they agree on nothing."""
-    votes = Counter(label for answer in answers for label in dict.fromkeys(answer))
-    agreed = [label for label, count in votes.items() if 2 * count > len(answers)]
-    return agreed if agreed or not votes else None
+def _agreed(votes: Mapping[str, list[list[str]]]) -> Record:
+    """`votes` has each annotator's labels for each question."""
+    agreed = {question: majority(answers) for question, answers in votes.items() if answers}
+    return {question: None if labels is None else list(labels) for question, labels in agreed.items()}
 
 
 def _written(value: Any) -> Any:
@@ -273,7 +309,7 @@ def _written(value: Any) -> Any:
 
 
 def _list(value: Any) -> list[Any]:
-    return list(own) if isinstance(own := _written(value), list | tuple) else []
+    return list(items) if isinstance(items := _written(value), list | tuple) else []
 
 
 def _objects(value: Any) -> list[Record]:

@@ -3,10 +3,14 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from mhan.data.document import Document, Layout, ReadOptions
+from mhan.data.prose import refuse_non_prose
+from mhan.data.split_names import split_of_file
+from mhan.data.votes import merge_annotators
 from mhan.errors import MhanError
 from mhan.io.description import describe, is_plain
 from mhan.io.detection import binary_format, is_workbook, text_format
@@ -40,9 +44,22 @@ def read_files(
 
     Unless `quiet`, a line says how a file is read; files that are read alike share one.
     """
-    count = 0
-    empty = []
     layouts = [] if found is None else found
+
+    def project(_: Document) -> tuple[Path, str] | None:
+        """An annotation project may be exported as a row or a file for each annotator."""
+        if not options.need_labels or not layouts[-1].per_annotator:
+            return None
+        return Path(layouts[-1].path).parent, split_of_file(layouts[-1].path)
+
+    for is_project, documents in groupby(_read_all(paths, options, layouts, quiet), project):
+        yield from (merge_annotators if is_project else iter)(documents)
+
+
+def _read_all(
+    paths: Sequence[str | Path], options: ReadOptions, layouts: list[Layout], quiet: bool
+) -> Iterator[Document]:
+    count, empty = 0, []
     described: set[str] = set()
     layout = None
     for source in find_sources(paths):
@@ -83,4 +100,6 @@ def read_source(
             return
         layout.format = "excel" if name == "zip" else name
         found.append(layout)
-        yield from load_format(layout.format).read(content, options, layout)
+        documents = iter(load_format(layout.format).read(content, options, layout))
+        is_one_of_many = source.in_folder and layout.is_one_document
+        yield from documents if is_one_of_many else refuse_non_prose(documents, options, live=source.live)

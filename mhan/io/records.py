@@ -13,6 +13,7 @@ from mhan.io.exports import Exports
 from mhan.io.limits import TABLE_COLUMNS, too_many_columns
 from mhan.io.nested import ABSENT, is_text, objects_with_body, reach, strings
 from mhan.io.values import as_flag
+from mhan.io.wrappers import refuse_joining_records
 
 # Where it is, its values, and what is wrong with it, if anything.
 Row = tuple[str, Mapping[str, Any], str | None]
@@ -62,6 +63,8 @@ class ColumnFinder:
         is_flat = self._has_body(fields)
         if not is_flat:
             self._look_inside(fields, place)
+            if not self._first:
+                refuse_joining_records(fields, self._options, place)
         if dotted := [name for name in sorted(self._dotted) if name not in fields]:
             reached = ((name, reach(fields, name)) for name in dotted)
             fields = {**fields, **{name: value for name, value in reached if value is not ABSENT}}

@@ -7,12 +7,13 @@ from mhan.data.document import ReadOptions
 from mhan.errors import MhanError
 from mhan.io.column_names import column_key, column_kind
 from mhan.io.columns import list_names
-from mhan.io.nested import ABSENT, is_text, objects_with_body, reach, unwrap
+from mhan.io.nested import ABSENT, is_text, objects_with_body, reach, strings, unwrap
 
 # What feeds, search engines and web APIs call their lists of documents.
 _LISTS = {"articles", "data", "docs", "documents", "entries", "examples", "hits", "items", "news", "posts",
           "records", "results", "rows", "stories", "tasks", "value"}  # fmt: skip
 _ENVELOPES = {"response", "hits", "data", "result", "feed", "db"}
+_RECORD_KINDS = {"id", "title", "labels"}
 _SPACES_OF_PROSE = 4
 
 
@@ -70,6 +71,17 @@ def _refuse_labels_apart(lists: Mapping[str, Any], name: str, options: ReadOptio
                 f'{place}: the labels are not in "{name}" but in a separate list, {list_names(apart)}; join '
                 "them so that each document has its labels, or name a field with --label-column"
             )
+
+
+def refuse_joining_records(values: Mapping[str, Any], options: ReadOptions, place: str) -> None:
+    """A dotted name joins a list of paragraphs. It must not join documents, with ids and titles each."""
+    longest, _ = max(strings(values), key=lambda pair: len(pair[1]), default=("", ""))
+    for name in () if _RECORD_KINDS & set(map(column_kind, values)) else options.columns.text or [longest]:
+        while name := name.rpartition(".")[0]:
+            items = reach(values, name)
+            first = items[0] if isinstance(items, list) and len(items) > 1 else None
+            if isinstance(first, Mapping) and len(_RECORD_KINDS & set(map(column_kind, first))) > 1:
+                raise MhanError(f'{place}: "{name}" holds several documents; save that list as a file')
 
 
 def inner_records(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]] | None:

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import zipfile
 
 import pandas
 import pytest
@@ -69,6 +70,43 @@ def test_label_studio_json_min(labels):
     ]
     with pytest.raises(MhanError, match="spans"):
         labels({"text": "One", "label": [{"start": 0, "end": 3, "text": "One", "labels": ["PER"]}]})
+
+
+def test_label_studios_tables_give_the_annotators_answer_once(labels, read):
+    def row(task, answer, annotation=1):
+        answered = {"tone": answer} if answer else {}
+        return {
+            "text": "One",
+            "label": "old",
+            "id": task,
+            **answered,
+            "annotator": 1,
+            "annotation_id": annotation,
+        }
+
+    rows = [row(1, None, None), row(2, "a"), row(2, "b"), row(2, "a"), row(3, "a"), row(3, "b")]
+    assert labels(*rows) == [None, ("a",), None]
+    assert labels(row(1, None, None), row(2, None)) == [None, ("old",)]  # the question is called "label"
+    table = pandas.DataFrame(rows).sort_index(axis=1).to_csv(index=False)
+    with pytest.raises(MhanError, match=r'"label", "tone" could each hold the labels.*--label-column'):
+        read(table)
+    assert [each.labels for each in read(table, columns=Columns(labels="tone"))] == [(), ("a",), ()]
+
+
+def test_doccanos_file_for_each_member_gives_each_text_once(pairs, tmp_path):
+    members = {"admin": ["", ""], "ann": ["ab", "a"], "bob": ["a", ""], "test": ["c", "c"]}
+    with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
+        for name, answers in members.items():
+            rows = [{"id": n, "text": f"No. {n}", "label": [*answers[n]], "Comments": []} for n in (0, 1)]
+            archive.writestr(f"{name}.jsonl", "\n".join(map(json.dumps, rows)))
+    assert pairs(None, "export.zip") == [("No. 0", "a"), ("No. 1", "a"), ("No. 0", "c"), ("No. 1", "c")]
+
+
+def test_the_responses_to_a_pending_record_of_argilla_may_be_drafts(labels, caplog):
+    record = {"fields": {"text": "One"}, "responses": {"topic": [{"value": "a", "user_id": "u"}]}}
+    assert labels(record | {"status": "pending"}, record | {"status": "completed"}) == [None, ("a",)]
+    assert "drafts" not in caplog.text
+    assert labels(record) == [("a",)] and "drafts cannot be told" in caplog.text
 
 
 def test_prodigy(labels):
