@@ -38,12 +38,12 @@ _RARE_MATCHES, _ANY_MATCHES = 2, 12
 
 
 def fingerprint(document: Document) -> int:
-    """64 bits that are equal for texts that differ only in case, spacing, punctuation or Unicode form."""
+    """Hash a text to 64 bits, ignoring its case, spacing, punctuation and Unicode form."""
     return xxhash.xxh3_64_intdigest(_letters(document))
 
 
 def sketch(document: Document) -> bytes:
-    """A row of `Sketches`, as bytes, which take less memory than an array."""
+    """Make a document's row of `Sketches`, as bytes, which take less memory than an array."""
     letters = _letters(document)
     bands = [letters] * _BANDS
     if len(letters) >= _SHORTEST_SKETCHED:
@@ -57,7 +57,7 @@ def stacked(sketches: Iterable[bytes]) -> Sketches:
 
 
 def copy_pairs(sketches: Sketches) -> Ints:
-    """(pairs, 2): the row of each exact or near copy, beside an earlier row that it copies; sorted."""
+    """Pair the row of each exact or near copy with an earlier row that it copies: (pairs, 2), sorted."""
     is_rare, pairs = _are_rare(sketches), []
     for column in sketches.T:
         _, first, inverse = np.unique(column, return_index=True, return_inverse=True)
@@ -79,7 +79,7 @@ def copy_groups(sketches: Sketches) -> Ints:
 
 
 def with_hashes_of(sketches: Sketches, hashes: Ints | None = None) -> Ints:
-    """One sorted set of 32-bit numbers by which to recognise these texts, and those of earlier `hashes`.
+    """Add these texts to `hashes`, a sorted set of 32-bit numbers by which a model recognises texts.
 
     It does not say which numbers belong to one text. Keys from boilerplate have their bits inverted.
     """
@@ -100,7 +100,7 @@ def recognised(sketches: Sketches, hashes: Ints) -> Flags:
 
 
 def mark_copies(documents: Iterable[Document], learnt: Ints | None) -> Iterator[tuple[Document, bool, bool]]:
-    """Each document, whether it copies one that the hashes `learnt` know, and whether an earlier one."""
+    """Give each document with two flags: it copies a text in `learnt`; it copies an earlier document."""
     earlier = None
     for batch in batches(documents):
         sketches = stacked(map(sketch, batch))
@@ -125,7 +125,7 @@ def _letters(document: Document) -> bytes:
 
 
 def _minima(letters: bytes) -> NDArray[np.uint32]:
-    """Under each hash function, the least hash of any shingle."""
+    """Find the least hash of any shingle, under each hash function."""
     shingles: NDArray[np.uint64] = np.ndarray(len(letters) - _SHINGLE_BYTES + 1, "<u8", letters, strides=(1,))
     mixed = shingles * _MIXER
     hashes = ((mixed ^ (mixed >> 32)) * _MIXER >> 32).astype(np.uint32)
@@ -134,7 +134,7 @@ def _minima(letters: bytes) -> NDArray[np.uint32]:
 
 
 def _are_rare(sketches: Sketches) -> Flags:
-    """(documents, bands). Exact copies count as one text."""
+    """Flag the keys that few texts have: (documents, bands). Exact copies count as one text."""
     distinct = sketches[np.unique(sketches[:, 0], return_index=True)[1], 1:]
     keys, counts = np.unique(distinct, return_counts=True)
     return ~np.isin(sketches[:, 1:], keys[counts > _MOST_TEXTS_OF_A_RARE_KEY])

@@ -14,7 +14,7 @@ _ISO = "write dates as 2024-03-31"
 
 
 def parse_dates(dates: Sequence[tuple[str | None, str]]) -> list[float]:
-    """Each date as written, with its place -> numbers that sort as the dates do."""
+    """Turn dates as written, each with its place, into numbers that sort as the dates do."""
     for text, place in dates:
         if not (text or "").strip():
             raise MhanError(

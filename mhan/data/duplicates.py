@@ -1,4 +1,4 @@
-"""Repeated texts and ids, within and across splits."""
+"""Find repeated texts and ids, within and across splits."""
 
 from array import array
 from collections.abc import Iterator
@@ -98,7 +98,7 @@ def _hash(text: str | None) -> int:
 
 
 def _repeats(among: Indexes, keys: NDArray[np.uint64]) -> Indexes:
-    """(repeats, 2): each document of `among` whose key an earlier one has, beside the first that has it."""
+    """Pair each document of `among` whose key is repeated with the first that has the key: (repeats, 2)."""
     _, first, inverse = np.unique(keys[among], return_index=True, return_inverse=True)
     pairs = np.stack([among, among[first[inverse]]], axis=1)
     return pairs[pairs[:, 0] != pairs[:, 1]]

@@ -7,7 +7,7 @@ EXAMPLES = 5
 
 @dataclass(frozen=True)
 class Finding:
-    """`kind` is for scripts. A `serious` one will spoil a model or its scores."""
+    """One problem in the data. Scripts go by its `kind`. A `serious` one spoils a model or its scores."""
 
     kind: str
     serious: bool
@@ -15,7 +15,7 @@ class Finding:
 
 
 def some(items: list[str], shown: int = EXAMPLES) -> str:
-    """The first few of a list, and how many are left."""
+    """List the first few items, and say how many are left."""
     return ", ".join(items[:shown]) + (f" and {len(items) - shown:,} more" if len(items) > shown else "")
 
 

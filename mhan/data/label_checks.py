@@ -1,4 +1,4 @@
-"""What is wrong with the labels of a corpus, judged from their counts."""
+"""Find what is wrong with the labels of a corpus, from their counts."""
 
 import re
 import unicodedata

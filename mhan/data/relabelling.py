@@ -18,16 +18,17 @@ class LabelRules:
     rare: list[str] = field(default_factory=list)
 
     def applied_to(self, document: Document) -> Document:
-        """With its labels renamed and excluded."""
+        """Give the document with its labels renamed, and without the excluded ones."""
         sets = {
-            name: relabel(own, self.rename, self.exclude) for name, own in (document.label_sets or {}).items()
+            name: relabel(labels, self.rename, self.exclude)
+            for name, labels in (document.label_sets or {}).items()
         }
         labels = relabel(document.labels, self.rename, self.exclude)
         return replace(document, labels=labels, label_sets=sets or None)
 
 
 def canonical(label: str) -> str:
-    """A label from a config, in the form that the reader gives labels."""
+    """Normalise a label from a config as the reader normalises those in files."""
     return unicodedata.normalize("NFC", label).strip()
 
 

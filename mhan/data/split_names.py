@@ -10,9 +10,9 @@ _SPLITS = {
 
 
 def split_of_file(path: str, *, one_document: bool = False) -> str:
-    """By the file's name or its folder's.
+    """Find the split in the name of the file or its folder; the default is `train`.
 
-    A file that is one document goes by the folder above its label's.
+    A file that is one document lies in its label's folder, so the folder above that decides.
     """
     file = PurePath(path)
     for depth, name in enumerate(

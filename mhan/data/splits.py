@@ -10,7 +10,7 @@ from mhan.data.dates import parse_dates
 from mhan.data.findings import documents
 from mhan.data.spool import Record
 
-# An id that stands more often than this in each language names no story.
+# An id that occurs more often than this in a language is a placeholder, and does not identify a story.
 _MOST_REPEATS = 10
 
 logger = logging.getLogger(__name__)
@@ -36,9 +36,9 @@ class Splitter:
                     self._join(first, record.fingerprint)
 
     def split(self, records: Sequence[Record], shares: dict[str, float], by: str) -> dict[str, list[Record]]:
-        """`shares` gives the sides to hold out, the one for the newest documents first.
+        """Hold out a share of the records for each side in `shares`, and leave the rest as `train`.
 
-        The rest is `train`.
+        In a split by date, the first side gets the newest documents.
         """
         for later, earlier in copy_pairs(stacked(record.sketch for record in records)).tolist():
             self._join(records[later].fingerprint, records[earlier].fingerprint)
@@ -75,7 +75,7 @@ class Splitter:
         ]
 
     def _join(self, first: int, second: int) -> None:
-        """A group that an earlier language has put on a side takes the other group in."""
+        """Merge two groups. If an earlier language has put one on a side, the merged group stays there."""
         child, parent = sorted((self._root(first), self._root(second)), key=self._sides.__contains__)
         if child != parent:
             self._parents[child] = parent
@@ -104,8 +104,10 @@ def drop_leaks(lang: str, splits: dict[str, list[Record]]) -> None:
 
 
 def stratified_order(labels: Sequence[tuple[str, ...]], seed: int) -> list[int]:
-    """A seeded order in which every stretch holds each label in about its share; a document counts for
-    its rarest."""
+    """Shuffle the documents so that every stretch of them holds each label in about its share.
+
+    A document with several labels counts under its rarest one.
+    """
     counts = Counter(label for given in labels for label in given)
     strata: defaultdict[str, list[int]] = defaultdict(list)
     for index, given in enumerate(labels):
@@ -120,7 +122,7 @@ def stratified_order(labels: Sequence[tuple[str, ...]], seed: int) -> list[int]:
 
 
 def sample(records: Sequence[Record], size: int | float, seed: int) -> list[Record]:
-    """`size` records, or that fraction of them, in their original order."""
+    """Draw `size` records, or that fraction of them, and keep their order."""
     count = size if isinstance(size, int) else max(1, round(size * len(records)))
     if count >= len(records):
         return list(records)
@@ -135,7 +137,7 @@ def _labels(records: Iterable[Record]) -> list[str]:
 
 
 def _newest_first(groups: dict[int, list[Record]]) -> list[int]:
-    """A group is as old as its first document."""
+    """Sort the groups by the date of their oldest document, the latest first."""
     records = [record for members in groups.values() for record in members]
     moments = iter(parse_dates([(record.date, record.place) for record in records]))
     oldest = {group: min(next(moments) for _ in members) for group, members in groups.items()}

@@ -14,8 +14,11 @@ from mhan.data.document import Document
 
 @dataclass(slots=True)
 class Record:
-    """What splitting needs of a document. `digest` is of its exact text, `fingerprint` of its words, and
-    `sketch` finds its near copies. `labels` are those of all its `label_sets` together."""
+    """A document without its text, which is in the spool at `offset`.
+
+    `digest` hashes the exact text, `fingerprint` hashes its words, and `sketch` finds its near copies.
+    `labels` holds the labels of all its `label_sets` together.
+    """
 
     offset: int
     size: int
@@ -30,13 +33,15 @@ class Record:
     reviewed: bool = False
     # The labels that were said not to apply. A set that has an entry here may lack other labels.
     rejected: Mapping[str, tuple[str, ...]] | None = None
-    # The model that is being extended has learnt from it, or from its like.
+    # It is an old document, given again so that an extended model does not forget.
     replayed: bool = False
     # By label set, the probabilities of the teacher that gave it its labels.
     soft: Mapping[str, Mapping[str, float]] | None = None
 
 
 class Spool:
+    """A temporary file that holds the titles and texts of documents."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._end = 0
@@ -88,7 +93,7 @@ class Documents(Sequence[Document]):
         return [record.labels for record in self.records]
 
     def labels_in(self, label_set: str) -> list[tuple[str, ...] | None]:
-        """None for a document that says nothing of this set."""
+        """List each document's labels in this set, or None where they are not known."""
         return [record.label_sets.get(label_set) for record in self.records]
 
     def having(self, label_set: str) -> "Documents":
@@ -100,10 +105,10 @@ class Documents(Sequence[Document]):
         return replace(self, records=[record for record in self.records if not record.replayed])
 
     def spread(self, most: int) -> "Documents":
-        """At most `most` documents, taken at even steps."""
+        """Take at most `most` documents, at even steps."""
         chosen = np.linspace(0, len(self), min(most, len(self)), endpoint=False, dtype=int)
         return Documents(self.spool, self.lang, [self.records[index] for index in chosen])
 
     def digest(self) -> str:
-        """Changes with any document's text, or their order."""
+        """Hash the documents' texts, in their order."""
         return xxhash.xxh3_128_hexdigest(b"".join(record.digest.to_bytes(8) for record in self.records))

@@ -1,4 +1,4 @@
-"""A record's labels, from one column or several."""
+"""Read a record's labels from one column or several."""
 
 import logging
 from collections import Counter, defaultdict
@@ -31,7 +31,7 @@ class Labels(NamedTuple):
 
 
 class LabelReader:
-    """Settles from a file's first records, given with their places, how its labels are written."""
+    """Learns how a file writes its labels from a `sample` of its first records, with their places."""
 
     def __init__(self, sample: Sequence[tuple[Fields, Columns, str]], options: ReadOptions, layout: Layout):
         self._is_named = options.columns.labels is not None
@@ -127,7 +127,7 @@ class LabelReader:
 
 
 def _are_flags(cells: list[str]) -> bool:
-    """A slip or a total among them is a mistake to report. A number that recurs is a third class."""
+    """Does a column hold 0 and 1? A stray typo or total is reported later; a recurring 2 means classes."""
     others = Counter(cell for cell in cells if cell and as_flag(cell) is None and cell != SQL_NULL)
     has_classes = any(cell.lstrip("-").isdecimal() and count > 1 for cell, count in others.items())
     return not has_classes and 2 * others.total() <= sum(map(bool, cells)) - bool(others)

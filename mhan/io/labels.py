@@ -112,7 +112,7 @@ class LabelSplitter:
         return names
 
     def _adopt_late(self, text: str) -> None:
-        """The first document with several labels may come after the sample."""
+        """Take up a separator now, since the first document with several labels may come after the sample."""
         marks = [mark for mark in _SEPARATORS if mark in text]
         for mark in () if self._warned else _DOUBTFUL:
             if _joins(mark, text) and all(name.strip() in self._seen for name in _parts(text, mark)):

@@ -100,7 +100,7 @@ def _label_studio(task: Task) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """A workbook's dates and a frame's NaN are no JSON."""
+    """Write as text the values that JSON lacks, such as a workbook's dates and NaN."""
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
