@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _CLEAR_PERCENT, _CLEAR_EVIDENCE = 80, 30_000
 # A language's probability is multiplied by these: if it is expected, if CLD2 names it, and if it is common.
 _EXPECTED, _SECONDED, _COMMON = 10, 5, 3
+# A text of at most so many characters tells little, so an expected language is favoured more.
+_SHORT_CHARACTERS, _EXPECTED_IF_SHORT = 45, 100
 # py3langid takes every language for equally likely, and so Aragonese for as likely as Spanish.
 _COMMON_LANGUAGES = frozenset(
     "ar bg bn cs da de el en es fa fi fr he hi hu it ja ko "  # noqa: SIM905
@@ -34,8 +36,8 @@ _UNRANKED_SHARE = 0.5
 _BY_CHANCE, _NEGLIGIBLE = 0.015, 0.001
 # The detectors do not tell these from the language beside them, though no macrolanguage covers both.
 _DETECTED_AS = {"rn": "rw", "ckb": "ku"}
-# CLD2 takes Nigerian Pidgin for English. py3langid tells the two apart from so many characters.
-_PIDGIN, _PIDGIN_CHARACTERS = "pcm", 200
+# CLD2 takes Nigerian Pidgin for English, so its answer is doubted where one of these words occurs.
+_PIDGIN, _PIDGIN_WORD = "pcm", re.compile(" (?:di|dey|dem|wey|wetin|pipo) ")
 # A language is steadily taken for another if this share of its texts are.
 _STEADY_SHARE = 0.6
 _HAN, _KANA = re.compile("[\u4e00-\u9fff]"), re.compile("[\u3041-\u30fa]")
@@ -109,6 +111,8 @@ def _ask_cld2(text: str) -> _Vote:
     _, code, percent, score = guesses[0]
     if (lang := normalise_language(code)) is None or lang in _NOT_LANGUAGES:
         return _Vote()
+    if lang == "en" and _PIDGIN_WORD.search(text):
+        return _Vote(_PIDGIN)
     return _Vote(lang, is_reliable and percent >= _CLEAR_PERCENT and score * size >= _CLEAR_EVIDENCE)
 
 
@@ -139,8 +143,9 @@ def _weigh(words: str, vote: _Vote, expected: Collection[str]) -> str:
     for lang, chance in chances.items():
         if chance > _NEGLIGIBLE * highest and lang not in _NOT_LANGUAGES:
             weights[group_of(lang)] += chance
-    favours = [(set(map(group_of, expected)), _EXPECTED), ({group_of(vote.lang)}, _SECONDED)]
-    if vote.lang == "en" and (_PIDGIN in expected or len(words) >= _PIDGIN_CHARACTERS):
+    expectation = _EXPECTED if vote.is_clear or len(words) > _SHORT_CHARACTERS else _EXPECTED_IF_SHORT
+    favours = [(set(map(group_of, expected)), expectation), ({group_of(vote.lang)}, _SECONDED)]
+    if vote.lang == "en" and _PIDGIN in expected:
         favours.append(({_PIDGIN}, _SECONDED * _COMMON))
     for groups, factor in (*favours, (_COMMON_LANGUAGES, _COMMON)):
         for group in weights.keys() & groups:

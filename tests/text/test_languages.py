@@ -101,7 +101,7 @@ def test_a_headline_is_judged_by_most_of_its_words(lang, headline, expected):
 
 
 @pytest.mark.parametrize(
-    "headline", ["Dollar slips as oil rallies", "Ferrari unveil rookie", "Nadal in Rome final"]
+    "headline", ["Dollar slips as oil rallies", "Ferrari unveil rookie", "Nadal in Rome final", "Java"]
 )
 def test_an_odd_headline_stays_in_a_language_of_the_model(headline):
     assert detect_language(headline, ["en", "de", "ar", "zh"]) == "en"
@@ -119,7 +119,10 @@ def test_like_languages_are_one_unless_several_are_expected():
 
 def test_pidgin_is_told_from_english():
     pidgin = "Di govnor tok say dem no go fit pay di workers dis month becos money no dey."
-    assert [detect_language(text, ["en", "pcm"]) for text in (pidgin, SENTENCES["en"])] == ["pcm", "en"]
+    italian_name = "The striker Paolo di Marco will miss the rest of the season after an injury to his knee."
+    for expected in (["en", "pcm"], ["en"], []):
+        found = [detect_language(text, expected) for text in (pidgin, SENTENCES["en"], italian_name)]
+        assert found == ["pcm", "en", "en"]
 
 
 @pytest.mark.parametrize(
