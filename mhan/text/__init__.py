@@ -1,1 +1,1 @@
-"""A string to sentences and words, with offsets; language codes and detection."""
+"""Splits text into sentences and words with their offsets, and detects and names languages."""

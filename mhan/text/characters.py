@@ -25,16 +25,17 @@ def text_of(codes: Codes) -> str:
 
 
 def stands_alone(character: str) -> bool:
-    """Do its Unicode forms and its lower case leave its neighbours alone, and not depend on them?"""
+    """Whether normalising or lower-casing this character gives the same result beside any other."""
     first = unicodedata.normalize("NFKD", character)[0]
     kind = unicodedata.category(first)[0]
-    # Hangul's vowels and finals join the letter before, as do some past the basic plane.
+    # Hangul's vowels and finals combine with the letter before, as do some letters beyond U+FFFF.
     joins = kind == "M" or ord(first) in _LATER_JAMO or (kind == "L" and first > "\uffff")
-    return not joins and first != "Σ"  # which has a form for a word's end
+    # Sigma has a different lower case at the end of a word.
+    return not joins and first != "Σ"
 
 
 class CharacterTable:
-    """A number above 0 for each character, worked out when it is first met. NUL has 0."""
+    """Maps each character to a positive number, computed when it is first seen. NUL maps to 0."""
 
     def __init__(self, describe: Callable[[Codes], Codes]) -> None:
         self._describe = describe
@@ -42,13 +43,13 @@ class CharacterTable:
 
     @classmethod
     def of(cls, describe: Callable[[str], int]) -> Self:
-        """`describe` must say the same of all Chinese characters, which are too many to ask about."""
+        """A table from a function of one character. It is called once for all Chinese characters."""
         table = cls(lambda codes: np.fromiter(map(describe, text_of(codes)), np.uint32, len(codes)))
         table._values[_HAN] = describe(chr(_HAN.start))
         return table
 
     def covering(self, codes: Codes) -> Codes:
-        """The whole table, to be read at these `codes` only."""
+        """The table as an array, in which the entries for `codes` are sure to be filled."""
         if len(new := _missing(read_only(codes), self._values)):
             self._values[new] = self._describe(new)
         return self._values
@@ -59,7 +60,7 @@ class CharacterTable:
 
 
 def read_only(codes: Codes) -> Codes:
-    """As `code_points` gives them, so that a kernel is compiled once."""
+    """A read-only view. Numba would compile a kernel a second time for a writable array."""
     view = codes.view()
     view.flags.writeable = False
     return view
@@ -67,7 +68,7 @@ def read_only(codes: Codes) -> Codes:
 
 @kernel
 def _missing(codes: Codes, values: Codes) -> Codes:
-    """Each character that has no value yet, once."""
+    """The distinct characters of `codes` that have no value yet."""
     lacking = 0
     for place in range(len(codes)):
         lacking |= codes[place] * (values[codes[place]] == 0)
@@ -85,7 +86,7 @@ def _missing(codes: Codes, values: Codes) -> Codes:
 
 @kernel
 def _look_up(codes: Codes, values: Codes) -> tuple[Codes, bool]:
-    """The values, and whether all were there."""
+    """The value of each character, and whether every character had one."""
     found, lacking = np.empty(len(codes), np.uint32), 0
     for place in range(len(codes)):
         found[place] = values[codes[place]]

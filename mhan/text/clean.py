@@ -11,7 +11,8 @@ def clean(text: str) -> str:
         if text.isascii():
             return text
         try:
-            text.encode("utf-32")  # the quickest way to look for a surrogate
+            # This is the quickest way to look for a surrogate.
+            text.encode("utf-32")
         except UnicodeEncodeError:
             pass
         else:

@@ -131,7 +131,7 @@ def _settled_by_cld2(expected: tuple[str, ...]) -> dict[str, str]:
 
 
 def _weigh(words: str, vote: _Vote, expected: Collection[str]) -> str:
-    """A group of like languages is chosen first, so that its members do not split its probability."""
+    """Combine both libraries' evidence. Similar languages pool their probability, and one is chosen last."""
     # py3langid learnt from running text, where words stand between spaces and few have capitals.
     ranked = _py3langid().rank(f" {words.lower()} ")
     chances, highest = dict(ranked), ranked[0][1]
@@ -169,7 +169,7 @@ def _member_of(group: str, chances: dict[str, float], vote: _Vote, expected: Col
 
 @cache
 def _py3langid() -> "LanguageIdentifier":
-    """It takes half a second to load, so it waits until a text needs it."""
+    """The model takes half a second to load, so it is loaded only when a text needs it."""
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

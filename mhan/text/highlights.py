@@ -11,14 +11,14 @@ _FIRST, _LAST = regex.compile(_WORD_CHARACTER), regex.compile(f"(?r){_WORD_CHARA
 
 
 def whole_words(text: str, lang: str) -> list[tuple[int, int]]:
-    """Their spans, in order and without the punctuation around them.
+    """The start and end of each word, in order and without the punctuation around it.
 
     Punctuation that stands alone is a word.
     """
     spans = []
     for match in _RUN.finditer(text):
         found, start = [], match.start()
-        # ICU counts UTF-16 units, so add up the pieces' own lengths.
+        # ICU counts UTF-16 units, so add up the lengths of the pieces.
         for piece in WordBreaker(match[0], lang) if is_unspaced(match[0]) else [match[0]]:
             if (first := _FIRST.search(piece)) and (last := _LAST.search(piece)):
                 found.append((start + first.start(), start + last.end()))

@@ -4,7 +4,7 @@ import html
 import re
 
 _ENTITY = r"&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[a-zA-Z][a-zA-Z\d]{1,30});"
-# Plain text has angle brackets too, as in <IBM> or <kim@example.org>. These it does not have.
+# Only HTML has these. Plain text has angle brackets too, as in <IBM> or <kim@example.org>.
 _SURE_SIGN = re.compile(r"</[a-zA-Z][\w:.-]*>|<(?:br|hr|p|li)\s*/?>|<[a-z\d]+\s+[\w:-]+=[\"']|<!--", re.I)
 _MARKUP = re.compile(
     r"<!--(?:(?!<!--).)*?-->|<(script|style)\b(?:(?!<\1).)*?</\1>|<!\[CDATA\[|\]\]>"
@@ -20,7 +20,8 @@ def without_markup(text: str) -> str:
     """Tags become spaces or paragraph breaks, and entities their characters."""
     if "<" not in text and "&" not in text:
         return text
-    for _ in range(2):  # feeds and databases often escape their HTML once more
+    # Feeds and databases often escape their HTML twice.
+    for _ in range(2):
         before = text
         if (first := text.find("<")) >= 0 and _SURE_SIGN.search(text, first):
             text = _replace(_MARKUP, text)
@@ -32,15 +33,16 @@ def without_markup(text: str) -> str:
 
 
 def _replace(markup: re.Pattern[str], text: str) -> str:
+    """Spaces make up for the characters that are removed. They go at the next gap, so no word is split."""
     pieces: list[str] = []
-    owed = end = 0  # spaces that wait for the end of a word, which they must not part
+    padding = end = 0
 
     def add(piece: str) -> None:
-        nonlocal owed
-        if owed and (not pieces or pieces[-1][-1].isspace()):
-            piece, owed = " " * owed + piece, 0
-        elif owed and (space := _SPACE.search(piece)):
-            piece, owed = piece[: space.start()] + " " * owed + piece[space.start() :], 0
+        nonlocal padding
+        if padding and (not pieces or pieces[-1][-1].isspace()):
+            piece, padding = " " * padding + piece, 0
+        elif padding and (space := _SPACE.search(piece)):
+            piece, padding = piece[: space.start()] + " " * padding + piece[space.start() :], 0
         if piece:
             pieces.append(piece)
 
@@ -52,6 +54,6 @@ def _replace(markup: re.Pattern[str], text: str) -> str:
             tag = (match["tag"] or "span").lower()
             stand_in = "" if tag in _INLINE else "\n" if tag == "br" else "\n\n"
         add(stand_in)
-        owed, end = owed + len(match[0]) - len(stand_in), match.end()
+        padding, end = padding + len(match[0]) - len(stand_in), match.end()
     add(text[end:])
-    return "".join(pieces) + " " * owed
+    return "".join(pieces) + " " * padding

@@ -2,7 +2,7 @@
 
 import re
 
-# With the marks that turn the rest of a line round.
+# These include the marks that reverse the direction of the rest of a line.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 

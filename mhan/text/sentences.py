@@ -15,17 +15,16 @@ from mhan.text.words import CLOSERS, LINE_END
 # A sentence without an end is cut after about this many characters.
 MAX_SENTENCE = 600
 
-ENDS = 1  # ends a sentence
-MAY_END = 2  # ends one unless the next word is in lower case
-LOWER = 4  # starts in lower case
-LINE = 8  # is a line break
-# A word's length stands above its flags.
+# The flags of a word: it ends a sentence, it ends one unless the next word is in lower case, it starts in
+# lower case, or it is a line break.
+ENDS, MAY_END, LOWER, LINE = 1, 2, 4, 8
+# A word's traits are one number, with the flags in the lowest bits and the length above them.
 _FLAG_BITS = 4
 
 # What a character may be, as bits.
 _SIGN, _SMALL, _CASED, _LETTER, _DIGIT, _STOP, _CLOSER, _OPENER = (1 << bit for bit in range(8))
 _KIND_BITS = 8
-# An abbreviation is looked up as a number, whose digits in this base are 1 and its letters.
+# Kernels compare abbreviations as numbers in this base: a leading 1, then a digit for each letter.
 _BASE = 1 << 15
 # What people type for a mark that their keyboard lacks: Greek's question mark, Armenian's and Ethiopic's
 # full stops, and the danda. Each counts after a letter of its script, and alone in its languages.
@@ -51,7 +50,7 @@ _LONGEST_ORDINAL, _LONGEST_ABBREVIATION, _LONGEST_DOTTED = 2, 4, 7  # 31. Corp. 
 
 
 def alike_in_sentences(lang: str) -> str:
-    """One language that stands for all whose sentences end as this one's do."""
+    """The same code for all languages whose sentences are split by the same rules."""
     return min(_DOTTED_ORDINALS) if lang in _DOTTED_ORDINALS else ""
 
 
@@ -70,16 +69,19 @@ def _typed_ending(word: str, lang: str) -> int:
     return 0 if not is_stop else ENDS if bare == word else MAY_END
 
 
-def _kind(own: str) -> int:
-    """Its bits, below its lower case if it has another."""
-    cased, sets = own.lower() != own.upper(), (STOPS, CLOSERS, CLOSERS + "(„")
-    tests = True, own.islower(), cased, own.isalpha(), own.isdigit(), *(own in each for each in sets)
-    lower = ord(own.lower()) if cased and len(own.lower()) == 1 else 0
+def _kind(character: str) -> int:
+    """The character's kind in the lowest bits. Above them is its lower case, if it is a cased letter."""
+    cased = character.lower() != character.upper()
+    is_mark = (character in marks for marks in (STOPS, CLOSERS, CLOSERS + "(„"))
+    tests = True, character.islower(), cased, character.isalpha(), character.isdigit(), *is_mark
+    lower = ord(character.lower()) if cased and len(character.lower()) == 1 else 0
     return sum(test << bit for bit, test in enumerate(tests)) | lower << _KIND_BITS
 
 
 _KINDS = CharacterTable.of(_kind)
-_ABBREVIATED = np.array([reduce(lambda key, own: key * _BASE + ord(own), word, 1) for word in _ABBREVIATIONS])
+_ABBREVIATED = np.array(
+    [reduce(lambda key, letter: key * _BASE + ord(letter), word, 1) for word in _ABBREVIATIONS]
+)
 
 
 @inlined
@@ -98,8 +100,8 @@ def _after_point(stem: Codes, kinds: Codes, has_ordinals: bool, abbreviated: Int
     key, matches = 1, 0
     for place in range(length):
         key = key * _BASE + min(int(np.int64(kinds[stem[place]])) >> _KIND_BITS, _BASE - 1)
-    for own in range(len(abbreviated)):
-        matches += abbreviated[own] == key
+    for entry in range(len(abbreviated)):
+        matches += abbreviated[entry] == key
     # A short word may be an abbreviation that the list lacks.
     return 0 if matches else MAY_END
 
@@ -108,7 +110,7 @@ def _after_point(stem: Codes, kinds: Codes, has_ordinals: bool, abbreviated: Int
 def _traits(
     codes: Codes, edges: Ints, kinds: Codes, has_ordinals: bool, abbreviated: Ints
 ) -> tuple[Ints, Ints]:
-    """The traits, and the words that may end in a typed stop."""
+    """Each word's traits, and the words whose last character may stand in for a full stop."""
     traits, typed, count = np.empty(len(edges) - 1, np.int16), np.empty(len(edges) - 1, np.int64), 0
     for word in range(len(traits)):
         start, end = edges[word], edges[word + 1] - 1
@@ -129,12 +131,15 @@ def _traits(
 
 @kernel
 def cut_sentences(numbers: Ints, counts: Ints, traits: Ints) -> tuple[Ints, Ints, Ints]:
-    """The numbers of words and line breaks, and how many each text has -> the words' alone, the words in each
-    sentence, and (texts, 3) each text's sentences, words and their characters.
-    `traits` has a row for each number."""
+    """Split texts into sentences.
+
+    `numbers` holds the word numbers and line breaks of all texts, `counts` how many each text has, and
+    `traits` a row for each word number. Returns the word numbers without the line breaks, the length of each
+    sentence, and each text's count of sentences, words and characters, (texts, 3).
+    """
     words, firsts = np.empty_like(numbers), np.empty(len(numbers) + 1, np.int64)
     totals, gathered = np.empty((len(counts), 3), np.int64), np.empty(len(numbers), np.int16)
-    # Apart, so that no look-up waits behind a branch.
+    # The traits are fetched in a separate loop, so that no look-up waits behind a branch.
     for place in range(len(numbers) if len(traits) else 0):
         gathered[place] = traits[np.uint64(max(numbers[place], 0))]
     end = size = sentences = 0
@@ -144,23 +149,23 @@ def cut_sentences(numbers: Ints, counts: Ints, traits: Ints) -> tuple[Ints, Ints
         previous, opens, run, line, last_line = ENDS, 1, 0, 0, 0
         for place in range(np.uint64(end - count), np.uint64(end)):
             number = numbers[place]
-            own = 1 << _FLAG_BITS | LINE if number == LINE_END else int(gathered[place])
-            follows = previous & (ENDS if own & LOWER else ENDS | MAY_END) != 0
+            current = 1 << _FLAG_BITS | LINE if number == LINE_END else int(gathered[place])
+            follows = previous & (ENDS if current & LOWER else ENDS | MAY_END) != 0
             if previous & LINE:
-                is_wrapped = (own & LOWER != 0) | (last_line >= _SHORTEST_WRAPPED) & (
+                is_wrapped = (current & LOWER != 0) | (last_line >= _SHORTEST_WRAPPED) & (
                     last_line <= _LONGEST_WRAPPED
                 )
                 follows = (last_line == 0) | (not is_wrapped)
             opens, run = opens | follows, run & int(follows) - 1
             if run >= MAX_SENTENCE:
                 opens, run = 1, run - MAX_SENTENCE
-            previous, run = own, run + (own >> _FLAG_BITS) + 1
+            previous, run = current, run + (current >> _FLAG_BITS) + 1
             if number == LINE_END:
                 characters, last_line, line = characters + line, line, 0
             else:
                 words[np.uint64(size)], firsts[np.uint64(sentences)] = number, size
                 size, sentences, opens = size + 1, sentences + opens, 0
-                line += (own >> _FLAG_BITS) + 1
+                line += (current >> _FLAG_BITS) + 1
         totals[text, 0], totals[text, 1] = sentences - sentences_before, size - size_before
         totals[text, 2] = characters + line - totals[text, 1]
     firsts[sentences] = size

@@ -17,6 +17,6 @@ _RANGES = [[int(code, 16) for code in entry.split("-")] for entry in _TERMINALS.
 _ALSO = "!?…\u037e།༎৷"
 
 STOPS = frozenset(_ALSO).union(chr(code) for ends in _RANGES for code in range(ends[0], ends[-1] + 1))
-# These may have the next word right after them. Those that look like a point also stand in numbers, and
-# those beyond the basic plane would slow down the search of every text.
+# The stops that need no space after them. Those that look like a point are left out because they occur in
+# numbers, and those beyond U+FFFF because they would slow down the search of every text.
 UNSPACED_STOPS = "".join(sorted(stop for stop in STOPS - set("!?…․﹒．") if stop <= "\uffff"))

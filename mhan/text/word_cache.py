@@ -39,8 +39,8 @@ RowsOfWords = Callable[[Words], Sequence[NDArray[Any]]]
 class Segmented:
     """Documents as flat word numbers of `cache`, each document's title first.
 
-    words (words,); words in each sentence (sentences,); then for each document (documents,) its sentences,
-    its words, their characters, and its title's words.
+    `words` has an entry for each word, and `sentence_lengths` for each sentence. The other arrays have one
+    for each document: how many sentences, words, characters in words, and title words it has.
     """
 
     cache: "WordCache"
@@ -56,7 +56,7 @@ class Segmented:
 class WordCache:
     """The `words` seen so far in one language. Not safe to share between threads.
 
-    It brings a table up to date whenever that is asked for, so no result depends on the order of calls.
+    A table is brought up to date whenever it is asked for, so no result depends on the order of calls.
     """
 
     def __init__(self, lang: str) -> None:
@@ -75,12 +75,12 @@ class WordCache:
 
     @property
     def nbytes(self) -> int:
-        own = self._numbering.nbytes + self._spellings.nbytes + self._traits.rows.nbytes
-        return own + sum(table.nbytes for table, _ in self._tables.copy().values())
+        word_bytes = self._numbering.nbytes + self._spellings.nbytes + self._traits.rows.nbytes
+        return word_bytes + sum(table.nbytes for table, _ in self._tables.copy().values())
 
     def table(self, kind: Callable[..., Table], *arguments: Hashable) -> Table:
-        """The cache's one `kind(*arguments)`, which has had every word added."""
-        # Taken out while it grows, since an interruption would leave it half filled.
+        """The table `kind(*arguments)`, built on first use and holding every word seen so far."""
+        # It is taken out while it grows, since an interruption would leave it half filled.
         table, done = self._tables.pop((kind, *arguments), None) or (kind(*arguments), None)
         if done != len(self._traits):
             table.add(self.words[done:])
@@ -88,11 +88,13 @@ class WordCache:
         return table
 
     def rows(self, compute: RowsOfWords) -> list[NDArray[Any]]:
-        """`compute(self.words)`, which gives arrays with a row a word. It sees each word once."""
-        return [own.rows for own in self.table(_Rows, compute).arrays]
+        """The arrays of `compute(self.words)`, with a row for each word. Only new words are computed."""
+        return [array.rows for array in self.table(_Rows, compute).arrays]
 
     def segment(self, documents: Sequence[Titled]) -> Segmented:
-        *spans, counts = find_words([part for own in documents for part in (own.title, own.text)])
+        *spans, counts = find_words(
+            [part for document in documents for part in (document.title, document.text)]
+        )
         numbers, new = self._numbering.number(*spans)
         if new:
             self._spellings.extend(new.codes, new.lengths + 1)
@@ -110,10 +112,10 @@ class _Rows:
 
     @property
     def nbytes(self) -> int:
-        return sum(own.rows.nbytes for own in self.arrays)
+        return sum(array.rows.nbytes for array in self.arrays)
 
     def add(self, words: Words) -> None:
         computed = self._compute(words)
-        self.arrays = self.arrays or [GrowingRows(own.dtype, *own.shape[1:]) for own in computed]
-        for own, rows in zip(self.arrays, computed, strict=True):
-            own.extend(rows)
+        self.arrays = self.arrays or [GrowingRows(rows.dtype, *rows.shape[1:]) for rows in computed]
+        for array, rows in zip(self.arrays, computed, strict=True):
+            array.extend(rows)

@@ -10,7 +10,7 @@ from mhan.text.characters import CharacterTable, Codes, code_points, read_only, 
 
 _NEEDS_ITS_WORD = np.uint32(2**32 - 1)
 _ALONE, _JOINING = 1, 2
-_COMPANY = CharacterTable.of(lambda own: _ALONE if stands_alone(own) else _JOINING)
+_CONTEXT_NEEDED = CharacterTable.of(lambda character: _ALONE if stands_alone(character) else _JOINING)
 
 
 class Words(Sequence[str]):
@@ -63,8 +63,11 @@ class Words(Sequence[str]):
 
 
 class Respelling:
-    """A change of case or Unicode form. A table does it for characters that become one other wherever they
-    stand, and `respell` sees only the words that hold another kind."""
+    """Changes the case or Unicode form of many words at once.
+
+    Most characters always become the same single character, and are looked up in a table. `respell` is
+    called only on the words that hold any other character.
+    """
 
     def __init__(self, respell: Callable[[Words], Iterable[str]]) -> None:
         self._respell = respell
@@ -82,11 +85,11 @@ class Respelling:
         # A rule may drop at a word's edge what it keeps inside, such as the space that ¨ becomes.
         respelt, doubled = (Words.of(self._respell(_repeated(codes, times))) for times in (1, 2))
         is_simple = (respelt.lengths == 1) & (doubled.lengths == 2)
-        is_simple &= _COMPANY(codes) == _ALONE
+        is_simple &= _CONTEXT_NEEDED(codes) == _ALONE
         return np.where(is_simple, respelt.codes[respelt.edges[:-1]], _NEEDS_ITS_WORD)
 
 
 def _repeated(codes: Codes, times: int) -> Words:
-    """A word for each character."""
+    """A word for each character, which is that character repeated."""
     letters = np.column_stack([*[codes] * times, np.zeros_like(codes)])
     return Words(letters.ravel(), np.arange(len(codes) + 1) * (times + 1))

@@ -13,11 +13,11 @@ from mhan.text.word_list import Words
 from mhan.text.words import LINE_END, MAX_WORD
 
 _AHEAD = 16
-# Characters are hashed so many at a time, which spares a branch at the end of most words.
+# Characters are hashed this many at a time, which spares a branch at the end of most words.
 _BLOCK = 16
-# The table starts with so many slots, and grows by a factor when this share of them is taken.
+# The table starts with this many slots, and grows by a factor when this share of them is taken.
 _FIRST_SLOTS, _GROWTH, _FULLEST = 1024, 4, 0.5
-# That of an empty span.
+# The key of an empty span.
 _NO_KEY = 1
 
 
@@ -25,10 +25,10 @@ class WordTable:
     """A hash table with open addressing. Two words would be confused if their 63-bit hashes were equal."""
 
     def __init__(self) -> None:
-        # Numbers follow first occurrence, so these change no result; they keep collisions from
-        # being planned.
+        # Random multipliers keep anyone from crafting collisions. They change no result, since words are
+        # numbered in the order in which they first occur.
         self._multipliers = np.frombuffer(os.urandom(8 * (MAX_WORD + _BLOCK)), np.int64)
-        # A key, which is never 0, and its number.
+        # Each slot holds a word's key and its number. A key of 0 marks a free slot.
         self._slots = np.zeros((_FIRST_SLOTS, 2), np.int64)
         self.size = 0
 
@@ -37,9 +37,9 @@ class WordTable:
         return self._slots.nbytes
 
     def number(self, codes: Codes, starts: Ints, ends: Ints) -> tuple[Ints, Words]:
-        """The number of each span of `codes`, (spans,), and the new words in the order of theirs.
+        """The number of each span of `codes`, (spans,), and the new words in order of number.
 
-        An empty span gets LINE_END. None is longer than MAX_WORD.
+        An empty span gets LINE_END. No span may be longer than MAX_WORD.
         """
         keys = _hash_spans(read_only(codes), starts, ends, self._multipliers)
         firsts, before, done = np.empty(len(keys), np.int64), self.size, 0
@@ -83,8 +83,10 @@ def _slot(slots: Any, key: int) -> Any:
 
 @kernel
 def _look_up(slots: Any, size: int, keys: Ints, first: int, firsts: Ints) -> tuple[int, int]:
-    """Replace each key from `first` on by its number until the table is full, and note the places of new
-    ones in `firsts`. Gives the place that it reached, and the table's size."""
+    """Replace each key from `first` on by its word's number, until the table is full.
+
+    The places of new words are written to `firsts`. Returns the place reached, and the table's size.
+    """
     before = size
     for span in range(np.uint64(first), np.uint64(len(keys))):
         prefetch(slots, 2 * _home(slots, keys[min(span + np.uint64(_AHEAD), np.uint64(len(keys) - 1))]))
@@ -101,7 +103,7 @@ def _look_up(slots: Any, size: int, keys: Ints, first: int, firsts: Ints) -> tup
 
 @kernel
 def _spell(codes: Codes, starts: Ints, ends: Ints, spans: Ints) -> tuple[Codes, Ints]:
-    """The parts of the Words that these spans hold."""
+    """The `codes` and `edges` of a `Words` that holds these spans."""
     edges = np.zeros(len(spans) + 1, np.int64)
     for word, span in enumerate(spans):
         edges[word + 1] = edges[word] + ends[span] - starts[span] + 1

@@ -36,7 +36,10 @@ _KIND_OF = {
     for character in characters
 }  # fmt: skip
 _KINDS = CharacterTable.of(
-    lambda own: _KIND_OF.get(own) or (_SPACE if own.isspace() else _LETTER if own.isalnum() else _SIGN)
+    lambda character: (
+        _KIND_OF.get(character)
+        or (_SPACE if character.isspace() else _LETTER if character.isalnum() else _SIGN)
+    )
 )
 _CHARACTERS_AT_ONCE = 2048
 _RETURN, _NEW_LINE, _NEW_PARAGRAPH = map(ord, "\r\n\u2029")
@@ -51,7 +54,7 @@ def has_content(text: str) -> bool:
 
 
 def find_words(texts: Sequence[str]) -> tuple[Codes, Ints, Ints, Ints]:
-    """All texts' characters; where each word starts and ends in them, (spans,); and each text's spans.
+    """The texts' joined code points, each word's start and end in them, and each text's number of spans.
 
     A word ends at a space, after a clause mark, or at MAX_WORD characters. A line break is an empty span.
     """
@@ -82,8 +85,10 @@ def _unspaced() -> re.Pattern[str]:
 
 @inlined
 def _clause_end(codes: Codes, kinds: Codes, place: int) -> int:
-    """For a clause mark at `place`. What closes a quotation stays with it, but a straight quote may also
-    open the next one."""
+    """Where the clause ends that has a mark at `place`.
+
+    A closing quotation mark stays with the clause. A straight one does not, since it may open the next.
+    """
     is_wide = kinds[codes[place]] == _WIDE_MARK
     while kinds[codes[place]] >= _MARK:
         place += 1
@@ -101,7 +106,7 @@ def _clause_end(codes: Codes, kinds: Codes, place: int) -> int:
 
 @kernel
 def _find_words(codes: Codes, edges: Ints, kinds: Codes) -> tuple[Ints, Ints, Ints]:
-    """Each text ends in a space."""
+    """The spans and counts of `find_words`. Each text in `codes` must end in a space."""
     starts, ends = np.empty(2 * len(codes), np.int32), np.empty(2 * len(codes), np.int32)
     counts, size = np.empty(len(edges) - 1, np.int64), np.uint64(0)
     stops = np.empty(_CHARACTERS_AT_ONCE, np.int64)
@@ -110,7 +115,7 @@ def _find_words(codes: Codes, edges: Ints, kinds: Codes) -> tuple[Ints, Ints, In
         for block in range(start, edges[text + 1], _CHARACTERS_AT_ONCE):
             found = np.uint64(0)
             for at in range(np.uint64(block), np.uint64(min(block + _CHARACTERS_AT_ONCE, edges[text + 1]))):
-                # Without a branch on where a word ends, which no processor can foresee.
+                # This avoids a branch at the end of each word, which the processor would mispredict.
                 stops[found] = at
                 found += np.uint64(np.uint32(kinds[codes[at]] - _LETTER) >= np.uint32(_SPACE - _LETTER))
             for stop in range(found):
