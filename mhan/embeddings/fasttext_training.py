@@ -15,6 +15,7 @@ from mhan.embeddings.ngrams import NgramHasher
 from mhan.embeddings.word_counts import WordCounts
 from mhan.embeddings.words import WordEmbedding, split_run
 from mhan.errors import MhanError
+from mhan.system.files import temporary_folder
 
 _MAX_WORDS = 200_000
 _SHORTEST, _LONGEST = 3, 6
@@ -43,8 +44,8 @@ def train_vectors(
     """
     import fasttext
 
-    with tempfile.TemporaryDirectory(prefix="mhan-") as folder:
-        corpus = Path(folder) / "corpus.txt"
+    with temporary_folder() as folder:
+        corpus = folder / "corpus.txt"
         counts = _write_corpus(texts, corpus, seed, allow_one_document)
         if len(counts) < _FEWEST_WORDS:
             raise MhanError(

@@ -24,6 +24,7 @@ from mhan.data.findings import some
 from mhan.errors import MhanError
 from mhan.io.formats.table import FORMATS, SUFFIXES
 from mhan.system.decoding import encoding_of
+from mhan.system.files import using_tmpdir
 
 logger = logging.getLogger(__name__)
 
@@ -192,7 +193,7 @@ def seekable_copy(source: Source, stream: IO[bytes], limit: int) -> Iterator[IO[
     if isinstance(stream, io.BufferedReader) and not source.live:
         yield stream
         return
-    with tempfile.TemporaryFile() as copy:
+    with using_tmpdir(), tempfile.TemporaryFile() as copy:
         while chunk := stream.read(CHUNK_BYTES):
             if copy.tell() > limit:
                 raise MhanError(f"{source.name}: unpacks to over {limit:,} bytes; give it as a plain file")

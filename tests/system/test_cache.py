@@ -1,9 +1,11 @@
 """The cache's size and privacy, leftovers, and full disks."""
 
 import errno
+import io
 import os
 import sqlite3
 import tempfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -132,6 +134,15 @@ def test_a_full_tmpdir_is_named(run_cli, monkeypatch):
     monkeypatch.setattr(info, "open_predictor", full_disk)
     run = run_cli("info", "model")
     assert run.code == 2 and tempfile.gettempdir() in run.err and "TMPDIR" in run.err
+
+
+def test_a_full_tmpdir_is_not_blamed_on_the_output(run_cli, model_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", full_disk)
+    # A zip's index is at its end, so a piped one is copied to TMPDIR.
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("news.txt", "A late goal.")
+    run = run_cli("predict", model_folder, "-", "--out", tmp_path / "a.jsonl", stdin=packed.getvalue())
+    assert run.code == 2 and "TMPDIR" in run.err and "a.jsonl" not in run.err
 
 
 def test_another_machines_scratch_folder_is_spared_for_a_day(tmp_path):

@@ -29,7 +29,7 @@ def write(table: Table, path: Path, choices: Mapping[str, list[str]] | None = No
     starts = [sum(spans[:column]) for column in range(len(spans))]
     if sum(spans) > TABLE_COLUMNS:
         raise MhanError(f"{table.name}: Excel holds at most {TABLE_COLUMNS:,} columns; write .csv instead")
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         workbook = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
         sheet = workbook.add_worksheet("Predictions")
         styles = {kind: workbook.add_format({"num_format": form}) for kind, form in _DATE_FORMS.items()}

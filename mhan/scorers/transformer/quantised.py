@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from mhan.scorers.transformer.module import PassageEncoder, first_line
 from mhan.scorers.transformer.passages import Cutter
 from mhan.scorers.transformer.pretrained import Transformer
 from mhan.system import arrays
+from mhan.system.files import temporary_folder
 
 _OPSET = 20
 # The graph is used if it moves states by at most this share of their spread.
@@ -87,7 +87,7 @@ def _convert(transformer: Transformer) -> tuple[bytes, float]:
     # Their lengths differ, which shows whether the graph serves other lengths than the one it was traced on.
     passages = Cutter(transformer).trial_passages()
     vectors = [torch.from_numpy(transformer.table[ids])[None] for ids in passages]
-    with tempfile.TemporaryDirectory(prefix="mhan-") as folder, _without_advice():
+    with temporary_folder() as folder, _without_advice():
         exact, rounded = Path(folder) / "exact.onnx", Path(folder) / "rounded.onnx"
         torch.onnx.export(
             encoder, (vectors[0],), exact, input_names=["vectors"], dynamic_axes={"vectors": {1: "tokens"}},
