@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -16,6 +16,7 @@ from mhan.errors import MhanError
 from mhan.model import TrainedModel
 from mhan.runtime.predictor import Predictor
 from mhan.system.cores import usable_cores
+from mhan.system.devices import become_worker
 
 logger = logging.getLogger(__name__)
 
@@ -23,20 +24,24 @@ _LOOPBACK = "127.0.0.1"
 
 
 class _ModelPlugin(WorkerPlugin):
-    """The scheduler gives it to each worker once, and to any that joins or restarts later."""
+    """Carries the model to each worker once, also to any that joins or restarts later."""
 
-    def __init__(self, model: TrainedModel, owns_workers: bool) -> None:
-        self._model, self._owns_workers = model, owns_workers
+    def __init__(self, model: TrainedModel, addresses: Iterable[str], *, is_local: bool) -> None:
+        self._model, self._is_local = model, is_local
+        # Sorting numbers a machine's workers in a row, so that they take its GPUs in turn.
+        self._numbers = {address: number for number, address in enumerate(sorted(addresses))}
 
     def setup(self, worker: Worker) -> None:
-        if self._owns_workers:
+        # A worker that joins later goes by its port, which is as good as a random choice.
+        become_worker(self._numbers.get(worker.address, worker.port or 0))
+        if self._is_local:
             prepare_process()
         self.predictor = Predictor(self._model)
 
 
 @contextmanager
 def dask_pool(predictor: Predictor, address: str, local_workers: int | None) -> Iterator[Pool]:
-    """`address` is a scheduler's, or `local` for a cluster on this machine that ends with the block."""
+    """Connect to the scheduler at `address`. `local` starts a cluster here, which ends with the block."""
     with ExitStack() as stack:
         cluster = stack.enter_context(local_cluster(local_workers)) if address == "local" else address
         try:
@@ -46,10 +51,14 @@ def dask_pool(predictor: Predictor, address: str, local_workers: int | None) -> 
                 f"no Dask scheduler answers at {address} ({error}); "
                 "give its address, as in tcp://HOST:8786, or `local`"
             ) from None
+        if not client.nthreads():
+            logger.info("Waiting for a worker to join %s", address)
+            client.wait_for_workers(1)
+        plugin = _ModelPlugin(predictor.model, client.nthreads(), is_local=address == "local")
         name = f"mhan-{uuid.uuid4().hex}"
         stack.callback(_forget_model, client, name)
         try:
-            client.register_plugin(_ModelPlugin(predictor.model, address == "local"), name=name)
+            client.register_plugin(plugin, name=name)
         except (ImportError, AttributeError) as error:
             raise MhanError(
                 f"the workers of {address} cannot load the model ({error}); "
@@ -57,9 +66,6 @@ def dask_pool(predictor: Predictor, address: str, local_workers: int | None) -> 
             ) from None
         # The readers' warnings belong to whoever started the job.
         client.forward_logging("mhan", logging.WARNING)
-        if not client.nthreads():
-            logger.info("Waiting for a worker to join %s", address)
-            client.wait_for_workers(1)
         executor = client.get_executor(pure=False)
         size = max(1, sum(client.nthreads().values()))
         try:

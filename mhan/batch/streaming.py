@@ -1,6 +1,5 @@
 """Predict over a stream of documents, in order and in bounded memory, on one process or several."""
 
-import os
 import threading
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
@@ -26,6 +25,8 @@ _PAUSE_SECONDS = 0.02
 
 @dataclass(frozen=True)
 class Request:
+    """The options that shape a prediction."""
+
     label_set: str | None
     top_k: int
     threshold: float | None
@@ -60,7 +61,7 @@ def live_batches(documents: Iterable[Document]) -> Batches:
             for document in documents:
                 arrived.put(document)
                 if (waiting := waiting + document.size) >= BATCH_CHARACTERS:
-                    arrived.join()  # the queue bounds only their number
+                    arrived.join()  # The queue bounds the number of documents, but not their size.
                     waiting = 0
             arrived.put(None)
         except BaseException as error:
@@ -92,6 +93,7 @@ def in_one_process(predictor: Predictor, request: Request, stream: Batches) -> A
 
 
 def in_pool(pool: "Pool", request: Request, stream: Batches) -> Answers:
+    """Keep two batches under way for each worker, and yield the answers in order."""
     pending: deque[tuple[list[Document], Future[list[dict[str, Any]]]]] = deque()
     for batch in stream:
         if batch:
@@ -103,14 +105,11 @@ def in_pool(pool: "Pool", request: Request, stream: Batches) -> Answers:
 
 
 def in_ranks(predictor: Predictor, request: Request, stream: Batches | None) -> Answers:
-    """Under torchrun. The first rank has the `stream`, hands its batches round and gathers the answers."""
+    """Predict on torchrun's ranks. The first has the `stream`, hands out batches and gathers the answers."""
     from itertools import islice
 
-    import torch
     from torch import distributed
 
-    if torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
     distributed.init_process_group("gloo")
     ranks, waiting = distributed.get_world_size(), filter(None, stream or ())
     try:
@@ -148,7 +147,7 @@ class _Packed:
     """Documents on their way to another process. The user's other columns stay behind."""
 
     def __init__(self, documents: list[Document]) -> None:
-        self._fields = [(each.text, each.title, each.id, each.lang, each.error) for each in documents]
+        self._fields = [(doc.text, doc.title, doc.id, doc.lang, doc.error) for doc in documents]
 
     def unpack(self) -> list[Document]:
         return [

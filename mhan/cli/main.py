@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from mhan.cli.paths import check_outputs
 from mhan.errors import MhanError
+from mhan.system.devices import naming_full_gpu
 from mhan.system.files import lacks_space, using_tmpdir, writing
 from mhan.system.slim import missing_for_training
 from mhan.text.printable import printable_lines
@@ -74,6 +75,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if (reason := missing_for_training(error)) is None:
             raise
         return _fail(reason)
+    except MemoryError:
+        return _fail("out of memory; close other programs, or use fewer documents or --workers")
     except KeyboardInterrupt:
         print("mhan: interrupted", file=sys.stderr)
         return 130
@@ -81,8 +84,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(args: argparse.Namespace) -> None:
-    """Outputs and the cache name themselves when a disk is full. That leaves standard output and TMPDIR."""
-    with using_tmpdir():
+    """Run the command, and name whatever runs out of space.
+
+    Outputs and the cache name themselves. Any other full disk is that of standard output or of TMPDIR.
+    """
+    with using_tmpdir(), naming_full_gpu():
         try:
             args.run(args)
         except OSError as error:
@@ -107,12 +113,12 @@ def _fail(reason: str) -> int:
 
 
 def _drop_output() -> None:
-    """Python flushes standard output again at exit, and would complain then."""
+    """Discard what standard output still holds, or Python would fail to flush it again at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class _StandardError(logging.Handler):
-    """Looks the stream up for each message, because a progress bar replaces it while it draws."""
+    """Logs to the current `sys.stderr`, which a progress bar replaces while it draws."""
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""

@@ -136,18 +136,25 @@ def _to_folder(args: argparse.Namespace, predictor: "Predictor", request: "Reque
 def _pool(
     args: argparse.Namespace, predictor: "Predictor", *, long_tasks: bool = False
 ) -> AbstractContextManager["Pool | None"]:
+    """The workers that the flags ask for, or None if this process predicts alone."""
+    if not args.scheduler and args.workers <= 1:
+        return nullcontext()
+    import multiprocessing
+
+    if args.scheduler in (None, "local") and multiprocessing.current_process().daemon:
+        logger.warning("a daemonic process, such as a worker of Celery, cannot start workers; it works alone")
+        return nullcontext()
     if args.scheduler:
         from mhan.batch.dask_pool import dask_pool
 
         return dask_pool(predictor, args.scheduler, args.workers)
-    if args.workers > 1:
-        from mhan.batch.pools import process_pool
+    from mhan.batch.pools import process_pool
 
-        return process_pool(predictor, args.workers, long_tasks=long_tasks)
-    return nullcontext()
+    return process_pool(predictor, args.workers, long_tasks=long_tasks)
 
 
 def _has_ranks() -> bool:
+    """Whether torchrun started this process as one of several."""
     return "TORCHELASTIC_RUN_ID" in os.environ and os.environ["WORLD_SIZE"] != "1"
 
 

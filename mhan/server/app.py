@@ -31,7 +31,7 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
         413: f"Over {limits.BODY_BYTES:,} bytes or {limits.DOCUMENTS:,} documents, or too much to explain.",
         415: "The content type is not `application/json`.",
         422: "A field is missing or wrong.",
-        503: "The queue is full.",
+        503: "The queue or the GPU is full.",
     }.items()
 }
 

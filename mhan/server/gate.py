@@ -1,4 +1,4 @@
-"""What a request must pass before it is parsed: the token, then the type and the size of its body."""
+"""Check a request before it is parsed: its token, then the type and the size of its body."""
 
 import asyncio
 import hmac
@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mhan.errors import MhanError
 from mhan.server import limits
-from mhan.server.problems import problem
+from mhan.server.problems import problem, problem_from
 from mhan.server.schemas import Query
 
 # None of these says anything about the model.
@@ -39,7 +39,7 @@ class Gate:
             if body and scope["path"] == "/v1/predict" and (query := _valid(body)):
                 return await (await self._predict(query))(scope, receive, send)
         except MhanError as error:
-            return await problem(422, str(error))(scope, receive, send)
+            return await problem_from(error)(scope, receive, send)
         except HTTPException as error:
             return await problem(error.status_code, error.detail, error.headers)(scope, receive, send)
         except ClientDisconnect:
@@ -65,7 +65,7 @@ class Gate:
 def _valid(body: bytes) -> Query | None:
     try:
         return Query.model_validate_json(body)
-    except ValidationError:  # the route says why
+    except ValidationError:  # The route will say why.
         return None
 
 

@@ -1,4 +1,4 @@
-"""Every refusal is `{"detail": "the reason"}`."""
+"""Turn errors into answers of the form `{"detail": "the reason"}`."""
 
 from collections.abc import Mapping
 
@@ -9,13 +9,19 @@ from starlette.exceptions import HTTPException
 
 from mhan.errors import MhanError
 from mhan.server import limits
+from mhan.system.devices import FullGPUError
 from mhan.text.clean import clean
 
-_LONGEST = 1000
+_LONGEST_REASON = 1000
 
 
 def problem(status: int, reason: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    return JSONResponse({"detail": clean(reason[:_LONGEST])}, status, headers)
+    return JSONResponse({"detail": clean(reason[:_LONGEST_REASON])}, status, headers)
+
+
+def problem_from(error: MhanError) -> JSONResponse:
+    """The request is at fault, unless the GPU is full."""
+    return problem(503 if isinstance(error, FullGPUError) else 422, str(error))
 
 
 def busy() -> HTTPException:
@@ -25,7 +31,7 @@ def busy() -> HTTPException:
 def add_handlers(app: FastAPI) -> None:
     @app.exception_handler(MhanError)
     async def mistaken(request: Request, error: MhanError) -> JSONResponse:
-        return problem(422, str(error))
+        return problem_from(error)
 
     @app.exception_handler(HTTPException)
     async def refused(request: Request, error: HTTPException) -> JSONResponse:

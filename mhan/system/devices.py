@@ -16,6 +16,10 @@ _ACCELERATORS = ("auto", "cpu", "gpu", "cuda", "mps")
 _OUT_OF_MEMORY = ("out of memory", "_STATUS_ALLOC_FAILED")
 
 
+class FullGPUError(MhanError):
+    """A GPU ran out of memory, which is no fault of the input."""
+
+
 @dataclass(frozen=True)
 class Device:
     """Where to compute. `Device()` is for prediction, and follows MHAN_DEVICE. An operation that has training
@@ -98,4 +102,4 @@ def naming_full_gpu(
     except RuntimeError as error:
         if not any(sign in str(error) for sign in _OUT_OF_MEMORY):
             raise
-        raise MhanError(f"the GPU is out of memory; {advice}") from None
+        raise FullGPUError(f"the GPU is out of memory; {advice}") from None
