@@ -33,7 +33,7 @@ class Pool(NamedTuple):
 
 @contextmanager
 def process_pool(predictor: Predictor, size: int, *, long_tasks: bool = False) -> Iterator[Pool]:
-    """If the block fails, `long_tasks` that are under way are killed. Others end by themselves."""
+    """Start `size` processes. If the block fails, they finish their tasks, unless those are `long_tasks`."""
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool
 
@@ -74,7 +74,7 @@ def run_task(task: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _start_worker(model: TrainedModel, started: Any) -> None:
-    """`started` is a shared count of the pool's workers."""
+    """Load the model in a new worker. `started` is a shared count of the pool's workers."""
     import multiprocessing
 
     def end_with_parent() -> None:

@@ -26,7 +26,7 @@ def prepare_process() -> None:
 
 
 def _keep_freed_memory() -> None:
-    """Otherwise each batch hands its arrays back to the system, and the next pays for every page again."""
+    """Make malloc keep freed memory, so that each batch does not pay for its pages anew."""
     import numpy as np
 
     library = ctypes.CDLL(None)

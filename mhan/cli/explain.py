@@ -81,7 +81,7 @@ def _cards(args: argparse.Namespace) -> Iterator["Card"]:
     predictor = open_predictor(args.model)
     predictor.router.check_label_set(args.label_set)
     predictor.router.check_labels(args.label)
-    # After the checks, because torch is slow to load.
+    # These are imported after the checks, because torch is slow to load.
     from mhan.evaluation.outcomes import true_labels
     from mhan.explain.explainer import Explainer
     from mhan.report.explanation_card import answers_of
@@ -112,7 +112,7 @@ def _cards(args: argparse.Namespace) -> Iterator["Card"]:
 
 
 def _read(args: argparse.Namespace, predictor: "Predictor") -> Iterator["Document"]:
-    """With their labels where a card can show them. Labels that cannot be read stop no explanation."""
+    """Read the documents, with their labels if the output shows those. Unreadable labels are left out."""
     from mhan.io.reader import read_files
 
     unlabelled = read_files(args.files, read_options(args, predictor))

@@ -88,16 +88,16 @@ def named_columns(args: argparse.Namespace) -> dict[str, Any]:
 def read_options(
     args: argparse.Namespace, *predictors: "Predictor", need_labels: bool = False
 ) -> ReadOptions:
-    """The columns that `predictors` were trained from are used where they fit."""
+    """How to read the files: as the flags say, and else as the models' training files were read."""
+    specs = [predictor.model.spec for predictor in predictors]
     return ReadOptions(
-        remembered=tuple(columns for each in predictors for columns in each.model.spec.columns),
+        remembered=tuple(columns for spec in specs for columns in spec.columns),
         columns=Columns(**named_columns(args)),
         lang=args.lang,
         need_labels=need_labels,
         encoding=args.encoding,
         delimiter=args.delimiter,
-        label_separator=args.label_separator
-        or next((each.model.spec.config.label_separator for each in predictors), None),
+        label_separator=args.label_separator or next((spec.config.label_separator for spec in specs), None),
         sheet=args.sheet,
     )
 

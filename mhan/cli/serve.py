@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _create_app(args: argparse.Namespace, token: str | None) -> "FastAPI":
-    """Only the app keeps the model, so that a reload frees it."""
+    """Load the model into an app. Nothing else keeps the model, so a reload frees it."""
     from mhan.runtime.folded import can_fold
     from mhan.server.answers import warm_up
     from mhan.server.app import create_app

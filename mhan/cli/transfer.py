@@ -38,13 +38,13 @@ def run(args: argparse.Namespace) -> None:
         check_plot(args.plot)
     label_map = read_label_map(args.label_map) if args.label_map else {}
     predictors = {name: open_predictor(name) for name in args.model}
-    if not any(args.label_set in each.model.spec.label_sets for each in predictors.values()):
+    if not any(args.label_set in predictor.model.spec.label_sets for predictor in predictors.values()):
         predictors[args.model[0]].router.check_label_set(args.label_set)
     documents = list(read_files(args.files, read_options(args, *predictors.values(), need_labels=True)))
     results = [
         result
-        for name, each in predictors.items()
-        for result in transfer(each, name, documents, label_map, args.label_set)
+        for name, predictor in predictors.items()
+        for result in transfer(predictor, name, documents, label_map, args.label_set)
     ]
     if not results:
         raise MhanError(

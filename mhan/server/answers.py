@@ -38,8 +38,8 @@ class Counts:
         self.documents[first, outcome] += 1
         if outcome == "abstained":
             self.abstentions[prediction.get("abstained") or "threshold"] += 1
-        for name, own in (prediction.get("label_sets") or {first: prediction}).items():
-            self.labels.update((name, label) for label in own["labels"])
+        for name, decision in (prediction.get("label_sets") or {first: prediction}).items():
+            self.labels.update((name, label) for label in decision["labels"])
 
 
 class Answers(NamedTuple):
@@ -50,6 +50,7 @@ class Answers(NamedTuple):
 
 
 def answer_all(predictor: Predictor, questions: list[Question]) -> Answers:
+    """Predict the questions with the same options together. If that fails, each is tried alone."""
     alike: defaultdict[Request, list[int]] = defaultdict(list)
     for position, question in enumerate(questions):
         alike[question.request].append(position)
@@ -70,24 +71,24 @@ def answer_all(predictor: Predictor, questions: list[Question]) -> Answers:
 
 
 def warm_up(predictor: Predictor) -> None:
-    """Pay for each language's first document before a client has to."""
+    """Predict once in each language, so that no client waits for what loads on first use."""
     predictor.predict([Document("A text.", lang=lang) for lang in predictor.model.spec.trained_languages])
 
 
 def _answer_alike(predictor: Predictor, questions: list[Question], counts: Counts) -> list[bytes]:
     request = questions[0].request
     predictor.router.check_label_set(request.label_set)
-    documents = Question(request, [own for question in questions for own in question.documents]).read()
-    predictions = [own for batch in batches(documents) for own in request.answer(predictor, batch)]
+    documents = Question(request, [row for question in questions for row in question.documents]).read()
+    predictions = [answer for batch in batches(documents) for answer in request.answer(predictor, batch)]
     unsent = iter(predictions)
-    bodies = [compact({"predictions": list(islice(unsent, len(own.documents)))}) for own in questions]
+    bodies = [compact({"predictions": list(islice(unsent, len(asked.documents)))}) for asked in questions]
     for prediction in predictions:
         counts.add(prediction)
     return bodies
 
 
 def _described(error: Exception) -> RuntimeError:
-    """A traceback does not pass between processes, but its text does."""
+    """An error that holds the traceback as text, since a traceback cannot pass between processes."""
     import traceback
 
     return RuntimeError("".join(traceback.format_exception(error)))

@@ -1,4 +1,4 @@
-"""The routes."""
+"""The server's routes."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -14,14 +14,14 @@ from mhan.report.description import describe
 from mhan.runtime.predictor import Predictor
 from mhan.server import limits, schemas
 from mhan.server.batcher import Batcher
-from mhan.server.crew import Crew
+from mhan.server.executor import BoundedExecutor
 from mhan.server.explaining import Explaining
 from mhan.server.gate import Gate
-from mhan.server.lane import Lane
 from mhan.server.metrics import CONTENT_TYPE, Metrics, Timing
 from mhan.server.problems import add_handlers
 from mhan.server.reloading import Watcher
 from mhan.server.try_it import try_it_page
+from mhan.server.worker_pool import WorkerPool
 from mhan.version import __version__
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
@@ -40,24 +40,24 @@ def create_app(
     predictor: Predictor, token: str | None = None, *, processes: int = 0, watcher: Watcher | None = None
 ) -> FastAPI:
     """Under load, up to `processes` further processes predict too. `watcher` brings newer models."""
-    crew = Crew(predictor, processes)
-    metrics = Metrics(crew.__len__)
-    # Apart, so that no prediction waits for a slow explanation.
-    batcher, lane = Batcher(crew, metrics), Lane(limits.WAITING_EXPLANATIONS)
+    pool = WorkerPool(predictor, processes)
+    metrics = Metrics(pool.__len__)
+    # Explanations have a separate thread, so that no prediction waits for a slow one.
+    batcher, executor = Batcher(pool, metrics), BoundedExecutor(limits.WAITING_EXPLANATIONS)
     about, explaining, page = _about(predictor), Explaining(predictor), try_it_page()
 
-    def take_up(newer: Predictor) -> None:
+    def replace_model(newer: Predictor) -> None:
         nonlocal about, explaining
         about, explaining = _about(newer), Explaining(newer)
-        crew.replace(newer)
+        pool.replace(newer)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        watching = watcher and asyncio.create_task(watcher.watch(take_up, metrics))
+        watching = watcher and asyncio.create_task(watcher.watch(replace_model, metrics))
         yield
         if watching:
             watching.cancel()
-        await crew.close()
+        await pool.close()
 
     # FastAPI's own documentation pages would fetch their scripts from a CDN.
     app = FastAPI(title="mhan", version=__version__, docs_url=None, redoc_url=None, lifespan=lifespan)
@@ -73,8 +73,8 @@ def create_app(
     @api.post("/v1/explain", response_model=schemas.Explanations, responses=_PROBLEMS, operation_id="explain")
     async def explain(query: schemas.Query) -> Response:
         """Each prediction with its attention, and every word's evidence for its labels."""
-        return await lane.run(
-            lambda: JSONResponse({"predictions": [own.to_dict() for own in explaining(query.question())]})
+        return await executor.run(
+            lambda: JSONResponse({"predictions": [item.to_dict() for item in explaining(query.question())]})
         )
 
     @api.get("/v1/model", response_model=dict[str, Any], operation_id="model")
@@ -98,7 +98,7 @@ def create_app(
 
     @app.post("/cards", include_in_schema=False)
     async def cards(query: schemas.Query) -> Response:
-        return await lane.run(lambda: HTMLResponse(fragment(explaining.for_page(query.question()))))
+        return await executor.run(lambda: HTMLResponse(fragment(explaining.for_page(query.question()))))
 
     app.include_router(api)
     app.add_middleware(Gate, token=token, predict=predict)
@@ -107,5 +107,5 @@ def create_app(
 
 
 def _about(predictor: Predictor) -> bytes:
-    """Encoded once, since it lists every label."""
+    """The model's description as JSON. It is encoded once, since it lists every label."""
     return bytes(JSONResponse(describe(predictor.model)).body)

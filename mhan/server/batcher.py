@@ -9,9 +9,9 @@ from typing import NamedTuple
 from mhan.data.batching import BATCH_CHARACTERS, BATCH_DOCUMENTS
 from mhan.server import limits
 from mhan.server.answers import Answers, Question
-from mhan.server.crew import Crew, Worker
 from mhan.server.metrics import Metrics
 from mhan.server.problems import busy
+from mhan.server.worker_pool import Worker, WorkerPool
 
 logger = logging.getLogger(__name__)
 
@@ -24,11 +24,11 @@ class _Waiting(NamedTuple):
 class Batcher:
     """Nothing waits for a batch to fill: a batch is what arrived while the workers were busy."""
 
-    def __init__(self, crew: Crew, metrics: Metrics) -> None:
-        self._crew, self._metrics = crew, metrics
+    def __init__(self, pool: WorkerPool, metrics: Metrics) -> None:
+        self._pool, self._metrics = pool, metrics
         self._waiting: deque[_Waiting] = deque()
         self._running: set[asyncio.Task[None]] = set()
-        crew.on_hired = self._deal
+        pool.on_new_worker = self._dispatch
         metrics.follow_queue(self._waiting.__len__)
 
     async def answer(self, question: Question) -> bytes:
@@ -36,12 +36,12 @@ class Batcher:
             raise busy()
         loop = asyncio.get_running_loop()
         self._waiting.append(waiting := _Waiting(question, loop.create_future()))
-        # After the other requests that came in with this one.
-        loop.call_soon(self._deal)
+        # The other requests that arrived with this one join the queue first.
+        loop.call_soon(self._dispatch)
         return await waiting.body
 
-    def _deal(self) -> None:
-        while self._waiting and (worker := self._crew.take()):
+    def _dispatch(self) -> None:
+        while self._waiting and (worker := self._pool.acquire()):
             batch = self._next_batch()
             answers = worker.answer([waiting.question for waiting in batch])
             task = asyncio.create_task(self._finish(worker, batch, answers))
@@ -61,15 +61,15 @@ class Batcher:
             bodies, counts = await answers
         except BrokenExecutor:
             logger.warning("a worker process died; its requests go to the others")
-            self._crew.dismiss(worker)
+            self._pool.remove(worker)
             self._waiting.extendleft(reversed(batch))
-            return self._deal()
+            return self._dispatch()
         except Exception as error:
             bodies = [error] * len(batch)
         else:
             self._metrics.count_batch(len(batch), counts)
-        self._crew.give_back(worker)
-        self._deal()
+        self._pool.release(worker)
+        self._dispatch()
         for waiting, body in zip(batch, bodies, strict=True):
             if waiting.body.cancelled():
                 continue

@@ -13,25 +13,25 @@ class TimedConnection(H11Protocol):
     uvicorn's other parser, httptools, is quicker, but sets no limit on the size of headers.
     """
 
-    _LOOKS = 5
+    _CHECKS = 5
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._progress: object = None
-        self._stalled_looks = 0
-        self._look()
+        self._stalled_checks = 0
+        self._check_progress()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._next_look.cancel()
+        self._next_check.cancel()
         super().connection_lost(exc)
 
-    def _look(self) -> None:
+    def _check_progress(self) -> None:
         unsent = self.transport.get_write_buffer_size()
         is_our_turn = not unsent and self.cycle is not None and not self.cycle.response_complete
         # Bytes that complete no request are no progress, so headers cannot be drawn out for ever.
         progress = (self.cycle, unsent)
-        self._stalled_looks = 0 if is_our_turn or progress != self._progress else self._stalled_looks + 1
+        self._stalled_checks = 0 if is_our_turn or progress != self._progress else self._stalled_checks + 1
         self._progress = progress
-        self._next_look = self.loop.call_later(limits.STALLED_SECONDS / self._LOOKS, self._look)
-        if self._stalled_looks >= self._LOOKS:
+        self._next_check = self.loop.call_later(limits.STALLED_SECONDS / self._CHECKS, self._check_progress)
+        if self._stalled_checks >= self._CHECKS:
             self.transport.abort()

@@ -38,9 +38,9 @@ class Explaining:
             raise HTTPException(413, f"a request may explain {limits.EXPLAINED_CHARACTERS:,} characters")
         kind = "scores" if every_score else "labels"
         counts = [
-            sum(len(part[kind]) for part in (own.get("label_sets") or {"": own}).values())
+            sum(len(part[kind]) for part in (answer.get("label_sets") or {"": answer}).values())
             for batch in batches(documents)
-            for own in request.answer(self._predictor, batch)
+            for answer in request.answer(self._predictor, batch)
         ]
         if sum(size * count for size, count in zip(sizes, counts, strict=True)) > (
             limit := limits.EXPLAINED_CHARACTERS_BY_LABELS
@@ -63,7 +63,7 @@ class Explaining:
             raise HTTPException(HTTPStatus.NOT_IMPLEMENTED, f"the server cannot explain: {reason}") from None
 
     def for_page(self, question: Question) -> list[Explanation]:
-        """With evidence for every label that has a score, or for none in an install without torch."""
+        """Explain every label that has a score. An install without torch gives labels without evidence."""
         try:
             explanations = self(question, every_score=True)
         except HTTPException as error:
@@ -71,9 +71,10 @@ class Explaining:
                 raise
             predictions = self._predictor.predict(question.read(), *astuple(question.request))
             explanations = [
-                Explanation(**vars(own), text="", sentences=[], evidence={}) for own in predictions
+                Explanation(**vars(prediction), text="", sentences=[], evidence={})
+                for prediction in predictions
             ]
-        return [replace(own, error=own.error and _reworded(own.error)) for own in explanations]
+        return [replace(item, error=item.error and _reworded(item.error)) for item in explanations]
 
     @cached_property
     def _explainer(self) -> "Explainer":

@@ -9,10 +9,10 @@ EXPLAINED_CHARACTERS_BY_LABELS = 2_000_000
 WAITING_PREDICTIONS = 256
 WAITING_EXPLANATIONS = 32
 CONNECTIONS = 512
-# For a client that sends no request or takes none of its answer.
+# A client that sends no request, or takes none of its answer, is dropped after this time.
 STALLED_SECONDS = 10.0
-# For the requests under way when the server is told to stop. Docker kills after 10.
+# Requests have this long to finish once the server is told to stop. Docker kills after 10.
 STOPPING_SECONDS = 8
 RELOAD_SECONDS = 1.0
-# In /metrics, for each label set.
+# In /metrics, so many labels of each label set get a series.
 LABEL_SERIES = 100

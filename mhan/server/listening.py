@@ -40,7 +40,7 @@ def create_server(app: FastAPI) -> uvicorn.Server:
 
 
 def serve(app: FastAPI, host: str, port: int, *, guarded: bool) -> None:
-    """Until it is interrupted. `guarded` says whether the app asks for a token."""
+    """Serve until the process is interrupted. `guarded` says whether the app asks for a token."""
     with listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         if not guarded and not ipaddress.ip_address(address).is_loopback:

@@ -17,32 +17,38 @@ _BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 
 class Metrics:
     def __init__(self, workers: Callable[[], int]) -> None:
-        own = self._registry = CollectorRegistry()
-        ProcessCollector(registry=own)
-        self._requests = Counter("mhan_requests", "Requests answered.", ["route", "status"], registry=own)
+        registry = self._registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._requests = Counter(
+            "mhan_requests", "Requests answered.", ["route", "status"], registry=registry
+        )
         self._seconds = Histogram(
             "mhan_request_duration_seconds",
             "From headers to answer.",
             ["route"],
             buckets=_SECONDS,
-            registry=own,
+            registry=registry,
         )
         self._batches = Histogram(
-            "mhan_batch_requests", "Requests merged into one batch.", buckets=_BATCH_SIZES, registry=own
+            "mhan_batch_requests", "Requests merged into one batch.", buckets=_BATCH_SIZES, registry=registry
         )
         self._documents = Counter(
-            "mhan_documents", "Documents of /v1/predict.", ["label_set", "outcome"], registry=own
+            "mhan_documents", "Documents of /v1/predict.", ["label_set", "outcome"], registry=registry
         )
         self._labels = Counter(
             "mhan_labels",
             "Labels given. The empty label sums those without a series.",
             ["label_set", "label"],
-            registry=own,
+            registry=registry,
         )
-        self._abstentions = Counter("mhan_abstentions", "Documents given no label.", ["reason"], registry=own)
+        self._abstentions = Counter(
+            "mhan_abstentions", "Documents given no label.", ["reason"], registry=registry
+        )
         self._abstentions.labels("threshold")
-        self._reloads = Counter("mhan_reloads", "Attempts to take up a new model.", ["outcome"], registry=own)
-        Gauge("mhan_workers", "Workers that predict.", registry=own).set_function(workers)
+        self._reloads = Counter(
+            "mhan_reloads", "Attempts to take up a new model.", ["outcome"], registry=registry
+        )
+        Gauge("mhan_workers", "Workers that predict.", registry=registry).set_function(workers)
         self._with_series: dict[str, set[str]] = {}
 
     def follow_queue(self, length: Callable[[], int]) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from operator import attrgetter
 from pathlib import Path
 
 from mhan.runtime.predictor import Predictor
@@ -20,17 +21,17 @@ class Watcher:
         self._seen: object = None
         self._identity: str | None = None
 
-    async def watch(self, take_up: Callable[[Predictor], None], metrics: Metrics) -> None:
+    async def watch(self, replace_model: Callable[[Predictor], None], metrics: Metrics) -> None:
         while True:
             await asyncio.sleep(limits.RELOAD_SECONDS)
             try:
                 predictor = await asyncio.to_thread(self.new_predictor)
-            except Exception as error:  # whatever is wrong with the new model, the old one still works
+            except Exception as error:  # Whatever is wrong with the new model, the old one still works.
                 logger.warning("still serving the earlier model: %s", error)
                 metrics.count_reload(worked=False)
                 continue
             if predictor:
-                take_up(predictor)
+                replace_model(predictor)
                 metrics.count_reload(worked=True)
                 logger.info("Reloaded %s", self._folder)
 
@@ -51,10 +52,9 @@ class Watcher:
         return predictor
 
     def _state(self) -> object:
+        """A value that changes whenever a file in the folder does."""
+        signature = attrgetter("st_ino", "st_size", "st_ctime_ns", "st_mtime_ns")
         try:
-            files = {path: path.stat() for path in self._folder.iterdir()}
+            return {path: signature(path.stat()) for path in self._folder.iterdir()}
         except OSError:
             return {}
-        return {
-            path: (own.st_ino, own.st_size, own.st_ctime_ns, own.st_mtime_ns) for path, own in files.items()
-        }

@@ -15,6 +15,8 @@ from mhan.system.files import scratch_folder, sole_writer, tidy_on_signals, writ
 
 @dataclass(frozen=True)
 class Destination:
+    """The folder that a model will be saved in. The new model takes the old one's place only once whole."""
+
     folder: Path
     overwrite: bool
 

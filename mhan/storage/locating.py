@@ -49,7 +49,7 @@ def _download(repository: str, revision: str | None) -> Path:
     from huggingface_hub import errors, hf_hub_download, snapshot_download
 
     try:
-        # The manifest first, so that some other model's weights are never fetched.
+        # The manifest comes first, so that some other model's weights are never fetched.
         snapshot = Path(hf_hub_download(repository, MANIFEST, revision=revision)).parent
         try:
             snapshot_download(repository, revision=snapshot.name, allow_patterns=_MODEL_FILES)

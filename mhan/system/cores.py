@@ -12,7 +12,7 @@ _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 
 
 def usable_cores() -> int:
-    """Those that it may run on, or fewer under a container's CPU limit."""
+    """The number of cores that this process may run on, or fewer under a container's CPU limit."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for names in _QUOTA_FILES:
         with suppress(OSError, ValueError):
@@ -24,18 +24,19 @@ def usable_cores() -> int:
 
 @contextmanager
 def sharing_cores() -> Iterator[None]:
-    """Keep idle threads from spinning. Where cores are shared, a thread that spins holds a core for its whole
-    time slice while the one that it waits for has none, and so each small operation takes milliseconds.
+    """Keep idle threads from spinning.
 
+    Where cores are shared, a spinning thread keeps a core from the thread that it waits for, and so each
+    small operation takes milliseconds.
     OpenMP reads its policy once, when torch is imported. OpenBLAS is loaded by now, so it gets one thread.
     """
     from threadpoolctl import threadpool_limits
 
-    is_free = "OMP_WAIT_POLICY" not in os.environ
+    was_unset = "OMP_WAIT_POLICY" not in os.environ
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         with threadpool_limits(None if "OPENBLAS_NUM_THREADS" in os.environ else 1, "blas"):
             yield
     finally:
-        if is_free:
+        if was_unset:
             os.environ.pop("OMP_WAIT_POLICY", None)

@@ -21,7 +21,7 @@ _SUPERSETS = {"ascii": "utf-8", "iso8859-1": "cp1252", "gb2312": "gb18030", "shi
 
 
 def encoding_of(sample: bytes) -> str:
-    """From a whole file, or from more than `SAMPLE_BYTES` of its start."""
+    """Guess the encoding from a whole file, or from more than `SAMPLE_BYTES` of its start."""
     import chardet
 
     # A page or a feed may declare any encoding, and chardet goes by that.
@@ -39,7 +39,7 @@ def tell_of_guess(name: object, sample: bytes, encoding: str, fix: str) -> None:
 
 
 def decode(data: bytes, path: Path) -> str:
-    """The whole of a small file."""
+    """Decode the whole of a small file, and warn if its encoding was guessed."""
     encoding = encoding_of(data)
     tell_of_guess(path, data, encoding, "save it as UTF-8")
     try:

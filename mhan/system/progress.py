@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
-# Takes the share of the work that is done.
 Report = Callable[[float], None]
 
 _SECONDS_BEFORE_BAR, _SECONDS_BETWEEN_LINES = 1, 30
@@ -18,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 @contextmanager
 def progress(what: str) -> Iterator[Report]:
-    """Short work shows nothing."""
+    """Yield a function that reports the share of the work that is done. Short work shows nothing."""
     started = said = time.monotonic()
 
     def say(share: float) -> None:
@@ -53,7 +52,7 @@ def progress(what: str) -> Iterator[Report]:
 
 
 def tracked(items: Iterable[Item], what: str, total: int | None = None) -> Iterator[Item]:
-    """The items, with progress. Where their number is not known, only a count is given."""
+    """Yield the items and report progress. Where their number is not known, only a count is reported."""
     total = len(items) if isinstance(items, Sized) else total
     said = time.monotonic()
     with progress(what) as report:

@@ -1,6 +1,6 @@
 """An install may leave out the packages that only training and explaining need."""
 
-# By the names that they are imported under.
+# These are the names that the packages are imported under.
 _TRAINING_PACKAGES = {"torch", "lightning", "entmax", "fasttext"}
 
 

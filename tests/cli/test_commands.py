@@ -28,7 +28,7 @@ def test_train_from_bare_files_finds_columns_languages_and_splits(run_cli, tmp_p
         ["de", "de", "supervised", "accuracy", "4"],
     ]
     results = json.loads((tmp_path / "model" / "metrics.json").read_text("utf-8"))["results"]
-    assert [(own["lang"], own["split"], own["documents"]) for own in results] == [
+    assert [(result["lang"], result["split"], result["documents"]) for result in results] == [
         ("en", "dev", 6),
         ("en", "test", 16),
         ("de", "dev", 4),
@@ -67,8 +67,8 @@ def test_predict_keeps_every_line_in_order_and_counts_the_failures(run_cli, mode
 def test_evaluate_and_info(run_cli, model, model_folder):
     (result,) = json.loads(run_cli("evaluate", model_folder, ENGLISH, "--json").out)["results"]
     right = [
-        own.labels == row["labels"]
-        for own, row in zip(model.predict(ENGLISH), sample("en", "test"), strict=True)
+        result.labels == row["labels"]
+        for result, row in zip(model.predict(ENGLISH), sample("en", "test"), strict=True)
     ]
     assert (result["model"], result["accuracy"], result["majority"]) == (
         str(model_folder),
@@ -99,7 +99,7 @@ def test_transfer_maps_labels_and_says_where_none_is_shared(run_cli, model_folde
         tmp_path / name,
     ]
     run = run_cli(*arguments, "--json")
-    results = {(own["label_set"], own["lang"]): own for own in json.loads(run.out)["results"]}
+    results = {(result["label_set"], result["lang"]): result for result in json.loads(run.out)["results"]}
     assert [
         (results[key]["setting"], results[key]["documents"], results[key]["shared_labels"])
         for key in [("en", "de"), ("de", "de")]
@@ -187,8 +187,8 @@ def test_workers_keep_the_input_order(model, model_folder, tmp_path):
     out, _ = start(
         "predict", model_folder, write_jsonl(tmp_path / "many.jsonl", rows), "--workers", 2
     ).communicate()
-    assert [(own["id"], own["labels"]) for own in map(json.loads, out.splitlines())] == [
-        (own.id, own.labels) for own in model.predict(rows)
+    assert [(result["id"], result["labels"]) for result in map(json.loads, out.splitlines())] == [
+        (result.id, result.labels) for result in model.predict(rows)
     ]
 
 

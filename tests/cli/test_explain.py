@@ -16,7 +16,9 @@ def test_json_is_the_prediction_with_attention_and_evidence(run_cli, model_folde
     pairs = zip(lines(run_cli("explain", *flags, "--json")), lines(run_cli("predict", *flags)), strict=True)
     for explained, predicted in pairs:
         assert list(explained.pop("evidence")) == predicted["labels"]
-        assert sum(own["weight"] for own in explained.pop("sentences")) == pytest.approx(1, abs=1e-4)
+        assert sum(sentence["weight"] for sentence in explained.pop("sentences")) == pytest.approx(
+            1, abs=1e-4
+        )
         assert explained == predicted
 
 

@@ -71,5 +71,5 @@ def test_columns_of_zeros_and_ones_train_one_set_and_are_remembered(tmp_path, ru
     pd.DataFrame(flags).to_csv(path, index=False)
     columns = ["--text-column", "copy", *(part for name in names for part in ("--label-column", name))]
     assert run_cli("train", path, "--out", model, *columns, *QUICK_FLAGS).code == 0
-    assert [sorted(own) for own in mhan.load(model).label_sets.values()] == [names]
+    assert [sorted(labels) for labels in mhan.load(model).label_sets.values()] == [names]
     assert run_cli("evaluate", model, path).code == 0

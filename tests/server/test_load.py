@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from running import PATIENCE_SECONDS, serving, wait_until
 
 from experiments.serving import TOLERANCE, difference
-from mhan.server import crew, limits
+from mhan.server import limits, worker_pool
 from mhan.server.answers import answer_all
 from mhan.server.batcher import Batcher
 from mhan.server.metrics import Metrics
@@ -28,8 +28,8 @@ GOAL = {"documents": [{"text": "The team won the match with a late goal.", "lang
 
 def metric(client, name, **labels):
     families = text_string_to_metric_families(client.get("/metrics").text)
-    samples = [own for family in families for own in family.samples if own.name == name]
-    return sum(own.value for own in samples if labels.items() <= own.labels.items())
+    samples = [series for family in families for series in family.samples if series.name == name]
+    return sum(series.value for series in samples if labels.items() <= series.labels.items())
 
 
 @pytest.fixture
@@ -43,7 +43,9 @@ def gate(monkeypatch):
         gate.wait(PATIENCE_SECONDS)
         return answer_all(predictor, questions)
 
-    monkeypatch.setattr(crew.Crew, "_answer_here", lambda self, questions: held(self._predictor, questions))
+    monkeypatch.setattr(
+        worker_pool.WorkerPool, "_answer_here", lambda self, questions: held(self._predictor, questions)
+    )
     yield gate
     gate.set()
 
@@ -122,20 +124,22 @@ def test_a_reload_drops_no_request_and_a_broken_model_is_passed_over(model_folde
 
 def test_a_batch_that_was_just_dealt_to_a_process_survives_a_reload(model, monkeypatch):
     monkeypatch.setattr(
-        crew, "_start_process", lambda own: crew.Worker(ThreadPoolExecutor(1), partial(answer_all, own))
+        worker_pool,
+        "_start_process",
+        lambda predictor: worker_pool.Worker(ThreadPoolExecutor(1), partial(answer_all, predictor)),
     )
 
     async def ask():
-        team = crew.Crew(model._predictor, processes=1)
-        batcher, take = Batcher(team, Metrics(team.__len__)), team.take
-        take()  # the thread is busy from now on
+        pool = worker_pool.WorkerPool(model._predictor, processes=1)
+        batcher, acquire = Batcher(pool, Metrics(pool.__len__)), pool.acquire
+        acquire()  # the thread is busy from now on
 
-        def take_as_the_model_changes():
-            if worker := take():
-                asyncio.get_running_loop().call_soon(team.replace, model._predictor)
+        def acquire_as_the_model_changes():
+            if worker := acquire():
+                asyncio.get_running_loop().call_soon(pool.replace, model._predictor)
             return worker
 
-        team.take = take_as_the_model_changes
+        pool.acquire = acquire_as_the_model_changes
         return await batcher.answer(Query(**GOAL).question())
 
     assert json.loads(asyncio.run(ask()))["predictions"][0]["labels"] == ["sport"]

@@ -37,7 +37,9 @@ def with_dependencies(names):
         if (name := canonicalize_name(waiting.pop())) not in found:
             found[name] = metadata.distribution(name)
             required = map(Requirement, found[name].requires or ())
-            waiting += [own.name for own in required if not own.marker or own.marker.evaluate({"extra": ""})]
+            waiting += [
+                item.name for item in required if not item.marker or item.marker.evaluate({"extra": ""})
+            ]
     return found
 
 
@@ -45,7 +47,7 @@ def with_dependencies(names):
 def start(tmp_path_factory):
     site, packages = tmp_path_factory.mktemp("site"), with_dependencies(LISTED)
     assert not FOR_TRAINING & set(packages)
-    tops = {file.parts[0]: own for own in packages.values() for file in own.files}
+    tops = {file.parts[0]: item for item in packages.values() for file in item.files}
     for top in set(tops) - {"..", "__pycache__"}:
         (site / top).symlink_to(tops[top].locate_file(top))
     (site / "mhan").symlink_to(ROOT / "mhan")
@@ -64,7 +66,7 @@ def start(tmp_path_factory):
 def test_it_predicts_and_says_what_training_needs(start, model, model_folder, tmp_path):
     file = SAMPLE / "de.test.jsonl"
     lines = start("predict", model_folder, file).communicate()[0].splitlines()
-    assert [json.loads(line)["labels"] for line in lines] == [own.labels for own in model.predict(file)]
+    assert [json.loads(line)["labels"] for line in lines] == [item.labels for item in model.predict(file)]
     for words in (["train", file, "--out", tmp_path / "new"], ["explain", model_folder, file]):
         process = start(*words)
         assert "run `pip install .`" in process.communicate()[1] and process.returncode == 2

@@ -28,12 +28,12 @@ class Hub(BaseHTTPRequestHandler):
         if unquote(revision) not in REVISIONS:
             return self.answer(404, **{"X-Error-Code": "RevisionNotFound"})
         if kind == "revision":
-            about = {"id": found[1], "sha": COMMIT, "siblings": [{"rfilename": own} for own in files]}
+            about = {"id": found[1], "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
             return self.answer(200, json.dumps(about).encode())
         if kind == "tree":
             tree = [
-                {"type": "file", "path": own, "size": len(data), "oid": digest(data)}
-                for own, data in files.items()
+                {"type": "file", "path": name, "size": len(data), "oid": digest(data)}
+                for name, data in files.items()
             ]
             return self.answer(200, json.dumps(tree).encode())
         if name not in files:

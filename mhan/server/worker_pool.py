@@ -15,11 +15,13 @@ logger = logging.getLogger(__name__)
 
 
 class Worker(NamedTuple):
+    """One thread or process, and the function that answers a batch in it."""
+
     executor: Executor
     task: Callable[[list[Question]], Answers]
 
     def answer(self, questions: list[Question]) -> asyncio.Future[Answers]:
-        """Handed over at once, and not when it is awaited, since a reload may dismiss the worker by then."""
+        """Submit the batch now. By the time that it is awaited, a reload may have removed this worker."""
         try:
             return asyncio.wrap_future(self.executor.submit(self.task, questions))
         except Exception as error:
@@ -27,37 +29,37 @@ class Worker(NamedTuple):
             return failed
 
 
-class Crew:
-    """For the event loop alone. The thread is always there, so no request waits for a process to start."""
+class WorkerPool:
+    """Only the event loop may call it. Its thread is always there, so no request waits for a process."""
 
     def __init__(self, predictor: Predictor, processes: int) -> None:
-        self._predictor, self._most = predictor, processes
+        self._predictor, self._most_processes = predictor, processes
         self._thread = Worker(ThreadPoolExecutor(1), self._answer_here)
         self._processes: list[Worker] = []
         self._idle = [self._thread]
-        self._hiring: asyncio.Task[None] | None = None
-        self.on_hired: Callable[[], None] = lambda: None
+        self._starting: asyncio.Task[None] | None = None
+        self.on_new_worker: Callable[[], None] = lambda: None
 
     def __len__(self) -> int:
         return 1 + len(self._processes)
 
-    def take(self) -> Worker | None:
+    def acquire(self) -> Worker | None:
         """An idle worker. If there is none, one more is started for later."""
         if self._idle:
             return self._idle.pop()
-        if len(self._processes) < self._most and (self._hiring is None or self._hiring.done()):
-            self._hiring = asyncio.create_task(self._hire())
+        if len(self._processes) < self._most_processes and (self._starting is None or self._starting.done()):
+            self._starting = asyncio.create_task(self._add_process())
         return None
 
-    def give_back(self, worker: Worker) -> None:
+    def release(self, worker: Worker) -> None:
         if worker is self._thread:
-            # The last choice, because it shares the interpreter's lock with the event loop.
+            # The thread is chosen last, because it shares the interpreter's lock with the event loop.
             self._idle.insert(0, worker)
         elif worker in self._processes:
             self._idle.append(worker)
 
-    def dismiss(self, worker: Worker) -> None:
-        """It finishes the batch that it has."""
+    def remove(self, worker: Worker) -> None:
+        """Stop a worker once it has finished its batch."""
         for workers in (self._processes, self._idle):
             if worker in workers:
                 workers.remove(worker)
@@ -67,32 +69,32 @@ class Crew:
         """Every batch from now on gets this model."""
         self._predictor = predictor
         for worker in list(self._processes):
-            self.dismiss(worker)
+            self.remove(worker)
 
     async def close(self) -> None:
-        self._most = 0
-        if self._hiring:
-            await self._hiring
+        self._most_processes = 0
+        if self._starting:
+            await self._starting
         for worker in self._processes:
             await asyncio.to_thread(worker.executor.shutdown)
 
     def _answer_here(self, questions: list[Question]) -> Answers:
         return answer_all(self._predictor, questions)
 
-    async def _hire(self) -> None:
+    async def _add_process(self) -> None:
         predictor = self._predictor
         try:
             worker = await asyncio.to_thread(_start_process, predictor)
-        except Exception as error:  # out of memory or of processes, or a container without semaphores
+        except Exception as error:  # Memory, processes or a container's semaphores may be lacking.
             logger.warning("another worker could not be started (%r); going on with %d", error, len(self))
-            self._most = len(self._processes)
+            self._most_processes = len(self._processes)
             return
         if predictor is self._predictor:
             self._processes.append(worker)
             self._idle.append(worker)
         else:
             worker.executor.shutdown(wait=False)
-        asyncio.get_running_loop().call_soon(self.on_hired)
+        asyncio.get_running_loop().call_soon(self.on_new_worker)
 
 
 def _start_process(predictor: Predictor) -> Worker:

@@ -9,15 +9,15 @@ from starlette.responses import Response
 from mhan.server.problems import busy
 
 
-class Lane:
-    """Runs jobs in turn, off the event loop."""
+class BoundedExecutor:
+    """Runs jobs in turn, off the event loop, and refuses any beyond `capacity`."""
 
-    def __init__(self, places: int) -> None:
-        self._places = asyncio.Semaphore(places)
+    def __init__(self, capacity: int) -> None:
+        self._slots = asyncio.Semaphore(capacity)
         self._thread = ThreadPoolExecutor(1)
 
     async def run(self, job: Callable[[], Response]) -> Response:
-        if self._places.locked():
+        if self._slots.locked():
             raise busy()
-        async with self._places:
+        async with self._slots:
             return await asyncio.wrap_future(self._thread.submit(job))
