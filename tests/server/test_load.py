@@ -18,6 +18,7 @@ from experiments.serving import TOLERANCE, difference
 from mhan.server import limits, worker_pool
 from mhan.server.answers import answer_all
 from mhan.server.batcher import Batcher
+from mhan.server.connection import TimedConnection
 from mhan.server.metrics import Metrics
 from mhan.server.reloading import Watcher
 from mhan.server.schemas import Query
@@ -169,9 +170,22 @@ def test_metrics_count_requests_labels_and_abstentions_in_few_series(model_folde
         assert named >= 2 and others and named + others == 18
 
 
+@pytest.fixture
+def allow_stalls(monkeypatch):
+    """Set how long a client may stall. Until then it is long, so that a busy machine drops no real client."""
+
+    def allow(seconds):
+        monkeypatch.setattr(limits, "STALLED_SECONDS", seconds)
+        monkeypatch.setattr(TimedConnection, "_CHECKS", round(seconds / 0.02))
+
+    allow(PATIENCE_SECONDS)
+    return allow
+
+
 @pytest.mark.parametrize("sent", [b"", b"GET /health HTTP/1.1\r\nHost"], ids=["nothing", "half a header"])
-def test_connections_that_stall_are_dropped_and_free_their_places(model_folder, monkeypatch, sent):
-    monkeypatch.setattr(limits, "STALLED_SECONDS", 0.1)
+def test_connections_that_stall_are_dropped_and_free_their_places(
+    model_folder, monkeypatch, allow_stalls, sent
+):
     monkeypatch.setattr(limits, "CONNECTIONS", 4)
     with serving(model_folder) as client:
         idle = [
@@ -179,9 +193,11 @@ def test_connections_that_stall_are_dropped_and_free_their_places(model_folder, 
         ]
         for connection in idle:
             connection.sendall(sent)
+        allow_stalls(0.1)
         for connection in idle:
             with connection:
                 assert is_closed(connection)
+        allow_stalls(PATIENCE_SECONDS)
         wait_until(lambda: client.get("/health", headers={"Connection": "close"}).status_code == 200)
 
 
@@ -192,8 +208,7 @@ def is_closed(connection):
         return True
 
 
-def test_a_client_that_never_reads_is_dropped(model_folder, monkeypatch):
-    monkeypatch.setattr(limits, "STALLED_SECONDS", 0.2)
+def test_a_client_that_never_reads_is_dropped(model_folder, monkeypatch, allow_stalls):
     # Ids come back, so this makes an answer that no buffer holds.
     monkeypatch.setattr(limits, "BODY_BYTES", 20_000_000)
     body = json.dumps({"documents": [{"text": "", "id": "x" * 16_000_000}]}).encode()
@@ -203,16 +218,18 @@ def test_a_client_that_never_reads_is_dropped(model_folder, monkeypatch):
         deaf.connect(("127.0.0.1", client.base_url.port))
         deaf.sendall(head + b"Content-Length: %d\r\n\r\n" % len(body) + body)
         wait_until(lambda: metric(client, "mhan_requests_total", route="/v1/predict", status="200"))
-        wait_until(lambda: len(client.server.server_state.connections) <= 1)
+        allow_stalls(0.1)
+        wait_until(lambda: not client.server.server_state.connections)
 
 
-def test_a_slow_answer_is_no_stall(model_folder, gate, monkeypatch):
-    monkeypatch.setattr(limits, "STALLED_SECONDS", 0.5)
+def test_a_slow_answer_is_no_stall(model_folder, gate, allow_stalls):
     with serving(model_folder) as client, ThreadPoolExecutor(1) as pool:
         answer = pool.submit(client.post, "/v1/predict", json=GOAL)
         gate.entered.wait(PATIENCE_SECONDS)
+        allow_stalls(0.1)
         with socket.create_connection(("127.0.0.1", client.base_url.port), PATIENCE_SECONDS) as idle:
             assert is_closed(idle)
+        allow_stalls(PATIENCE_SECONDS)
         gate.set()
         assert answer.result().status_code == 200
 
