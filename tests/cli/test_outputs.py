@@ -36,6 +36,7 @@ CHOSEN_NAMES = {
     "distil --out": _BESIDE_A_MODEL,
     "extend --out": _BESIDE_A_MODEL,
     "predict --out": ("tagged/", ["tagged/news.jsonl"]),
+    "review --out": ("queue.json", ["queue.label-studio.xml"]),
     "train --out": _BESIDE_A_MODEL,
 }
 # A flag that takes a number or one of some choices needs no place here.
@@ -102,7 +103,7 @@ def test_no_command_replaces_what_is_not_its_own(desk, run_cli, writer):
 
     inputs = [name for name in arguments if Path(name).exists()]
     for name in inputs:
-        if Path(name).is_file() or writer in CHOSEN_NAMES.keys() - {"predict --out"}:
+        if Path(name).is_file() or writer in CHOSEN_NAMES.keys() - {"predict --out", "review --out"}:
             for out in spellings(name):
                 assert_refused(out, "input")
     for folder in ("model", "bystander"):
@@ -165,6 +166,14 @@ def test_a_file_that_the_user_names_is_written_again(desk, run_cli, out):
     Path(out).write_text("last week's")
     assert run_cli("predict", "model", "news.jsonl", "--out", out).code == 0
     assert "mhan_labels" in Path(out).read_text("utf-8")
+
+
+def test_a_labelling_config_is_written_again_unless_somebody_edited_it(desk, run_cli):
+    command = ["review", "model", "news.jsonl", "--out", "queue.json", "--overwrite", "--budget", 2]
+    assert [run_cli(*command).code, run_cli(*command).code] == [0, 0]
+    config = Path("queue.label-studio.xml")
+    config.write_bytes(edited := config.read_bytes().replace(b"<View>", b'<View style="margin: 1em">'))
+    assert (run_cli(*command).code, config.read_bytes()) == (2, edited)
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes")

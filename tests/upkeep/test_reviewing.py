@@ -118,7 +118,7 @@ def test_each_label_set_has_its_columns_and_a_blank_is_not_none(tmp_path):
     named = ReadOptions(Columns(labels=tuple(offered)), need_labels=True)
     assert list(next(iter(read_objects(export, named))).label_sets) == ["tags", "day"]
     (tmp_path / "other.label-studio.xml").write_text("<View/>")
-    with pytest.raises(MhanError, match="is not mhan's"):
+    with pytest.raises(MhanError, match="is in the way"):
         model.review(["One"], lang="en", out=tmp_path / "other.json")
 
 

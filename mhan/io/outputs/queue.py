@@ -10,11 +10,11 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from mhan.errors import MhanError
 from mhan.io.answer_columns import answer_text
 from mhan.io.outputs.table import Table, cell_text
+from mhan.system.arrays import checksum
 from mhan.system.files import replacing, writing
-from mhan.system.outputs import destination_of
+from mhan.system.outputs import check_output, destination_of
 
 _SUFFIXES = (".xlsx", ".csv", ".tsv", ".jsonl", ".json")
-_CONFIG_MARK = "<!-- mhan review writes this file anew with its queue. -->"
 
 
 class Task(NamedTuple):
@@ -76,8 +76,7 @@ def write_queue(queue: Queue, path: Path) -> None:
 
 
 def _write_labelling_config(queue: Queue, path: Path) -> None:
-    if path.is_file() and not path.read_bytes().startswith(_CONFIG_MARK.encode()):
-        raise MhanError(f"{path} is not mhan's, and the queue's labelling config would replace it; move it")
+    check_output(path, is_ours=_is_signed)
     view = Element("View")
     SubElement(view, "Text", name="text", value="$mhan_text")
     for column, offered in queue.choices.items():
@@ -87,7 +86,16 @@ def _write_labelling_config(queue: Queue, path: Path) -> None:
         choices.extend([Element("Choice", value=answer) for answer in offered])
     indent(view)
     with replacing(path) as partial:
-        partial.write_text(f"{_CONFIG_MARK}\n{tostring(view, 'unicode')}\n", encoding="utf-8")
+        partial.write_bytes(_signed(tostring(view, "unicode").encode() + b"\n"))
+
+
+def _signed(config: bytes) -> bytes:
+    """Put a receipt in the first line, so that a config that somebody edited is never replaced."""
+    return f"<!-- Written by mhan review, with checksum {checksum(config)}. -->\n".encode() + config
+
+
+def _is_signed(path: Path) -> bool:
+    return path.is_file() and (content := path.read_bytes()) == _signed(content.partition(b"\n")[2])
 
 
 def _label_studio(task: Task) -> dict[str, Any]:
