@@ -16,7 +16,7 @@ from mhan.errors import MhanError
 from mhan.system.files import OWNER_ONLY, cache_folder, lacks_space, remove_leftovers
 
 # MHAN_CACHE may name a folder that holds other things too, so only such entries are ever deleted.
-KINDS = ("languages", "models", "multilingual", "states", "tokens", "transformers", "tries")
+KINDS = ("models", "multilingual", "states", "tokens", "transformers", "tries")
 _ENTRY = re.compile(r"[0-9a-f]{32}(-[\w-]+)?|[^.].*-[0-9a-f]{32}\.safetensors")
 _DEFAULT_GIGABYTES = "10"
 
