@@ -1,4 +1,4 @@
-"""Save where training stands, at intervals and when told to stop, and go on from there."""
+"""Save checkpoints at intervals and on Ctrl-C or SIGTERM, and resume training from one."""
 
 import io
 import logging
@@ -7,7 +7,9 @@ import shlex
 import signal
 import threading
 import time
-from collections.abc import Mapping
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +31,16 @@ class Stopped(BaseException):
 
 
 class Checkpoints(lightning.Callback):
-    """`identity` names each setting and each part of the data, with a value that changes when it
-    does. Without a `path`, nothing is saved and a signal only stops."""
+    """Saves a checkpoint at `path` every so many `seconds`, and before a signal stops training.
+
+    `identity` has a fingerprint of each setting and each part of the data, which a resumed run must match.
+    Without a `path` nothing is saved, and a signal only stops training."""
 
     def __init__(self, path: Path | None, identity: Mapping[str, str], seconds: float) -> None:
         self._path, self._identity, self._seconds = path, dict(identity), seconds
         self._saved_at = time.monotonic()
         self._signal: int | None = None
-        # Lightning wraps these while it runs, so note them now.
+        # Lightning wraps the signal handlers while it runs, so the caller's are noted now.
         self._handlers: dict[int, Any] = {}
         if threading.current_thread() is threading.main_thread():
             self._handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
@@ -45,22 +49,22 @@ class Checkpoints(lightning.Callback):
         if self._path is None or not self._path.exists():
             logger.warning("there is no checkpoint at %s, so training starts from the beginning", self._path)
             return
-        try:
-            saved = torch.load(self._path, map_location="cpu", weights_only=True)
-        except Exception:  # torch raises what its zip reader or its unpickler does.
-            raise MhanError(f"{self._path} is damaged; delete it, and train without --resume") from None
-        before, now = saved["identity"], self._identity
+        content = self._path.read_bytes()
+        with _naming_damage(self._path):
+            saved = _load_verified(content)
+            before, now = dict(saved["identity"]), self._identity
         if changed := [key for key in before | now if before.get(key) != now.get(key)]:
             raise MhanError(
                 f"cannot resume from {self._path}, because these have changed: {', '.join(changed[:8])}. "
                 f"Restore them{_as_flags(before, changed)}, or train without --resume"
             )
-        module.restore(saved)
+        with _naming_damage(self._path):
+            module.restore(saved)
         logger.info("Resuming after step %d of epoch %d", module.position.step, module.position.epoch + 1)
 
     def on_train_start(self, trainer: lightning.Trainer, pl_module: Any) -> None:
         for number in self._handlers:
-            signal.signal(number, self._note)
+            signal.signal(number, self._note_signal)
 
     def on_train_batch_end(self, trainer: lightning.Trainer, pl_module: Any, *args: Any) -> None:
         # After an epoch's last step, wait for its dev scores.
@@ -77,8 +81,8 @@ class Checkpoints(lightning.Callback):
             number, handler = self._handlers.popitem()
             signal.signal(number, handler or signal.SIG_DFL)
 
-    def _note(self, number: int, frame: Any) -> None:
-        """The step under way is finished first, unless the signal comes twice."""
+    def _note_signal(self, number: int, frame: Any) -> None:
+        """Stop after the current step, or at once on a second Ctrl-C."""
         if self._signal == number == signal.SIGINT:
             raise Stopped(number)
         self._signal = number
@@ -116,6 +120,36 @@ class Checkpoints(lightning.Callback):
         self._saved_at = time.monotonic()
 
 
+def _load_verified(content: bytes) -> dict[str, Any]:
+    """Load a checkpoint's bytes, and raise an exception if they are damaged.
+
+    A checkpoint is a zip archive, whose checksums torch ignores. `zipfile` verifies each member that it
+    reads, so torch is given a new archive of what `zipfile` has read."""
+    verified = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as archive, zipfile.ZipFile(verified, "w") as copy:
+        for name in archive.namelist():
+            copy.writestr(name, archive.read(name))
+    verified.seek(0)
+    saved = torch.load(verified, map_location="cpu", weights_only=True)
+    if not _is_finite(saved):
+        raise ValueError("some of its numbers are not finite")
+    return saved
+
+
+def _is_finite(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return all(map(_is_finite, value.values()))
+    return not isinstance(value, torch.Tensor) or bool(value.isfinite().all())
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The zip reader, the unpickler and torch raise many kinds.
+        raise MhanError(f"{path} is damaged; delete it, and train without --resume") from error
+
+
 def _greatest(trainer: lightning.Trainer, *numbers: int) -> list[int]:
     """Each number's maximum over the ranks."""
     if trainer.world_size == 1:
@@ -126,7 +160,7 @@ def _greatest(trainer: lightning.Trainer, *numbers: int) -> list[int]:
 
 
 def _as_flags(before: Mapping[str, str], changed: list[str]) -> str:
-    """A default that follows the hardware or the release changes without the user's doing."""
+    """The flags that restore the changed settings, since defaults can follow the hardware or release."""
     keys = [key for key in changed if key in before and re.fullmatch(r"(model|training)\.\w+", key)]
     flags = " ".join(f"--set {shlex.quote(f'{key}={before[key]}')}" for key in keys)
     return f" (the checkpoint has {flags})" if flags else ""

@@ -1,4 +1,4 @@
-"""What must be the same for a run to go on from another's checkpoint."""
+"""Fingerprints of the settings and the data, which must match for a run to resume from a checkpoint."""
 
 import json
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from mhan.storage.layout import network_arrays
 from mhan.training.job import Job
 from mhan.training.scarcity import scarce_languages
 
-# These may differ, `scarce_below` while it picks the same languages.
+# A resumed run may change these. Of `scarce_below`, only the languages that it picks must stay the same.
 _FREE_KEYS = {
     "accelerator",
     "devices",
@@ -45,8 +45,10 @@ def identity(job: Job, digests: Mapping[str, str]) -> dict[str, str]:
     if scarce := scarce_languages(spec):
         parts["training.scarce_below (0 in mhan 0.1)"] = repr(scarce)
     for lang, data in job.corpus.languages.items():
-        own = data.settings
-        parts[f"the label set or weight of {lang}"] = repr((own.label_set, own.multi_label, own.weight))
+        language = data.settings
+        parts[f"the label set or weight of {lang}"] = repr(
+            (language.label_set, language.multi_label, language.weight)
+        )
         for split, documents in (("training", data.train), ("dev", data.dev)):
             labels = xxhash.xxh3_128_hexdigest(repr(documents.labels).encode())
             parts[f"the {split} documents of {lang}"] = documents.digest() + labels
