@@ -6,8 +6,7 @@ import entmax
 import numpy as np
 import pytest
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from fake_cuda import fake_cuda
 
 from mhan.augmented.batch import BatchMaker
 from mhan.augmented.network import AugmentedMHAN
@@ -247,13 +246,16 @@ def test_a_soft_target_is_learnt_as_it_is_and_a_masked_one_not_at_all():
 
 
 @pytest.mark.parametrize("pooling", ["attention", "mean", "max"])
-def test_no_tensor_stays_on_the_cpu(pooling):
-    """Fake tensors refuse to mix devices, as a GPU would."""
-    network, made = build(pooling=pooling), batch(residuals=np.arange(10))
-    with FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv()) as mode:
-        state = {name: mode.from_tensor(value).to("meta") for name, value in network.state_dict().items()}
-        network.load_state_dict(state, assign=True)
-        assert loss_of(network, lesson(made).map(lambda own: own.to("meta"))).device.type == "meta"
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_the_loss_runs_under_cudas_autocast_and_no_tensor_stays_on_the_cpu(pooling, multi_label):
+    network, made = build(pooling=pooling, multi_label=multi_label), lesson(batch(residuals=np.arange(10)))
+    with fake_cuda(network) as to_cuda:
+        loss = loss_of(network, made.map(to_cuda))
+        # These two show that the check can fail.
+        assert network.heads["en"](to_cuda(torch.ones(1, network.output_size))).dtype == torch.bfloat16
+        with pytest.raises(RuntimeError, match="same device"):
+            loss.expand(2) + torch.ones(2)
+    assert (loss.device.type, loss.dtype) == ("cuda", torch.float32)
 
 
 @pytest.mark.parametrize("settings", [{"encoder": "bigru"}, {"attention": "entmax"}])

@@ -1,4 +1,4 @@
-"""Where the transformer puts labels, from their names and descriptions alone."""
+"""Embed labels with the transformer, from their names and descriptions alone."""
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def name_directions(label_set: LabelSet, reader: PassageReader) -> Floats:
 
 
 def _states(texts: list[tuple[str, str]], reader: PassageReader) -> Floats:
-    """Names with their descriptions -> (texts, width)."""
+    """Embed each pair of a name and a description as its mean over the phrases, (texts, width)."""
     parts = []
     for start in tracked(range(0, len(texts), _LABELS_AT_ONCE), "Reading the labels' names"):
         block = texts[start : start + _LABELS_AT_ONCE]

@@ -1,4 +1,4 @@
-"""The transformer in torch: the reference, and what runs on a GPU and in fine-tuning."""
+"""The transformer as a torch module, for GPUs, for fine-tuning and wherever 8 bits are too few."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,13 +15,14 @@ from mhan.scorers.transformer.pretrained import AFTER_POOLING, Transformer
 
 # The passages that are padded to one length and read together have about this many tokens.
 _CPU_TOKENS, _GPU_TOKENS = 2048, 32_768
-# In these, all that follows the last attention works on each token by itself.
+# In these models all that follows the last attention works on each token by itself. If only the first
+# token is pooled, the others can be dropped there.
 _BERT_LIKE = ("bert", "roberta", "xlm-roberta", "camembert", "electra")
 
 
 class PassageEncoder(nn.Module):
-    """Tokens' vectors to passages' states. The input embeddings are not part of it: they stay frozen, which
-    keeps languages aligned."""
+    """Turns tokens' input embeddings into passages' states. The table of input embeddings is outside the
+    module and stays frozen, which keeps languages aligned."""
 
     def __init__(self, transformer: Transformer) -> None:
         super().__init__()
@@ -39,7 +40,7 @@ class PassageEncoder(nn.Module):
         self.eval()
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> Tensor:
-        """Rows of the table (tokens, its width), lengths (passages,) -> states (passages, width)."""
+        """Input embeddings (tokens, input width), lengths (passages,) -> states (passages, width)."""
         # Passages of like length go together, which wastes least on padding.
         passages, order = vectors.split(lengths.tolist()), lengths.argsort(descending=True)
         budget, left, states = _GPU_TOKENS if vectors.is_cuda else _CPU_TOKENS, order.tolist(), []

@@ -14,7 +14,7 @@ PASSAGE_TOKENS = 256
 # The last passage may be this much longer, so that no scrap of a text stands alone.
 _STRETCH = 1.25
 LONGEST_PASSAGE = int(_STRETCH * PASSAGE_TOKENS)
-# Some encoders keep so many of their positions for padding.
+# Some encoders, such as RoBERTa, reserve this many of their positions for padding.
 _RESERVED_POSITIONS = 2
 _SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}[^\w\s]*\s|[。！？\n]")
 
@@ -28,9 +28,9 @@ class Passage(NamedTuple):
 
 
 class Cutter:
-    """Cuts texts for one encoder. `most` is how many passages of a text are read; None is all."""
+    """Cuts texts for one encoder. `max_passages` is how many passages of a text are read; None is all."""
 
-    def __init__(self, transformer: Transformer, most: int | None = None) -> None:
+    def __init__(self, transformer: Transformer, max_passages: int | None = None) -> None:
         self._tokenizer = import_extra("tokenizers", "transformer").Tokenizer.from_str(transformer.tokenizer)
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
@@ -39,7 +39,11 @@ class Cutter:
         # An encoder without a limit has no such key, or -1.
         positions = max((transformer.config.get("max_position_embeddings") or 0) - _RESERVED_POSITIONS, 0)
         longest = min(limit for limit in (LONGEST_PASSAGE, positions, transformer.max_tokens) if limit)
-        self._size, self._most, self._prefix = int(longest / _STRETCH), most, transformer.prefix
+        self._size, self._max_passages, self._prefix = (
+            int(longest / _STRETCH),
+            max_passages,
+            transformer.prefix,
+        )
         if self._prefix and (taken := self.prefix_tokens()) > self._size // 2:
             raise MhanError(
                 f"model.transformer.prefix takes {taken} of a passage's {self._size} tokens; shorten it"
@@ -57,7 +61,7 @@ class Cutter:
         before, after = np.arange(inner[0]), np.arange(inner[-1] + 1, len(ids))
         room = max(self._size - len(before) - len(after), 1)
         parts = np.split(inner, self._cuts(text, spans[inner], room))
-        places = (np.concatenate([before, part, after]) for part in parts[: self._most])
+        places = (np.concatenate([before, part, after]) for part in parts[: self._max_passages])
         return [Passage(ids[chosen], spans[chosen]) for chosen in places]
 
     def prefix_tokens(self) -> int:

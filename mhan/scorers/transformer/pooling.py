@@ -1,4 +1,4 @@
-"""From the tokens' states to a passage's, in the ways that sentence-transformers has."""
+"""Pool the tokens' states into one for the passage, in any of the modes of sentence-transformers."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Texts to their passages' states, on the device that is given."""
+"""Cut texts into passages, and encode each passage as one vector, which is called its state."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -24,8 +24,8 @@ _TOKENS_AT_ONCE = 100_000
 
 
 class PassageStates(NamedTuple):
-    """states (passages, width), each of length 1; tokens in each passage (passages,); passages in each
-    document (documents,)."""
+    """`states` (passages, width) each have length 1. `sizes` (passages,) counts each passage's tokens, and
+    `counts` (documents,) each document's passages."""
 
     states: Floats
     sizes: Ints
@@ -50,7 +50,7 @@ class PassageReader:
         documents = [self.cut(text) for text in texts]
         passages = [passage.ids for document in documents for passage in document]
         name = f"{self._transformer.digest}-{8 if self._quantised else 32}"
-        # Cached or not, states are rounded alike.
+        # The cache holds 16 bits. New states are rounded too, so that no result depends on it.
         states = cached(name, passages, lambda missing: self._encode(missing).astype(np.float16))
         return PassageStates(
             np.array(states, np.float32).reshape(-1, self._transformer.width),
