@@ -12,7 +12,7 @@ from mhan.errors import MhanError
 _WORKER_VARIABLE = "MHAN_WORKER"
 _NUMBER_VARIABLES = (_WORKER_VARIABLE, "LOCAL_RANK", "SLURM_LOCALID")
 _ACCELERATORS = ("auto", "cpu", "gpu", "cuda", "mps")
-# Torch's allocator, CUDA's driver, its libraries and Apple's GPUs all raise a RuntimeError that says one.
+# Torch's allocator, CUDA's driver, its libraries and Apple's GPUs raise a RuntimeError with one of these.
 _OUT_OF_MEMORY = ("out of memory", "_STATUS_ALLOC_FAILED")
 
 

@@ -50,8 +50,8 @@ def _count(devices: int | list[int]) -> int:
     return len(devices) if isinstance(devices, list) else devices
 
 
-def own_cores(settings: TrainingSettings) -> int:
-    """This process's share. SLURM binds each of a node's tasks to its own."""
+def cores_per_process(settings: TrainingSettings) -> int:
+    """A node's processes share its cores, unless SLURM has given each task separate ones."""
     sharing = 1 if _is_task_for_each_device() else _count(devices_and_nodes(settings)[0])
     return max(usable_cores() // max(sharing, 1), 1)
 
@@ -63,7 +63,7 @@ def workers(settings: TrainingSettings) -> int:
         return 0
     if settings.workers is not None:
         return settings.workers
-    return 0 if accelerator(settings) == "cpu" else min(own_cores(settings) - 1, _MOST_WORKERS)
+    return 0 if accelerator(settings) == "cpu" else min(cores_per_process(settings) - 1, _MOST_WORKERS)
 
 
 def lone_gpu_bytes(settings: TrainingSettings) -> int:

@@ -51,8 +51,6 @@ class Phase:
         module, space = TrainingModule(network, self.settings, weights, self.dev), job.workspace
         train = transplant(network, old, job, self.train) if old else self.train
         if train:
-            if self.name:
-                logger.info(self.what)
             path = space.parts / self.name if space.parts and self.name else space.checkpoint
             checkpoints = Checkpoints(path, identity(job, self.digests), self.settings.checkpoint_seconds)
             if space.resume and (not self.name or (path and path.exists())):

@@ -1,4 +1,4 @@
-"""Hand the module to Lightning, on the hardware that the config names."""
+"""Run Lightning's trainer on the hardware that the config names."""
 
 import importlib.util
 import logging
@@ -7,6 +7,7 @@ import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from lightning.pytorch.strategies import DDPStrategy
 
 from mhan.config.schema import TrainingSettings
 from mhan.errors import MhanError
+from mhan.system.devices import naming_full_gpu
 from mhan.system.progress import progress
 from mhan.training import hardware
 from mhan.training.checkpoints import Checkpoints, Stopped
@@ -38,12 +40,24 @@ _LOGGERS: dict[str, Any] = {
     ),
     "wandb": lambda folder: loggers.WandbLogger(folder.stem, save_dir=folder, project="mhan"),
 }
+# Each rank reads, tokenises and encodes the documents itself, and one without a cache can be hours behind.
+_WAIT_FOR_RANKS = timedelta(days=1)
+# The levels of Lightning's loggers. Its tips are for programmers, but its launcher reports a rank that died.
+_LOG_LEVELS = {
+    "lightning.pytorch": logging.ERROR,
+    "lightning.fabric": logging.ERROR,
+    "lightning.fabric.strategies.launchers": logging.INFO,
+}
+_FULL_GPU_ADVICE = "lower training.batch_size and training.batch_tokens, or set training.accelerator to cpu"
+
+logger = logging.getLogger(__name__)
 
 
 def fit(module: TrainingModule, data: DataModule, checkpoints: Checkpoints, logs: Path, what: str) -> None:
-    """Run the epochs that are left."""
-    with _quietly(), progress(what) as report:
-        trainer = _trainer(module, [_OwnCores(), EpochProgress(report), checkpoints], logs)
+    """Run the epochs that are left. `what` names this work in the log and the progress bar."""
+    with _quiet_lightning(), naming_full_gpu(_FULL_GPU_ADVICE), progress(what) as report:
+        trainer = _trainer(module, [_ThreadLimit(), EpochProgress(report), checkpoints], logs)
+        logger.info("%s on %s", what, _describe_hardware(trainer, module.settings))
         try:
             with borrowing_generator(trainer.strategy.root_device):
                 trainer.fit(module, datamodule=data)
@@ -51,8 +65,26 @@ def fit(module: TrainingModule, data: DataModule, checkpoints: Checkpoints, logs
             if stopped.number == signal.SIGINT:
                 raise KeyboardInterrupt from None
             raise SystemExit(128 + stopped.number) from None
+        except RuntimeError as error:
+            # Gloo, which connects CPU processes, has no exception class.
+            if not isinstance(error, torch.distributed.DistError) and "gloo/transport" not in str(error):
+                raise
+            raise MhanError(
+                f"rank {trainer.global_rank} lost another of the {trainer.world_size} training processes, "
+                "which failed, was killed or cannot be reached; mend the cause, and go on with --resume "
+                f"({str(error).splitlines()[0]})"
+            ) from error
         finally:
             checkpoints.restore_signals()
+
+
+def _describe_hardware(trainer: lightning.Trainer, settings: TrainingSettings) -> str:
+    device = trainer.strategy.root_device
+    if device.type == "cpu":
+        name = "the CPU" + (" (torch finds no CUDA device)" if settings.accelerator == "auto" else "")
+    else:
+        name = str(device) + (f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else "")
+    return name if trainer.world_size == 1 else f"{name}, as one of {trainer.world_size} processes"
 
 
 def leave_to_first_process() -> None:
@@ -64,11 +96,11 @@ def leave_to_first_process() -> None:
             raise SystemExit(0)
 
 
-class _OwnCores(lightning.Callback):
-    """Lightning divides the machine's cores among a node's processes, whatever a container's limit."""
+class _ThreadLimit(lightning.Callback):
+    """Keeps torch to this process's share of the cores. Lightning's share ignores a container's limit."""
 
     def on_fit_start(self, trainer: lightning.Trainer, pl_module: Any) -> None:
-        limit_threads(hardware.own_cores(pl_module.settings))
+        limit_threads(hardware.cores_per_process(pl_module.settings))
 
 
 def _trainer(module: TrainingModule, callbacks: list[lightning.Callback], logs: Path) -> lightning.Trainer:
@@ -83,14 +115,15 @@ def _trainer(module: TrainingModule, callbacks: list[lightning.Callback], logs: 
         raise MhanError(
             f'training.precision: "{precision}" will not do; choose 32-true, bf16-mixed or 16-mixed'
         )
+    # A step leaves the layers of absent languages without a gradient.
+    distributed = DDPStrategy(find_unused_parameters=True, timeout=_WAIT_FOR_RANKS)
     try:
         return lightning.Trainer(
             accelerator=accelerator,
             devices=devices,
             num_nodes=nodes,
             precision=precision,
-            # A step leaves the layers of absent languages without a gradient.
-            strategy=DDPStrategy(find_unused_parameters=True) if hardware.processes(settings) > 1 else "auto",
+            strategy=distributed if hardware.processes(settings) > 1 else "auto",
             plugins=hardware.environment(),
             use_distributed_sampler=False,
             deterministic="warn" if on_cuda else None,
@@ -118,16 +151,14 @@ def _loggers(settings: TrainingSettings, folder: Path) -> list[loggers.Logger]:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
-    """Lightning's tips and hardware notes are for those who write the loop."""
-    noisy = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
-    levels = [each.level for each in noisy]
-    for each in noisy:
-        each.setLevel(logging.ERROR)
+def _quiet_lightning() -> Iterator[None]:
+    before = {name: logging.getLogger(name).level for name in _LOG_LEVELS}
+    for name, level in _LOG_LEVELS.items():
+        logging.getLogger(name).setLevel(level)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="lightning")
             yield
     finally:
-        for each, level in zip(noisy, levels, strict=True):
-            each.setLevel(level)
+        for name, level in before.items():
+            logging.getLogger(name).setLevel(level)

@@ -1,19 +1,24 @@
 """Batches on their way to a device, launchers, threads, and what training leaves of torch's state."""
 
+import logging
+import multiprocessing
 import os
 import resource
 import subprocess
 import sys
+from datetime import timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from helpers import QUICK_FLAGS, all_scores, quick, sample, write_jsonl
+from helpers import QUICK_FLAGS, SAMPLE, all_scores, quick, sample, write_jsonl
 
 import mhan
 from mhan import MhanError
 from mhan.config.loading import load_config
 from mhan.network.recurrent import GRUEncoder
+from mhan.system.devices import Device, become_worker
 from mhan.training import data_module, examples, hardware, sizing, torch_state, trainer
 from mhan.training.module import TrainingModule
 from mhan.training.packing import Packed
@@ -188,6 +193,84 @@ def test_an_apple_gpu_is_taken_on_request(tmp_path, monkeypatch, name):
     monkeypatch.setattr("lightning.fabric.accelerators.mps.MPSAccelerator.is_available", lambda: True)
     assert built(tmp_path, accelerator=name).strategy.root_device.type == "mps"
     assert built(tmp_path).strategy.root_device.type == "cpu"
+
+
+@pytest.mark.parametrize(
+    ("device", "rank", "name"),
+    [
+        (("auto",), 0, "cuda:0"),
+        (("auto",), 4, "cuda:1"),
+        (("gpu", [2, 1]), 0, "cuda:2"),
+        (("cuda", [2, 1]), 1, "cuda:1"),
+        (("cpu", 2), 1, "cpu"),
+    ],
+)
+def test_a_rank_takes_the_device_that_the_settings_give_it(monkeypatch, device, rank, name):
+    pretend_gpus(monkeypatch, 3)
+    monkeypatch.setenv("LOCAL_RANK", str(rank))
+    assert Device(*device).name == name
+
+
+def test_workers_take_the_gpus_in_turn(monkeypatch):
+    pretend_gpus(monkeypatch, 2)
+    monkeypatch.delenv("MHAN_DEVICE", raising=False)
+    monkeypatch.setenv("MHAN_WORKER", "")
+    names = [become_worker(number) or Device().name for number in range(3)]
+    assert names == ["cuda:0", "cuda:1", "cuda:0"]
+
+
+def test_gpu_means_apples_on_a_mac_and_is_refused_where_there_is_none(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert (Device("gpu").name, Device("auto").name) == ("mps", "cpu")
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    with pytest.raises(MhanError, match=r'training\.accelerator is "gpu", but torch .* finds no such device'):
+        _ = Device("gpu").name
+
+
+def test_training_says_that_it_fell_back_to_the_cpu(run_cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    flags = [*QUICK_FLAGS, "--set", "training.accelerator=auto"]
+    trained = run_cli("train", SAMPLE / "en.train.jsonl", "--out", tmp_path / "model", *flags)
+    assert "Training the network on the CPU (torch finds no CUDA device)\n" in trained.err
+
+
+def test_a_gpu_is_named_with_the_number_of_processes(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Some GPU")
+    on_gpu = SimpleNamespace(strategy=SimpleNamespace(root_device=torch.device("cuda:1")), world_size=4)
+    assert trainer._describe_hardware(on_gpu, settings()) == "cuda:1 (Some GPU), as one of 4 processes"
+
+
+def test_a_full_gpu_is_a_message_about_the_batch(monkeypatch):
+    def run_out(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+
+    watch(monkeypatch, run_out)
+    with pytest.raises(MhanError, match=r"the GPU is out of memory; lower training\.batch_size"):
+        quick(sample("en"))
+
+
+def test_a_rank_waits_for_one_that_reads_for_hours(tmp_path):
+    assert built(tmp_path, accelerator="cpu", devices=2).strategy._timeout >= timedelta(hours=12)
+
+
+def test_lightnings_report_of_a_dead_rank_is_not_silenced(caplog):
+    from lightning.fabric.strategies.launchers.subprocess_script import _ChildProcessObserver
+
+    observer = _ChildProcessObserver(0, [SimpleNamespace(pid=7, returncode=-9, poll=lambda: -9)])
+    observer._terminate_all = lambda: None
+    logging.getLogger("lightning.fabric").addHandler(caplog.handler)
+    try:
+        with trainer._quiet_lightning():
+            observer._run()
+    finally:
+        logging.getLogger("lightning.fabric").removeHandler(caplog.handler)
+    assert "PID 7 terminated with code -9" in caplog.text
+
+
+def test_a_daemonic_process_starts_no_workers(monkeypatch):
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
+    assert hardware.workers(settings(workers=2)) == 0
 
 
 def test_standard_input_is_for_one_process(run_cli, tmp_path, monkeypatch):

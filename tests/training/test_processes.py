@@ -27,6 +27,8 @@ TrainingModule.on_train_end = record
 def stop(self, *args):
     if os.environ.get("STOP_AT") == str(self.position.total):
         signal.raise_signal(signal.SIGTERM)
+    if os.environ.get("DIE_AT") == str(self.position.total):
+        os._exit(137)
 TrainingModule.on_before_backward = stop
 sys.exit(main())
 """
@@ -150,8 +152,8 @@ def free_port():
         return str(free.getsockname()[1])
 
 
-def side_by_side(folder, launches, codes):
-    """A Python process for each pair of arguments and variables. Gives what they printed."""
+def side_by_side(folder, launches, codes, stream=0):
+    """Runs Python for each pair of arguments and variables. Gives their output (0) or their errors (1)."""
     environment = {**os.environ, **({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})}
     processes = [
         subprocess.Popen(
@@ -166,7 +168,7 @@ def side_by_side(folder, launches, codes):
         for process in processes:
             process.terminate()
     assert [process.returncode for process in processes] == codes, outputs
-    return "".join(out for out, _ in outputs)
+    return "".join(output[stream] for output in outputs)
 
 
 def slurm(tasks):
@@ -199,6 +201,18 @@ def test_slurms_tasks_stop_on_one_step_and_one_task_with_two_devices_goes_on(tmp
     side_by_side(tmp_path, [([*command, "--resume", "--set", "training.devices=2"], *slurm(1))], [0])
     torch.testing.assert_close(*(torch.load(tmp_path / f"rank-{rank}.pt") for rank in (0, 1)), rtol=0, atol=0)
     assert len(mhan.load(tmp_path / "model").metrics["history"]) == 2
+
+
+def test_a_rank_that_dies_ends_the_run_with_a_message(tmp_path):
+    (tmp_path / "recording.py").write_text(RECORDING)
+    command = ["recording.py", "train", SAMPLE / "en.train.jsonl", "--out", "model", *QUICK_FLAGS]
+    first, second = slurm(2)
+    errors = side_by_side(
+        tmp_path, [(command, first), (command, second | {"DIE_AT": "2"})], [2, 137], stream=1
+    )
+    assert "on the CPU, as one of 2 processes" in errors
+    assert "rank 0 lost another of the 2 training processes" in errors
+    assert "Traceback" not in errors
 
 
 # One language a step leaves the other classifiers without a batch; two is the default.
