@@ -96,7 +96,8 @@ def _seems_typo(first: str, second: str, counts: Counter[str]) -> bool:
     fewer, more = sorted((counts[first], counts[second]))
     is_left_out_or_swapped = len(shorter) < len(longer) or sorted(shorter) == sorted(longer)
     signs = is_left_out_or_swapped, len(longer) >= _LONG_NAME, more >= _TYPO_RARITY * fewer
-    return longer == shorter + "s" or sum(signs) > 1
+    # A prefix makes another word, as in "synchronous" and "asynchronous".
+    return longer == shorter + "s" or (sum(signs) > 1 and shorter[0] == longer[0])
 
 
 def _overlapping(trained: Mapping[str, Counter[str]]) -> list[list[str]]:

@@ -152,7 +152,7 @@ def _without_header(rows: list[list[str]], options: ReadOptions, layout: Layout)
 
 def _named_rows(grid: Iterable[Cells], names: list[str], layout: Layout) -> Iterator[Row]:
     width = len(names)
-    ragged, is_from_mhan = 0, any(name.lower().startswith("mhan_") for name in names)
+    ragged, is_from_mhan = 0, any(name.lower().startswith("mhan") for name in names)
     for place, cells in grid:
         error = None
         if isinstance(cells[-1], str) and cells[-1][-1:] in "-:)` " and _is_ornament(cells):

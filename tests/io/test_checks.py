@@ -61,7 +61,7 @@ def test_one_bad_document(split, fields, kind, serious, words):
         (("C", "C++", "C#"), None),
         (("Iran", "Iraq"), None),
         (("Beans", "Bears", "Chefs", "Chess", "Bands", "Brands", "Trial", "Trail"), None),
-        (("Macroeconomics", "Microeconomics", "Painting", "Printing"), None),
+        (("Macroeconomics", "Microeconomics", "Painting", "Printing", "Symmetry", "Asymmetry"), None),
         (("1.1", "11", "topic 1", "topic 2"), None),
     ],
 )

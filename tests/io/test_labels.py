@@ -172,7 +172,7 @@ def test_a_separator_inside_quotes_is_part_of_the_name(labels, cells):
         '__label__a,One, two\n__label__a,__label__b,"Say ""no""\nnow"\n',
         '__label__a;One, two\n__label__a __label__b;"Say ""no""\nnow"\n',
         '"__label__a","One, two"\n"__label__a __label__b","Say ""no""\nnow"\n',
-        '"__label__a One, two "\n"__label__a __label__b Say ""no""\nnow "\n',
+        '"__label__a One, two "  \n"__label__a __label__b Say ""no""\nnow "\n',
     ],
 )
 def test_fasttext_lines_from_a_csv_writer(pairs, content):
