@@ -8,7 +8,6 @@ from typing import Any, ParamSpec, TypeVar
 
 from llvmlite import ir
 from numba import njit, types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from mhan.kernels.cache import keep_on_disk, note_source
@@ -40,9 +39,8 @@ def part(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Resul
 
 
 def inlined(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """A function that is copied into the kernels that call it. It may make no array, and in return counts
-    no references to those it is given."""
-    return _compiled(function, no_cpython_wrapper=True, forceinline=True, _nrt=False)
+    """A function that is copied into the kernels that call it."""
+    return _compiled(function, no_cpython_wrapper=True, forceinline=True)
 
 
 def _compiled(function: Callable[..., Any], **options: Any) -> Any:
@@ -54,20 +52,19 @@ def _compiled(function: Callable[..., Any], **options: Any) -> Any:
 def _prefetch(_: Any, array: Any, place: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        # The flags ask to read, into every level of cache, as data.
+        flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(flag.type for flag in flags)])
         function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        # To read, into every level of cache, as data.
-        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
+        builder.call(function, [address, *flags])
 
     return types.void(array, types.intp), emit
 
 
 @intrinsic
 def _count_bits(_: Any, number: Any) -> Any:
-    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(
-        arguments[0]
-    )
+    return types.int64(types.uint64), lambda context, builder, _, arguments: builder.ctpop(arguments[0])
 
 
 # In a kernel, `count_bits(number)` counts the bits that are set in 64.

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from mhan.kernels.compiled import inlined, kernel, prefetch
-from mhan.kernels.simd import LANES, READS_HALF_FLOATS, floats, load, repeat, store
 
 # Float32 and integer arrays. NumPy's stubs lose a dtype in most arithmetic, so these only name the intent.
 Floats = NDArray[Any]
@@ -18,17 +17,15 @@ Flags = NDArray[np.bool_]
 _GROWTH = 2
 # An item's data is prefetched this many items early.
 _AHEAD = 8
-# Short lists are copied so many items at a time.
-LIST_BLOCK = 8
-_LINE_BYTES = 64
-_MANY_COLUMNS = 4 * LANES
+# The size of a line of the processor's cache.
+LINE_BYTES = 64
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """An empty array that starts at a line of the processor's cache."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.empty(size + _LINE_BYTES, np.uint8)
-    return room[-room.ctypes.data % _LINE_BYTES :][:size].view(dtype).reshape(shape)
+    room = np.empty(size + LINE_BYTES, np.uint8)
+    return room[-room.ctypes.data % LINE_BYTES :][:size].view(dtype).reshape(shape)
 
 
 class GrowingRows:
@@ -152,9 +149,7 @@ def segment_sum(
     """Sum `weights[i] * rows[picks[i]]` over each segment: rows (rows, width) -> (segments, width)."""
     picks = np.arange(len(rows)) if picks is None else as_ints(picks)
     weights = np.empty(0, np.float32) if weights is None else as_floats(weights)
-    sums = aligned((len(lengths), -(-rows.shape[1] // LANES) * LANES), np.float32)
-    _sum_rows(as_addends(rows), as_ints(lengths), picks, weights, sums)
-    return as_floats(sums[:, : rows.shape[1]])
+    return _sum_rows(as_floats(rows), as_ints(lengths), picks, weights)
 
 
 def tally(terms: Ints, lengths: Ints, counts: Floats | None = None) -> tuple[Ints, Floats, Ints]:
@@ -172,13 +167,6 @@ def tally_lists(
     """Count as `tally` does, but each of `picks` stands for a list of terms. All are below `limit`."""
     arrays = as_ints(picks), as_floats(counts), as_ints(lengths), np.zeros(limit, np.float32)
     return _tally_lists(lists.items.rows, lists.edges.rows, *arrays)
-
-
-def as_addends(rows: Floats) -> Floats:
-    """As `floats` reads them. Half floats stay so where the processor allows: half the bytes to read."""
-    if rows.dtype == np.float16 and READS_HALF_FLOATS:
-        return np.ascontiguousarray(rows).view(np.uint16)
-    return rows if rows.dtype == np.uint16 else as_floats(rows)
 
 
 def as_ints(values: Ints) -> Ints:
@@ -216,24 +204,19 @@ def _locate_lists(edges: Ints, lists: Ints) -> tuple[Ints, Ints, int]:
 
 @inlined
 def copy_list(items: Ints, start: int, count: int, target: Ints, place: int) -> None:
-    """Whole blocks spare a branch at the end of most lists, so `target` needs room for one more."""
-    if start + count + LIST_BLOCK > len(items):
-        for offset in range(count):
-            target[place + offset] = items[start + offset]
-    else:
-        for first in range(0, count, LIST_BLOCK):
-            store(target, place + first, load(items, start + first, LIST_BLOCK))
+    for offset in range(count):
+        target[np.uint64(place + offset)] = items[np.uint64(start + offset)]
 
 
 @kernel
 def _take_lists(items: Ints, edges: Ints, lists: Ints) -> tuple[Ints, Ints]:
     starts, counts, size = _locate_lists(edges, lists)
-    taken, size = np.empty(size + LIST_BLOCK, items.dtype), 0
+    taken, size = np.empty(size, items.dtype), 0
     for place in range(len(lists)):
         prefetch(items, starts[min(place + _AHEAD, len(lists) - 1)])
         copy_list(items, starts[place], counts[place], taken, size)
         size += counts[place]
-    return taken[:size], counts
+    return taken, counts
 
 
 @kernel
@@ -279,45 +262,16 @@ def _tally_lists(
     return found[:size], totals[:size], distinct
 
 
-def _column_adder(lanes: int) -> Any:
-    """A vector's size must be known when it is compiled."""
-
-    @inlined
-    def add(rows: Floats, last_rows: Floats, picks: Ints, weights: Floats, items: Any, column: int) -> Any:
-        total, width, inner = repeat(np.float32(0), lanes), rows.shape[1], len(rows) - len(last_rows) + LANES
-        for item in items:
-            pick, weight = picks[item], weights[item] if len(weights) else np.float32(1)
-            if np.uint64(pick) < np.uint64(inner):
-                soon = picks[min(item + np.uint64(2 * _AHEAD), np.uint64(len(picks) - 1))]
-                for line in range(0, lanes, 2 * LANES):
-                    prefetch(rows, soon * width + column + line)
-                total = total + floats(load(rows, pick * width + column, lanes)) * weight
-            elif inner <= pick < len(rows):
-                total = total + floats(load(last_rows, (pick - inner) * width + column, lanes)) * weight
-            else:
-                raise IndexError("a pick is no row")
-        return total
-
-    return add
-
-
-_add_few_columns, _add_many_columns = _column_adder(LANES), _column_adder(_MANY_COLUMNS)
-
-
 @kernel
-def _sum_rows(rows: Floats, lengths: Ints, picks: Ints, weights: Floats, sums: Floats) -> None:
-    """Sets `sums`, whose rows are padded to a multiple of LANES."""
-    width, end = rows.shape[1], 0
-    # The last rows are read from a copy that has room after it.
-    inner = max(len(rows) - LANES // max(width, 1) - 1, 0)
-    last_rows = np.zeros((len(rows) - inner + LANES, width), rows.dtype)
-    for row in range(inner, len(rows)):
-        for column in range(width):
-            last_rows[row - inner, column] = rows[row, column]
+def _sum_rows(rows: Floats, lengths: Ints, picks: Ints, weights: Floats) -> Floats:
+    sums, end = np.zeros((len(lengths), rows.shape[1]), np.float32), 0
     for segment, length in enumerate(lengths):
         start, end = end, min(end + length, len(picks))
-        items, row = range(np.uint64(start), np.uint64(end)), segment * sums.shape[1]
-        for column in range(0, width - width % _MANY_COLUMNS, _MANY_COLUMNS):
-            store(sums, row + column, _add_many_columns(rows, last_rows, picks, weights, items, column))
-        for column in range(width - width % _MANY_COLUMNS, width, LANES):
-            store(sums, row + column, _add_few_columns(rows, last_rows, picks, weights, items, column))
+        for item in range(np.uint64(start), np.uint64(end)):
+            prefetch(rows, picks[min(item + np.uint64(_AHEAD), np.uint64(len(picks) - 1))] * rows.shape[1])
+            pick, weight = np.uint64(picks[item]), weights[item] if len(weights) else np.float32(1)
+            if pick >= np.uint64(len(rows)):
+                raise IndexError("a pick is no row")
+            for column in range(rows.shape[1]):
+                sums[segment, column] += weight * rows[pick, column]
+    return sums

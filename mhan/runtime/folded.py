@@ -18,10 +18,9 @@ from mhan.kernels.ragged import (
     as_ints,
     segment_count,
 )
-from mhan.kernels.simd import TILE
 from mhan.model import ModelSpec, Reading
 from mhan.network.sharing import Sharing
-from mhan.runtime.layers import Level, fold_tokens, layer_of, padded, read_documents
+from mhan.runtime.layers import Level, fold_tokens, layer_of, read_documents
 from mhan.system.arrays import Arrays
 from mhan.text.word_cache import Segmented
 from mhan.text.word_list import Words
@@ -66,7 +65,7 @@ class FoldedReader:
             self._sentences,
             hidden * self._settings.layer_norm,
         )
-        return vectors[:, :hidden], readable
+        return vectors, readable
 
     def fold(self, ids: Ints, vectors: Floats, states: Ints, factors: Floats) -> None:
         """As `fold_tokens`, from the tokens' `vectors` (tokens, width)."""
@@ -123,8 +122,8 @@ def _level(settings: ModelSettings, encoder: Linear, attention: Arrays, name: st
         projection, context = _linear(attention, f"{name}.projection"), attention[f"{name}.context.weight"][0]
         if settings.rectified_scores:
             bias, least = attention[f"{name}.context.bias"].item(), 0
-    layers = layer_of(encoder, settings.activation), layer_of(projection, settings.activation, TILE)
-    return Level(*layers, padded(context, TILE), np.float32(bias), np.float32(least))
+    layers = layer_of(encoder, settings.activation), layer_of(projection, settings.activation)
+    return Level(*layers, as_floats(context), np.float32(bias), np.float32(least))
 
 
 def _linear(state: Arrays, layer: str) -> Linear:

@@ -1,12 +1,11 @@
-"""The compiled steps of a dense network. Rows are padded with zeros to whole vectors."""
+"""The compiled steps of a dense network."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from mhan.kernels.compiled import inlined, kernel, part, prefetch
-from mhan.kernels.ragged import Flags, Floats, Ints, aligned, as_floats
-from mhan.kernels.simd import LANES, STRIP, TILE, floats, load, repeat, store
+from mhan.kernels.ragged import LINE_BYTES, Flags, Floats, Ints, aligned, as_floats
 from mhan.weights import LAYER_NORM_EPSILON, Linear
 
 # tanh(x) is about x P(x²) / Q(x²). These are the coefficients of P and Q, highest first.
@@ -17,16 +16,15 @@ _LARGEST_CODE = np.float32(2**15 - 1)
 # Keeps exp(score), and its sum over any sentence, within float32.
 _LARGEST_SCORE = np.float32(70)
 _ZERO = np.float32(0)
-_AHEAD, _TILE_ROWS = 12, 6
+_AHEAD = 12
 # The vectors of so many tokens or sentences fit the processor's cache.
 _AT_ONCE = 192
 
 
 class Layer(NamedTuple):
-    """A linear layer and its activation: panels (width / TILE, depth, TILE), bias (width,).
-    BLAS has half the speed on these small matrices."""
+    """A linear layer and its activation: weight (width, depth), bias (width,)."""
 
-    panels: Floats
+    weight: Floats
     bias: Floats
     is_tanh: bool
 
@@ -42,46 +40,36 @@ class Level(NamedTuple):
     least: np.float32
 
 
-def padded(values: Floats, multiple: int) -> Floats:
-    """With rows of zeros."""
-    return np.pad(as_floats(values), [(0, -len(values) % multiple), *[(0, 0)] * (values.ndim - 1)])
-
-
-def layer_of(linear: Linear, activation: str, multiple: int = STRIP) -> Layer:
-    """Its width becomes a multiple of `multiple`, which is one of TILE."""
-    weight, bias = (padded(own, multiple) for own in linear)
-    panels = aligned((len(bias) // TILE, weight.shape[1], TILE), np.float32)
-    panels[:] = weight.reshape(len(panels), TILE, weight.shape[1]).transpose(0, 2, 1)
-    return Layer(panels, bias, activation == "tanh")
+def layer_of(linear: Linear, activation: str) -> Layer:
+    weight = aligned(linear.weight.shape, np.float32)
+    weight[:] = linear.weight
+    return Layer(weight, as_floats(linear.bias), activation == "tanh")
 
 
 @inlined
-def _multiply_tile(outputs: Floats, inputs: Floats, layer: Layer, row: int, panel: int) -> None:
-    """Past the last row, that row is done again."""
-    last, depth, width = len(inputs) - 1, layer.panels.shape[1], outputs.shape[1]
-    rows = (
-        row,
-        min(row + 1, last),
-        min(row + 2, last),
-        min(row + 3, last),
-        min(row + 4, last),
-        min(row + 5, last),
-    )
-    a = b = c = d = e = f = load(layer.bias, panel * TILE, TILE)
-    for inner in range(np.uint64(depth)):
-        weights = load(layer.panels, (panel * depth + np.int64(inner)) * TILE, TILE)
-        a = a + weights * inputs[np.uint64(rows[0]), inner]
-        b = b + weights * inputs[np.uint64(rows[1]), inner]
-        c = c + weights * inputs[np.uint64(rows[2]), inner]
-        d = d + weights * inputs[np.uint64(rows[3]), inner]
-        e = e + weights * inputs[np.uint64(rows[4]), inner]
-        f = f + weights * inputs[np.uint64(rows[5]), inner]
-    store(outputs, rows[0] * width + panel * TILE, a)
-    store(outputs, rows[1] * width + panel * TILE, b)
-    store(outputs, rows[2] * width + panel * TILE, c)
-    store(outputs, rows[3] * width + panel * TILE, d)
-    store(outputs, rows[4] * width + panel * TILE, e)
-    store(outputs, rows[5] * width + panel * TILE, f)
+def _multiply(outputs: Floats, inputs: Floats, weight: Floats, bias: Floats) -> None:
+    """Four rows by two columns at a time, whose sums stay in registers. Past an edge, the last is redone.
+
+    BLAS would start threads, and could round a document's sums differently in each batch.
+    """
+    last_row, last_column = len(inputs) - 1, len(bias) - 1
+    for top in range(0, len(inputs), 4):
+        a, b = np.uint64(top), np.uint64(min(top + 1, last_row))
+        c, d = np.uint64(min(top + 2, last_row)), np.uint64(min(top + 3, last_row))
+        for left in range(0, len(bias), 2):
+            x, y = np.uint64(left), np.uint64(min(left + 1, last_column))
+            ax = bx = cx = dx = ay = by = cy = dy = _ZERO
+            for inner in range(weight.shape[1]):
+                first, second = weight[x, inner], weight[y, inner]
+                ax, ay = ax + inputs[a, inner] * first, ay + inputs[a, inner] * second
+                bx, by = bx + inputs[b, inner] * first, by + inputs[b, inner] * second
+                cx, cy = cx + inputs[c, inner] * first, cy + inputs[c, inner] * second
+                dx, dy = dx + inputs[d, inner] * first, dy + inputs[d, inner] * second
+            outputs[a, x], outputs[b, x], outputs[c, x], outputs[d, x] = ax, bx, cx, dx
+            outputs[a, y], outputs[b, y], outputs[c, y], outputs[d, y] = ay, by, cy, dy
+    for row in range(len(outputs)):
+        for column in range(len(bias)):
+            outputs[row, column] += bias[column]
 
 
 @inlined
@@ -96,16 +84,12 @@ def _tanh(value: np.float32) -> np.float32:
 
 @part
 def _apply(layer: Layer, inputs: Floats) -> Floats:
-    """inputs (items, depth), padded or not -> (items, width)."""
-    if inputs.shape[1] < layer.panels.shape[1]:
-        raise ValueError("the vectors are narrower than the layer")
-    size = len(inputs) * len(layer.bias)
-    room = np.empty(size + LANES, np.float32)
-    values = room[-np.int64(room.ctypes.data) // room.itemsize % LANES :][:size]
-    outputs = values.reshape(len(inputs), len(layer.bias))
-    for panel in range(len(layer.panels)):
-        for row in range(0, len(inputs), _TILE_ROWS):
-            _multiply_tile(outputs, inputs, layer, row, panel)
+    """inputs (items, depth) -> (items, width)."""
+    if inputs.shape[1] < layer.weight.shape[1] or len(layer.weight) != len(layer.bias):
+        raise ValueError("the layer's weights do not fit its input or its bias")
+    outputs = np.empty((len(inputs), len(layer.bias)), np.float32)
+    values = outputs.reshape(outputs.size)
+    _multiply(outputs, inputs, layer.weight, layer.bias)
     if layer.is_tanh:
         for place in range(len(values)):
             values[place] = _tanh(values[place])
@@ -171,17 +155,18 @@ def _pool_tokens(
 ) -> np.float32:
     """Set a row to the weighted sum of the tokens `picks[start:end]`, and give their mass."""
     width, mass = codes.shape[1], _ZERO
-    for column in range(0, width, STRIP):
-        total, mass = repeat(_ZERO, STRIP), _ZERO
-        for item in range(np.uint64(start), np.uint64(end)):
-            pick = np.uint32(picks[item])
-            soon = np.uint32(picks[min(item + np.uint64(_AHEAD), np.uint64(len(picks) - 1))])
-            prefetch(factors, 2 * soon)
-            for line in range(0, STRIP, 2 * LANES):
-                prefetch(codes, soon * width + column + line)
-            total = total + floats(load(codes, pick * width + column, STRIP)) * factors[pick, 0]
-            mass += factors[pick, 1]
-        store(sums, row * width + column, total)
+    for column in range(width):
+        sums[row, column] = 0
+    for item in range(np.uint64(start), np.uint64(end)):
+        pick = np.uint32(picks[item])
+        soon = np.uint32(picks[min(item + np.uint64(_AHEAD), np.uint64(len(picks) - 1))])
+        prefetch(factors, 2 * soon)
+        for line in range(0, width, LINE_BYTES // codes.itemsize):
+            prefetch(codes, soon * width + line)
+        factor = factors[pick, 0]
+        mass += factors[pick, 1]
+        for column in range(width):
+            sums[np.uint64(row), column] += factor * np.float32(codes[pick, column])
     return mass
 
 
@@ -196,11 +181,12 @@ def _pool_sentences(
     for item in range(start, end):
         scores[item] = np.exp(scores[item] - highest)
         mass += scores[item]
-    for column in range(0, width, STRIP):
-        total = repeat(_ZERO, STRIP)
-        for item in range(start, end):
-            total = total + floats(load(states, item * width + column, STRIP)) * scores[item]
-        store(sums, row * width + column, total)
+    for column in range(width):
+        sums[row, column] = 0
+    for item in range(np.uint64(start), np.uint64(end)):
+        score = scores[item]
+        for column in range(width):
+            sums[np.uint64(row), column] += score * states[item, column]
     return mass
 
 
@@ -235,15 +221,15 @@ def read_documents(
         end, size = document + 1, counts[document]
         while end < len(counts) and size + counts[end] <= _AT_ONCE:
             end, size = end + 1, size + counts[end]
-        own_lengths = lengths[sentence : sentence + size]
-        own_picks = picks[token : token + own_lengths.sum()]
-        means, before = _sentence_means(codes, factors, own_picks, own_lengths, normalised)
+        block_lengths = lengths[sentence : sentence + size]
+        block_picks = picks[token : token + block_lengths.sum()]
+        means, before = _sentence_means(codes, factors, block_picks, block_lengths, normalised)
         (states, scores), done = _encode(level, means), 0
-        for own in range(document, end):
-            first, last, done = before[done], before[done + counts[own]], done + counts[own]
-            readable[own] = first < last
-            if readable[own]:
-                mass = _pool_sentences(vectors, own, states, scores, first, last)
-                _finish_mean(vectors, own, mass, normalised)
-        document, sentence, token = end, sentence + size, token + len(own_picks)
+        for place in range(document, end):
+            first, last, done = before[done], before[done + counts[place]], done + counts[place]
+            readable[place] = first < last
+            if readable[place]:
+                mass = _pool_sentences(vectors, place, states, scores, first, last)
+                _finish_mean(vectors, place, mass, normalised)
+        document, sentence, token = end, sentence + size, token + len(block_picks)
     return vectors, readable

@@ -6,15 +6,12 @@ from typing import Any
 import numpy as np
 
 from mhan.kernels.compiled import inlined, kernel, prefetch
-from mhan.kernels.ragged import LIST_BLOCK, Ints, copy_list
-from mhan.kernels.simd import first_as_int64, load, total
+from mhan.kernels.ragged import Ints, copy_list
 from mhan.text.characters import Codes, read_only
 from mhan.text.word_list import Words
 from mhan.text.words import LINE_END, MAX_WORD
 
 _AHEAD = 16
-# Characters are hashed this many at a time, which spares a branch at the end of most words.
-_BLOCK = 16
 # The table starts with this many slots, and grows by a factor when this share of them is taken.
 _FIRST_SLOTS, _GROWTH, _FULLEST = 1024, 4, 0.5
 # The key of an empty span.
@@ -27,7 +24,7 @@ class WordTable:
     def __init__(self) -> None:
         # Random multipliers keep anyone from crafting collisions. They change no result, since words are
         # numbered in the order in which they first occur.
-        self._multipliers = np.frombuffer(os.urandom(8 * (MAX_WORD + _BLOCK)), np.int64)
+        self._multipliers = np.frombuffer(os.urandom(8 * MAX_WORD), np.int64)
         # Each slot holds a word's key and its number. A key of 0 marks a free slot.
         self._slots = np.zeros((_FIRST_SLOTS, 2), np.int64)
         self.size = 0
@@ -56,13 +53,8 @@ def _hash_spans(codes: Codes, starts: Ints, ends: Ints, multipliers: Ints) -> In
     keys = np.empty(len(starts), np.int64)
     for span in range(len(starts)):
         start, length, key = starts[span], min(ends[span] - starts[span], MAX_WORD), 0
-        if start + length + _BLOCK > len(codes):
-            for at in range(length):
-                key += codes[start + at] * multipliers[at]
-        else:
-            for first in range(0, max(length, 1), _BLOCK):
-                letters = first_as_int64(load(codes, start + first, _BLOCK), length - first)
-                key += total(letters * load(multipliers, first, _BLOCK))
+        for at in range(length):
+            key += codes[np.uint64(start + at)] * multipliers[np.uint64(at)]
         keys[span] = key | 1
     return keys
 
@@ -107,11 +99,11 @@ def _spell(codes: Codes, starts: Ints, ends: Ints, spans: Ints) -> tuple[Codes, 
     edges = np.zeros(len(spans) + 1, np.int64)
     for word, span in enumerate(spans):
         edges[word + 1] = edges[word] + ends[span] - starts[span] + 1
-    spelt = np.empty(edges[-1] + LIST_BLOCK, np.uint32)
+    spelt = np.empty(edges[-1], np.uint32)
     for word, span in enumerate(spans):
         copy_list(codes, starts[span], ends[span] - starts[span], spelt, edges[word])
         spelt[edges[word + 1] - 1] = 0
-    return spelt[: edges[-1]], edges
+    return spelt, edges
 
 
 @kernel

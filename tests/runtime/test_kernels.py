@@ -11,7 +11,7 @@ from helpers import ROOT, sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numba import njit
-from scipy.sparse import random_array
+from scipy.sparse import csr_array, random_array
 
 import mhan
 from mhan import MhanError
@@ -74,13 +74,22 @@ def test_dense_and_sparse_rows_add_up_as_a_matrix_product():
         segment_sum(rows, lengths, picks + 40)
 
 
+@pytest.mark.parametrize("labels", [2**16, 2**21], ids=["dense rows", "sparse rows"])
+def test_every_half_float_is_read_exactly(labels):
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    halves = halves[np.isfinite(halves)]
+    matrix = pack(
+        csr_array((halves.astype(np.float32), np.arange(len(halves)), [0, *[len(halves)] * 3]), (3, labels))
+    )
+    assert np.array_equal(matrix.sums(np.array([0]), np.array([1]))[0, : len(halves)], halves)
+
+
 @pytest.mark.parametrize(("items", "depth", "width"), [(0, 3, 2), (1, 5, 3), (13, 40, 70)])
 def test_a_layer_of_any_size_is_a_matrix_product(items, depth, width):
     random = np.random.default_rng(0)
     inputs, weight, bias = (random.normal(size=shape) for shape in ((items, depth), (width, depth), width))
     outputs = apply(layer_of(Linear(weight, bias), "relu"), inputs.astype(np.float32))
-    np.testing.assert_allclose(outputs[:, :width], np.maximum(inputs @ weight.T + bias, 0), atol=1e-4)
-    assert not outputs[:, width:].any()
+    np.testing.assert_allclose(outputs, np.maximum(inputs @ weight.T + bias, 0), atol=1e-4)
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)

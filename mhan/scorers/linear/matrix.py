@@ -7,26 +7,17 @@ from typing import Any
 import numpy as np
 
 from mhan.kernels.checks import check_array, check_indices, check_offsets, require
-from mhan.kernels.compiled import kernel, prefetch
-from mhan.kernels.ragged import (
-    Floats,
-    Ints,
-    aligned,
-    as_addends,
-    as_floats,
-    as_ints,
-    segment_sum,
-)
-from mhan.kernels.simd import LANES, floats, load, repeat, store
+from mhan.kernels.compiled import inlined, kernel, prefetch
+from mhan.kernels.ragged import LINE_BYTES, Floats, Ints, aligned, as_floats, as_ints, segment_sum
 from mhan.scorers.linear.features import Bag
 
 # A sparse matrix's fullest rows are quicker to add dense: those with this share of the labels, up to a size.
 _DENSE_ROW_SHARE, _DENSE_ROW_BYTES = 1 / 16, 2**25
 # They are added so many columns at a time, whose most used rows stay in the processor's cache.
-_PANEL = 4 * LANES
+_PANEL = 64
 _AHEAD = 4
-# The value of each half float, by its bits.
-_HALF_FLOATS = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+# Numba has no half floats. Moved into a float32's fields, their bits give their value divided by this.
+_HALF_SCALE = np.float32(2.0**112)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +41,7 @@ class DenseMatrix:
 
     def sums(self, features: Ints, lengths: Ints, weights: Floats | None = None) -> Floats:
         """The weighted sum of the features' rows in each segment, (segments, labels)."""
-        return segment_sum(self._addends, lengths, features, weights)
-
-    @cached_property
-    def _addends(self) -> Floats:
-        return as_addends(self.weights)
+        return segment_sum(self.floats, lengths, features, weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,13 +81,13 @@ class SparseMatrix:
         full, rest = _sort_out(Bag(as_ints(features), weights, as_ints(lengths)), row_of)
         sums = aligned((len(lengths), len(panels) * _PANEL), np.float32)
         _sum_dense(sums, panels, full)
-        _add_sparse(sums, rest, sparse, _HALF_FLOATS)
+        _add_sparse(sums, rest, sparse)
         return sums[:, : self.labels]
 
     @cached_property
     def _parts(self) -> tuple[Floats, Ints, tuple[Ints, Ints, Ints]]:
         """The fullest rows, (panels, rows, _PANEL); each feature's place among them, or -1; and all rows."""
-        starts, columns, values = as_ints(self.row_starts), self.columns, self.values.view(np.uint16)
+        starts, columns, values = as_ints(self.row_starts), self.columns, self.values.view(np.int16)
         sizes = np.diff(starts)
         count = -(-self.labels // _PANEL)
         fullest = np.flatnonzero(sizes > _DENSE_ROW_SHARE * self.labels)
@@ -109,10 +96,10 @@ class SparseMatrix:
         ]
         row_of = np.full(len(sizes), -1, np.int32)
         row_of[fullest] = np.arange(len(fullest))
-        panels = aligned((count, len(fullest), _PANEL), np.float16)
-        panels.view(np.uint16).fill(0)
-        _spread(panels.view(np.uint16), fullest, starts, columns, values)
-        return as_addends(panels), row_of, (starts, columns, values)
+        panels = aligned((count, len(fullest), _PANEL), np.int16)
+        panels.fill(0)
+        _spread(panels, fullest, starts, columns, values)
+        return panels, row_of, (starts, columns, values)
 
 
 @kernel
@@ -146,23 +133,45 @@ def _sort_out(bag: Bag, row_of: Ints) -> tuple[Bag, Bag]:
     )
 
 
+@inlined
+def _widen(half: np.int16) -> np.float32:
+    """The half float with these bits, divided by _HALF_SCALE."""
+    return np.uint32(half << 13 & 0x8FFFE000).view(np.float32)
+
+
+@inlined
+def _dense_row(panel: Ints, rows: Ints, weights: Floats, item: int, end: int) -> tuple[int, np.float32]:
+    """An item's row and its weight, which is zero from `end` on. A later item's row is prefetched."""
+    for line in range(0, _PANEL, LINE_BYTES // 2):
+        prefetch(panel, rows[np.uint64(min(item + 8 * _AHEAD, len(rows) - 1))] * _PANEL + line)
+    place = np.uint64(min(item, end - 1))
+    return rows[place], weights[place] * _HALF_SCALE * np.float32(item < end)
+
+
 @kernel
-def _sum_dense(sums: Floats, panels: Floats, bag: Bag) -> None:
+def _sum_dense(sums: Floats, panels: Ints, bag: Bag) -> None:
     rows, weights, lengths = bag
-    last = np.uint64(len(rows) - 1)
+    total = np.empty(_PANEL, np.float32)
     for number in range(len(panels)):
         panel, end = panels[number], 0
         for segment, length in enumerate(lengths):
-            total, end = repeat(np.float32(0), _PANEL), end + length
-            for item in range(np.uint64(end - length), np.uint64(end)):
-                for line in range(0, _PANEL, 2 * LANES):
-                    prefetch(panel, rows[min(item + np.uint64(8 * _AHEAD), last)] * _PANEL + line)
-                total = total + floats(load(panel, rows[item] * _PANEL, _PANEL)) * weights[item]
-            store(sums, segment * sums.shape[1] + number * _PANEL, total)
+            total[:], end = 0, end + length
+            # Four rows at a time spare most loads and stores of the total.
+            for item in range(end - length, end, 4):
+                a, weight_a = _dense_row(panel, rows, weights, item, end)
+                b, weight_b = _dense_row(panel, rows, weights, item + 1, end)
+                c, weight_c = _dense_row(panel, rows, weights, item + 2, end)
+                d, weight_d = _dense_row(panel, rows, weights, item + 3, end)
+                for column in range(_PANEL):
+                    first = weight_a * _widen(panel[a, column]) + weight_b * _widen(panel[b, column])
+                    second = weight_c * _widen(panel[c, column]) + weight_d * _widen(panel[d, column])
+                    total[column] += first + second
+            for column in range(_PANEL):
+                sums[segment, number * _PANEL + column] = total[column]
 
 
 @kernel
-def _add_sparse(sums: Floats, bag: Bag, sparse: tuple[Ints, Ints, Ints], halves: Floats) -> None:
+def _add_sparse(sums: Floats, bag: Bag, sparse: tuple[Ints, Ints, Ints]) -> None:
     (features, weights, lengths), (starts, columns, values), end = bag, sparse, 0
     for segment, length in enumerate(lengths):
         end += length
@@ -171,9 +180,9 @@ def _add_sparse(sums: Floats, bag: Bag, sparse: tuple[Ints, Ints, Ints], halves:
             first = starts[features[min(item + 2 * _AHEAD, len(features) - 1)]]
             prefetch(columns, first)
             prefetch(values, first)
-            row, weight = features[item], weights[item]
+            row, weight = features[item], weights[item] * _HALF_SCALE
             for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-                sums[segment, columns[entry]] += weight * halves[values[entry]]
+                sums[segment, columns[entry]] += weight * _widen(values[entry])
 
 
 def pack(matrix: Any) -> DenseMatrix | SparseMatrix:
