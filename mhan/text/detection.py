@@ -32,6 +32,8 @@ _COMMON_LANGUAGES = frozenset(
 )
 # A language that CLD2 names and py3langid lacks gets this share of the highest probability.
 _UNRANKED_SHARE = 0.5
+# A text of this length is in no known language if CLD2 is unclear and py3langid stays below this probability.
+_LONG_CHARACTERS, _LIKELY = 100, 0.5
 # With no known n-gram, no language is likelier than this. One below this share of the best cannot win.
 _BY_CHANCE, _NEGLIGIBLE = 0.015, 0.001
 # The detectors do not tell these from the language beside them, though no macrolanguage covers both.
@@ -150,7 +152,12 @@ def _weigh(words: str, vote: _Vote, expected: Collection[str]) -> str:
     for groups, factor in (*favours, (_COMMON_LANGUAGES, _COMMON)):
         for group in weights.keys() & groups:
             weights[group] *= factor
-    return _member_of(max(weights, key=weights.__getitem__, default=UNDETERMINED), chances, vote, expected)
+    best = max(weights, key=weights.__getitem__, default=UNDETERMINED)
+    is_backed = best in map(group_of, expected) or (best == group_of(vote.lang) and vote.is_clear)
+    is_likely = sum(chance for lang, chance in ranked if group_of(lang) == best) >= _LIKELY
+    if len(words) >= _LONG_CHARACTERS and not (is_backed or is_likely):
+        return UNDETERMINED
+    return _member_of(best, chances, vote, expected)
 
 
 def _member_of(group: str, chances: dict[str, float], vote: _Vote, expected: Collection[str]) -> str:

@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from made_up import articles
 
 from mhan.text.detection import can_detect, detect_language
 from mhan.text.languages import normalise_language
@@ -141,3 +142,9 @@ def test_pidgin_is_told_from_english():
 )
 def test_a_code_goes_to_the_closest_known_form_of_its_language(code, known, closest):
     assert closest_language(code, known.split()) == closest
+
+
+@pytest.mark.parametrize("expected", [[], ["de"]])
+def test_a_long_text_of_made_up_words_is_seldom_given_an_unexpected_language(expected):
+    found = [detect_language(row["text"], expected) for row in articles(40, 1, era=1)]
+    assert sum(lang not in ("und", *expected) for lang in found) <= len(found) / 4
