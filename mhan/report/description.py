@@ -7,7 +7,7 @@ from typing import Any
 
 from mhan.data.label_set import LabelSet
 from mhan.model import Route, TrainedModel
-from mhan.report.tables import percent
+from mhan.report.wording import percent
 from mhan.storage.layout import FORMAT
 from mhan.text.printable import printable
 
