@@ -16,8 +16,10 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Article:
-    """Cleans itself. Articles with the same `group` are kept in the same split. `extra` holds more
-    fields to write."""
+    """A labelled document, whose text is cleaned when it is made.
+
+    Articles with the same `group` are kept in the same split. `extra` holds more fields to write.
+    """
 
     text: str
     labels: list[str]
@@ -35,13 +37,13 @@ Splits = dict[str, list[Article]]
 
 
 def clean(text: str) -> str:
-    """NFC, a paragraph a line, single spaces, and no URLs or control characters."""
+    """Normalise to NFC, single spaces and one paragraph a line, and drop URLs and control characters."""
     text = unicodedata.normalize("NFC", URL.sub("", CONTROL.sub("", text)))
     return "\n".join(filter(None, (" ".join(line.split()) for line in text.splitlines())))
 
 
 def usable(articles: Iterable[Article], seen: set[str] | None = None) -> list[Article]:
-    """The articles that have a label and a text not met before. Their texts are added to `seen`."""
+    """Keep the articles that have a label and a new text. Their texts are added to `seen`."""
     seen = set() if seen is None else seen
     kept, dropped = [], 0
     for article in articles:

@@ -35,7 +35,7 @@ class _Array:
 
 
 def _latin1_bytes(text: str, _encoding: object) -> bytes:
-    """How Python 3 writes bytes in the pickle protocols that Python 2 reads."""
+    """Rebuild bytes as Python 3 writes them in the pickle protocols that Python 2 reads."""
     return text.encode("latin-1")
 
 
@@ -56,7 +56,7 @@ class _RestrictedUnpickler(pickle.Unpickler):
 
 
 def load(file: BufferedIOBase) -> Any:
-    """The pickled value. Tuples come back as lists, and Python 2's byte strings as bytes."""
+    """Read the pickled value. Tuples come back as lists, and Python 2's byte strings as bytes."""
     return _with_arrays(_RestrictedUnpickler(file, encoding="bytes").load())
 
 

@@ -11,7 +11,7 @@ from mhan.errors import MhanError
 
 
 def read_text(path: Path) -> str:
-    """UTF-8 with or without a byte order mark, else Latin-1."""
+    """Read UTF-8, with or without a byte order mark, or else Latin-1."""
     data = path.read_bytes()
     try:
         return data.decode("utf-8-sig")
@@ -27,7 +27,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_table(path: Path, columns: Sequence[str], **options: Any) -> list[dict[str, str]]:
-    """The rows of a delimited file that must have `columns`. `options` are those of `csv.DictReader`."""
+    """Read a delimited file that must have `columns`. `options` are those of `csv.DictReader`."""
     return parse_table(read_text(path), str(path), columns, **options)
 
 

@@ -10,7 +10,7 @@ CAPS = {"train": 6000, "dev": 800, "test": 2000}
 
 
 def shuffled(articles: Iterable[Article], purpose: str = "sample") -> list[Article]:
-    """In the order of a hash of the text, which neither file order nor Python's version can change.
+    """Sort by a hash of the text, an order that neither file order nor Python's version can change.
 
     Each `purpose` gives an unrelated order.
     """
@@ -29,17 +29,17 @@ def stratify(articles: Iterable[Article], shares: dict[str, float]) -> Splits:
 
 
 def split_anew(articles: Iterable[Article]) -> Splits:
-    """For a corpus with no official splits: its usable articles by `SHARES`, cut to `CAPS`."""
+    """Split the usable articles of a corpus that has no official splits by `SHARES`, and cut to `CAPS`."""
     return {name: split[: CAPS[name]] for name, split in stratify(usable(articles), SHARES).items()}
 
 
 def with_dev(train: list[Article], test: list[Article]) -> Splits:
-    """For a corpus with official train and test splits: a tenth of train becomes dev."""
+    """Hold out a tenth of the official training split as dev."""
     return {**stratify(train, {"train": 0.9, "dev": 0.1}), "test": test}
 
 
 def without_repeats(splits: Splits) -> Splits:
-    """Official splits less their unusable articles. A text in several splits stays in the latest."""
+    """Drop the unusable articles of official splits. A text in several splits stays only in the last."""
     seen: set[str] = set()
     kept = {name: usable(splits[name], seen) for name in reversed(splits)}
     return {name: kept[name] for name in splits}

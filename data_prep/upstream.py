@@ -50,7 +50,7 @@ class Upstream:
             )
 
     def locate(self, source: Path) -> Path:
-        """The corpus's folder in a user's copy: `source` is a clone of the repository, or that folder."""
+        """Find the corpus's folder. `source` is a user's clone of the repository, or that folder."""
         folder = source / self.root if (source / self.root).is_dir() else source
         if not self._present(folder):
             example = PurePosixPath(self.root, self.files[0])
@@ -65,7 +65,7 @@ class Upstream:
         return folder
 
     def checksum_of(self, folder: Path) -> str:
-        """SHA-256 of the files' paths and Git object ids, so `git ls-tree` is enough to confirm a pin."""
+        """Hash the files' paths and Git object ids, so `git ls-tree` is enough to confirm a pin."""
         listing = hashlib.sha256()
         for name in self._present(folder):
             data = (folder / name).read_bytes()

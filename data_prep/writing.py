@@ -49,7 +49,7 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
 
 
 def _write_language(folder: Path, lang: str, splits: Splits) -> dict[str, str]:
-    """Returns the file of each split that has documents, relative to `folder`."""
+    """Write each split that has documents, and return their paths relative to `folder`."""
     files = {}
     written = 0
     for name, articles in splits.items():

@@ -90,7 +90,10 @@ class MhanClassifier(ClassifierMixin, BaseEstimator):
             "multi_label": form != "single",
             "labels.empty": None if form == "single" else "negative",
         }
-        settings = {**(self.overrides or {}), **{key: own for key, own in chosen.items() if own is not None}}
+        settings = {
+            **(self.overrides or {}),
+            **{key: value for key, value in chosen.items() if value is not None},
+        }
         config = load_config({}, settings)
         if config.labels.rename:
             raise MhanError("overrides: `labels.rename` would part the model from `classes_`; rename in y")
@@ -100,7 +103,7 @@ class MhanClassifier(ClassifierMixin, BaseEstimator):
             raise MhanError(f"X has {len(documents):,} texts and y has {len(labels):,} rows; make them agree")
         pairs = zip(documents, labels, strict=True)
         self.model_ = train(
-            [replace(each, labels=own, labels_missing=False) for each, own in pairs], settings
+            [replace(document, labels=truth, labels_missing=False) for document, truth in pairs], settings
         )
         self.classes_ = classes
         self._form, self._names, self._options = form, names, options
@@ -118,30 +121,32 @@ class MhanClassifier(ClassifierMixin, BaseEstimator):
         return decided.astype(int)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """(texts, classes). Rows add up to 1 unless a text may have several labels."""
-        scores = [[own.scores.get(name, 0.0) for name in self._names] for own in self._predictions(X)]
+        """Give probabilities (texts, classes). Rows add up to 1 unless a text may have several labels."""
+        scores = [
+            [prediction.scores.get(name, 0.0) for name in self._names] for prediction in self._predictions(X)
+        ]
         probabilities = np.array(scores, float).reshape(-1, len(self._names))
         if self._form == "single":
             probabilities /= probabilities.sum(axis=1, keepdims=True)
         return probabilities
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of texts whose labels are all right."""
+        """Measure the share of texts whose labels are all right."""
         check_is_fitted(self)
         if self._form != "lists":
             return super().score(X, y, sample_weight)
-        right = [set(own) == set(truth) for own, truth in zip(self.predict(X), y, strict=True)]
+        right = [set(given) == set(truth) for given, truth in zip(self.predict(X), y, strict=True)]
         return float(np.average(right, weights=sample_weight))
 
     @_as_value_errors()
     def _predictions(self, X: Any) -> list[Prediction]:
-        """scikit-learn has no place for an error, so every text gets an answer."""
+        """Predict every text, even one that the model refuses, since scikit-learn has no place for errors."""
         check_is_fitted(self)
         documents = _read_texts(X, self._options)
         if not documents:
             return []
         predictions = self.model_.predict(documents, top_k=len(self._names))
-        failed = {row: own.error for row, own in enumerate(predictions) if own.error}
+        failed = {row: prediction.error for row, prediction in enumerate(predictions) if prediction.error}
         if failed:
             row, error = next(iter(failed.items()))
             logger.warning(
@@ -151,8 +156,10 @@ class MhanClassifier(ClassifierMixin, BaseEstimator):
             again = [replace(documents[row], lang=self._main_language) for row in failed]
             priors = dict(zip(self._names, self._priors.tolist(), strict=True))
             commonest = [self._names[self._priors.argmax()]]
-            for row, own in zip(failed, self.model_.predict(again, top_k=len(self._names)), strict=True):
-                predictions[row] = replace(own, labels=commonest, scores=priors) if own.error else own
+            for row, retried in zip(failed, self.model_.predict(again, top_k=len(self._names)), strict=True):
+                predictions[row] = (
+                    replace(retried, labels=commonest, scores=priors) if retried.error else retried
+                )
         return predictions
 
 
@@ -166,7 +173,7 @@ def _read_texts(X: Any, options: ReadOptions) -> list[Document]:
 
 
 def _read_targets(y: Any) -> tuple[str, NDArray[Any], list[str], list[tuple[str, ...]]]:
-    """The form of `y`, its classes, the model's name for each, and the names that each row has."""
+    """Find the form of `y`, its classes, the model's name for each class, and each row's names."""
     if y is None:
         raise MhanError("MhanClassifier requires y to be passed, but the target y is None")
     is_table = getattr(y, "ndim", 1) == 2 and y.shape[1] > 1
@@ -180,7 +187,7 @@ def _read_targets(y: Any) -> tuple[str, NDArray[Any], list[str], list[tuple[str,
     ):
         names = [str(column) for column in range(y.shape[1])]
         columns = csr_array(y != 0).tolil().rows
-        return "indicator", np.arange(len(names)), names, [tuple(map(str, own)) for own in columns]
+        return "indicator", np.arange(len(names)), names, [tuple(map(str, row)) for row in columns]
     if is_table:
         raise MhanError("Unknown label type: y has several columns, so they must hold only 0 and 1")
     several = [isinstance(row, list | tuple | set | frozenset | np.ndarray) for row in y]
@@ -203,6 +210,6 @@ def _read_targets(y: Any) -> tuple[str, NDArray[Any], list[str], list[tuple[str,
 
 
 def _as_rows(y: Any) -> NDArray[Any]:
-    """An array with an item for each text. A table of one column is that column."""
+    """Make an array with an item for each text. A table of one column becomes that column."""
     rows = np.asarray(y, dtype=object)
     return rows[:, 0] if getattr(y, "ndim", 1) == 2 and rows.shape[1] == 1 else rows

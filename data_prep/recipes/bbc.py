@@ -1,4 +1,4 @@
-"""BBC News: a folder a class and a file an article, whose first line is the headline."""
+"""BBC News: a folder for each class and a file for each article, whose first line is the headline."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Fars News by section, less misfiled archive stories and the bylines that name a desk."""
+"""Fars News by section, without misfiled archive stories and the bylines that name a desk."""
 
 import re
 from pathlib import Path

@@ -65,7 +65,7 @@ def _vectors_path(source: Path, language: str) -> Path:
 
 
 def _read_vectors(path: Path) -> tuple[list[str], NDArray[np.float32]]:
-    """The words, and their vectors (words, dimensions)."""
+    """Read the words, and their vectors (words, dimensions)."""
     if not path.exists():
         raise MhanError(f"{path} is missing; the corpus holds indices into its words, so put it there")
     try:
@@ -88,7 +88,7 @@ def _vec_lines(words: list[str], vectors: NDArray[np.float32]) -> Iterator[str]:
 
 
 def _read_articles(path: Path, words: list[str]) -> list[Article]:
-    """A sentence a line. A label is stored as the indices of its words, joined by underscores."""
+    """Decode articles, with a sentence on each line. A stored label is its words' indices, joined by `_`."""
     stored = read_json(path)
     try:
         names = [" ".join(words[int(index)] for index in label.split("_")) for label in stored["label_ids"]]

@@ -23,18 +23,21 @@ _LANGUAGES = {"dk": "da", "se": "sv", "no-NB": "nb", "no-NN": "nn"}
 
 def build(source: Path, folder: Path) -> None:
     concepts = list(_concepts(source / WORKBOOK))
-    top = [_with_children(own, concepts) for own in concepts if own["parent"] is None]
+    top = [_with_children(concept, concepts) for concept in concepts if concept["parent"] is None]
     for name, chosen in (("all", concepts), ("top", top)):
-        write_lines(folder / f"{name}.jsonl", (json.dumps(own, ensure_ascii=False) for own in chosen))
+        write_lines(folder / f"{name}.jsonl", (json.dumps(concept, ensure_ascii=False) for concept in chosen))
         config = [f"# mhan train {name}.yaml --out MODEL", f"vocabulary: {name}.jsonl", "label_set: iptc"]
         write_lines(folder / f"{name}.yaml", config)
 
 
 def _concepts(path: Path) -> Iterator[dict[str, Any]]:
-    """A row follows its parent's, one level further in. A retired concept's children go to its own parent."""
+    """Yield the current concepts. The children of a retired concept go to its parent.
+
+    In the workbook a row follows its parent's row, one level further in.
+    """
     above: list[str | None] = []
     for row in _rows(path):
-        level = next(int(found[1]) for key, own in row.items() if own and (found := _LEVEL.fullmatch(key)))
+        level = next(int(found[1]) for key, cell in row.items() if cell and (found := _LEVEL.fullmatch(key)))
         above[level - 1 :] = [None if row["RetiredDate"] else row[_ID]]
         if not row["RetiredDate"]:
             parent = next(filter(None, reversed(above[:-1])), None)
@@ -60,10 +63,10 @@ def _texts(row: dict[str, str], kind: str) -> dict[str, str]:
 
 
 def _with_children(top: dict[str, Any], concepts: list[dict[str, Any]]) -> dict[str, Any]:
-    """A broad topic's definition is abstract, and the names of its children say what it covers."""
-    children = [own["names"] for own in concepts if own["parent"] == top["id"]]
+    """Add the names of a broad topic's children to its definition, which alone is too abstract."""
+    children = [concept["names"] for concept in concepts if concept["parent"] == top["id"]]
     descriptions = {
-        lang: f"{text.rstrip('.')}: {', '.join(own[lang] for own in children if lang in own)}"
+        lang: f"{text.rstrip('.')}: {', '.join(names[lang] for names in children if lang in names)}"
         for lang, text in top["descriptions"].items()
     }
     return top | {"descriptions": descriptions}

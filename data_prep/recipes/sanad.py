@@ -1,4 +1,4 @@
-"""A sample of SANAD's Al Khaleej part: a folder a class and a file an article."""
+"""A sample of SANAD's Al Khaleej part: a folder for each class and a file for each article."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""SogouC: a folder a class code, less the credits that name Sohu's section."""
+"""SogouC: a folder for each class code. Credits that name Sohu's section are removed."""
 
 import html
 import re

@@ -16,12 +16,12 @@ _CITATION = "in the split of Yao, Mao and Luo, AAAI 2019"
 
 
 def build_newsgroups(source: Path, folder: Path) -> None:
-    groups = re.compile("|".join(re.escape(own.name) for own in source.glob("20news-bydate-train/*")))
+    groups = re.compile("|".join(re.escape(group.name) for group in source.glob("20news-bydate-train/*")))
 
     def post(text: str, group: str) -> Article:
         # A header that names a group gives the answer away.
         header, _, body = text.partition("\n\n")
-        kept = [own for own in header.split("\n") if own.startswith("Subject:") or not groups.search(own)]
+        kept = [line for line in header.split("\n") if line.startswith("Subject:") or not groups.search(line)]
         return Article("\n".join([*kept, body]), [group])
 
     sides = (_by_folder(source / f"20news-bydate-{side}", post) for side in ("train", "test"))

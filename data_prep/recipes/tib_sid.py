@@ -27,7 +27,7 @@ def build(source: Path, folder: Path) -> None:
 
 def _read(source: Path, lang: str) -> Splits:
     paths = {name: sorted((source / folder).glob(f"*/{lang}/*.jsonld")) for name, folder in FOLDERS.items()}
-    official = {name: list(map(_article, own)) for name, own in paths.items()}
+    official = {name: list(map(_article, files)) for name, files in paths.items()}
     # Test stays whole, so that scores can be compared with published ones.
     splits = {**without_repeats(official), "test": official["test"]}
     return {name: shuffled(articles, "rows") for name, articles in splits.items()}
@@ -40,12 +40,12 @@ def _article(path: Path) -> Article:
         raise MhanError(f'{path}: no record with a "title"; use the file as published')
     names = {node["@id"]: _listed(node["sameAs"])[0] for node in graph if "sameAs" in node}
     subjects = [subject["@id"] for subject in _listed(work.get("dcterms:subject", []))]
-    domains = [own for own in _listed(work.get("subject", [])) if str(own).startswith(_DOMAIN)]
+    domains = [keyword for keyword in _listed(work.get("subject", [])) if str(keyword).startswith(_DOMAIN)]
     return Article(
         "\n".join(_listed(work.get("abstract", []))),
         sorted(names[subject] for subject in subjects if subject in names),
         " ".join(_listed(work["title"])),
-        extra={"sections": [own.removeprefix(_DOMAIN) for own in domains]},
+        extra={"sections": [domain.removeprefix(_DOMAIN) for domain in domains]},
     )
 
 

@@ -44,7 +44,7 @@ def build(source: Path, folder: Path) -> None:
 
 
 def _read(source: Path, lang: str, *splits: str) -> list[Article]:
-    """The documents of those splits whose class has a counterpart, relabelled and shuffled."""
+    """Read the documents whose class maps to one of `LABELS`, and relabel and shuffle them."""
     corpus, classes = SOURCES[lang]
     label_of = dict(zip(classes, LABELS, strict=True))
     rows: list[dict[str, Any]] = []

@@ -17,12 +17,12 @@ PASSED_ENCODERS: dict[str, type] = {}
 
 
 class Source(NamedTuple):
-    """`build` takes the `embeddings` settings, the documents and a seed, and gives an Embedding."""
+    """A source of vectors. `build` makes an Embedding from its settings, the documents and a seed."""
 
     build: str
     # It is made from the user's documents.
     needs_text: bool = False
-    # Each language gets a table of its own, even under the same settings.
+    # Each language gets a separate table, even under the same settings.
     per_language: bool = False
     # Its vectors are trained with the network.
     trainable: bool = False
@@ -39,5 +39,5 @@ _FILE = Source("mhan.embeddings.sources:from_file")
 
 
 def source_of(name: str) -> Source:
-    """Any name that is not listed is a vector file's."""
+    """Look up a source of vectors. A name that is not listed is the path of a vector file."""
     return SOURCES.get(name, _FILE)

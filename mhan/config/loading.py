@@ -1,4 +1,4 @@
-"""From a file or a dict, with overrides and the preset, to a checked Config."""
+"""Load a checked Config from a file or a dict, with overrides and the preset."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,8 +12,9 @@ from mhan.config.schema import FILE_KEYS, Config
 from mhan.config.yaml_text import Key, Parsed, parse_yaml, read_yaml
 from mhan.errors import MhanError, did_you_mean
 
-# Their keys are the user's own names.
+# The keys of these sections are names that the user chose.
 _BY_NAME = ("languages", "label_sets")
+# A bare value under one of these keys stands for a mapping with this one key.
 _SHORT_FORMS = {
     "embeddings": "source",
     "encoder": "name",
@@ -28,7 +29,7 @@ def is_config_file(path: str | Path) -> bool:
 
 
 def parse_overrides(assignments: list[str]) -> dict[str, Any]:
-    """`a.b=value` strings, each value in YAML."""
+    """Parse `a.b=value` strings, whose values are YAML."""
     overrides = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
@@ -43,9 +44,9 @@ def load_config(
     overrides: Mapping[str, Any] | None = None,
     inherited: Mapping[str, Any] | None = None,
 ) -> Config:
-    """Paths in a file are relative to it; those in a dict or an override, to the working folder.
+    """Merge the preset, `inherited`, `source` and `overrides`, of which the later ones win.
 
-    `inherited` holds defaults that stand above the preset's.
+    Paths in a file are relative to it. Those in a dict or an override are relative to the working folder.
     """
     parsed = Parsed("config", dict(source)) if isinstance(source, Mapping) else read_yaml(Path(source))
     if not isinstance(parsed.value, dict):
@@ -96,20 +97,21 @@ def _anchor(keys: dict[str, Any], folder: Path) -> dict[str, Any]:
         if isinstance(align := embeddings.get("align"), dict):
             align["dictionary"] = anchored(align.get("dictionary"))
     if isinstance(model := keys.get("model"), dict):
-        own = model.get("transformer")
-        holder, key = (own, "name") if isinstance(own, dict) else (model, "transformer")
+        transformer = model.get("transformer")
+        holder, key = (transformer, "name") if isinstance(transformer, dict) else (model, "transformer")
         if isinstance(holder.get(key), str) and Path(anchored(holder[key])).is_dir():
             holder[key] = anchored(holder[key])
     for key in _BY_NAME:
         if isinstance(named := keys.get(key), dict):
             keys[key] = {
-                name: _anchor(own, folder) if isinstance(own, dict) else own for name, own in named.items()
+                name: _anchor(section, folder) if isinstance(section, dict) else section
+                for name, section in named.items()
             }
     return keys
 
 
 def _describe(problem: Mapping[str, Any], parsed: Parsed) -> tuple[str, str]:
-    """The place of one of pydantic's complaints, and what to do about it."""
+    """Turn one of pydantic's errors into its place in the config and advice on what to do."""
     key, section = _locate(tuple(map(str, problem["loc"])))
     line = parsed.lines.get(key)
     place = f"{parsed.place}{f':{line}' if line else ''}: {'.'.join(key)}"
@@ -126,8 +128,7 @@ def _describe(problem: Mapping[str, Any], parsed: Parsed) -> tuple[str, str]:
 
 
 def _locate(location: Key) -> tuple[Key, type[BaseModel]]:
-    """The config's own part of a location, less pydantic's names for union members, and the last key's
-    section."""
+    """Strip pydantic's names for union members from a location, and find the section of its last key."""
     section: type[BaseModel] = Config
     depth = 0
     while depth < len(location) - 1:

@@ -15,7 +15,7 @@ def _listed(value: Any) -> Any:
 
 
 def _under(key: str) -> BeforeValidator:
-    """Lets a bare value stand for a mapping with one key."""
+    """Let a bare value stand for a mapping with one key."""
     return BeforeValidator(lambda value: value if isinstance(value, dict | BaseModel) else {key: str(value)})
 
 
@@ -50,7 +50,7 @@ class EncoderChoice(Section):
 
 
 def _with_class_named(value: Any) -> Any:
-    """In Python an encoder may be a class. The config keeps its name, so that it can be stored."""
+    """Replace an encoder that is given as a class by its name, so that the config can be stored."""
     keys = value if isinstance(value, dict) else {"name": value}
     if not isinstance(kind := keys.get("name"), type):
         return value
@@ -99,7 +99,7 @@ class ModelSettings(Section):
         True, "Learn a correction to the frozen vector of each token that a language uses."
     )
     lexical: bool = _key(True, "Add a linear model on character n-grams to the logits.")
-    style: bool = _key(True, "Let the lexical term see capitals, punctuation and short words, if dev gains.")
+    style: bool = _key(True, "Let the linear model see capitals, punctuation and short words, if dev gains.")
     solver: Literal["auto", "flat", "tree"] = _key(
         "auto",
         "`flat` scores every label; `tree` searches a label tree, for thousands of labels. "
@@ -265,16 +265,16 @@ class Config(LanguageSettings):
     languages: dict[str, LanguageSettings] = _key({}, "Each language's own keys, by its code.")
 
     def files(self) -> list[str]:
-        """The documents' paths, as given."""
+        """List the documents' paths, as they were given."""
         return [
             path
-            for own in (self, *self.languages.values())
+            for settings in (self, *self.languages.values())
             for key in FILE_KEYS
-            for path in getattr(own, key)
+            for path in getattr(settings, key)
         ]
 
     def language(self, code: str | None) -> LanguageSettings:
-        """A language's keys over those of the top level. The top level's files are not among them."""
+        """Merge a language's keys over those of the top level, leaving out the top level's files."""
         merged = self.model_dump(include=set(LanguageSettings.model_fields) - set(FILE_KEYS))
         if code in self.languages:
             for key, value in self.languages[code].model_dump(exclude_unset=True).items():

@@ -47,12 +47,12 @@ class Parsed:
 
     def _convert_mapping(self, node: MappingNode, key: Key) -> dict[str, Any]:
         merged: dict[str, Any] = {}
-        own: dict[str, Any] = {}
+        written: dict[str, Any] = {}
         for name_node, value_node in node.value:
             name, line = name_node.value, name_node.start_mark.line + 1
             if not isinstance(name, str):
                 raise MhanError(f"{self.place}:{line}: a key must be plain text; put it in quotes")
-            if name in own:
+            if name in written:
                 raise MhanError(f'{self.place}:{line}: the key "{name}" stands twice; keep one')
             self.lines[(*key, name)] = line
             value = self.convert(value_node, (*key, name))
@@ -61,8 +61,8 @@ class Parsed:
                 for base in bases:
                     merged = base | merged
             else:
-                own[name] = value
-        return merged | own
+                written[name] = value
+        return merged | written
 
 
 def parse_yaml(text: str, place: str) -> Parsed:
@@ -93,7 +93,7 @@ def read_yaml(path: Path) -> Parsed:
 
 
 def read_text(path: Path) -> str:
-    """A small file of settings."""
+    """Read a small file of settings, in any encoding."""
     if not path.is_file():
         raise MhanError(f"{path}: no such file; check the path")
     if path.stat().st_size > MAX_BYTES:

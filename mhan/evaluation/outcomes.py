@@ -50,10 +50,10 @@ class Outcome:
 
     @property
     def names(self) -> dict[str, str]:
-        """Those of the labels that are true or decided."""
+        """The vocabulary's names of the labels that are true or decided at least once."""
         used = (self.labels[column] for column in np.union1d(self.truth.indices, self.decided.indices))
         vocabulary, lang = self.vocabulary, self.route.lang
-        return {own: name for own in used if (name := vocabulary.name(own, lang))} if vocabulary else {}
+        return {label: name for label in used if (name := vocabulary.name(label, lang))} if vocabulary else {}
 
     @property
     def unseen_labels(self) -> list[str]:
@@ -61,7 +61,7 @@ class Outcome:
 
     @cached_property
     def right(self) -> Flags:
-        """Which of `ranked` are true."""
+        """Whether each label in `ranked` is a true one."""
         return values_at(self.truth, self.ranked) > 0
 
 
@@ -82,8 +82,11 @@ def collect(
     *,
     relabelled: bool = False,
 ) -> list[Outcome]:
-    """Unless they are `relabelled` already, labels are renamed and dropped as they were in training, or as
-    `label_map` says; None drops one."""
+    """Predict labelled documents, and give an outcome for each language and label set.
+
+    Unless they are `relabelled` already, labels are renamed and dropped as they were in training, or as
+    `label_map` says. A label that it maps to None is dropped.
+    """
     spec = predictor.model.spec
     rows: defaultdict[Route, list[_Row]] = defaultdict(list)
     left_out: defaultdict[str, list[str]] = defaultdict(list)
@@ -96,11 +99,11 @@ def collect(
         for group in groups:
             members = [batch[position] for position in group.positions]
             given = known_labels(spec, members, group.route, label_set, label_map, relabelled=relabelled)
-            for position, truth, decided, ranked, chances in zip(
-                group.positions, given, *_said(spec, group), strict=True
+            for position, truth, decided, ranked, probabilities in zip(
+                group.positions, given, *_decided_and_ranked(spec, group), strict=True
             ):
                 if truth is not None:
-                    rows[group.route].append(_Row(start + position, truth, decided, ranked, chances))
+                    rows[group.route].append(_Row(start + position, truth, decided, ranked, probabilities))
                     scored.add(position)
         if unscored := sorted(set(range(len(batch))) - scored - set(refusals)):
             left_out["it has no label"] += [batch[position].place for position in unscored]
@@ -113,13 +116,15 @@ def collect(
         raise MhanError("no document could be scored" + "".join(f"; {note}" for note in notes))
     for note in notes:
         logger.warning("%s", note)
-    return [_outcome(spec, route, own) for route, own in rows.items()]
+    return [_outcome(spec, route, of_route) for route, of_route in rows.items()]
 
 
 def true_labels(spec: ModelSpec, document: Document, route: Route, asked: str | None) -> tuple[str, ...]:
-    """One document's labels in the route's set, as `collect` would score them."""
-    (labels,) = _given_labels(spec, [document], route, asked)
-    return relabel(labels or (), *_rules(spec, route, {}), spec.label_sets[route.label_set].vocabulary)
+    """Get one document's labels in the route's set, as `collect` would score them."""
+    (labels,) = _written_labels(spec, [document], route, asked)
+    return relabel(
+        labels or (), *_relabelling_rules(spec, route, {}), spec.label_sets[route.label_set].vocabulary
+    )
 
 
 def known_labels(
@@ -131,48 +136,55 @@ def known_labels(
     *,
     relabelled: bool = False,
 ) -> list[tuple[str, ...] | None]:
-    """Each document's labels as the route's label set has them, or None where they are not known."""
+    """Get each document's labels as the route's label set spells them, or None where they are not known."""
     label_set = spec.label_sets[route.label_set]
-    rename, exclude = ({}, set()) if relabelled else _rules(spec, route, label_map or {})
-    given = _given_labels(spec, documents, route, asked)
-    truths = (None if own is None else relabel(own, rename, exclude, label_set.vocabulary) for own in given)
-    return [own if own or label_set.may_be_empty else None for own in truths]
+    rename, exclude = ({}, set()) if relabelled else _relabelling_rules(spec, route, label_map or {})
+    given = _written_labels(spec, documents, route, asked)
+    truths = (
+        None if labels is None else relabel(labels, rename, exclude, label_set.vocabulary) for labels in given
+    )
+    return [labels if labels or label_set.may_be_empty else None for labels in truths]
 
 
-def _given_labels(
+def _written_labels(
     spec: ModelSpec, documents: list[Document], route: Route, asked: str | None
 ) -> list[tuple[str, ...] | None]:
-    """Each document's labels in the route's set, or None where it does not give them.
+    """Get each document's labels in the route's set as they are written, or None where it has none.
 
-    A document's own sets are matched by name or by their column in training, and else by the labels in them.
+    A document's sets are matched by name or by their column in training, and else by the labels in them.
     """
     names = [asked] if asked else spec.label_sets_of(route.lang)
-    by_column = {column: name for own in spec.columns for name, column in own.label_sets}
-    given = [own.label_sets or ({} if own.labels_missing else {"": own.labels}) for own in documents]
-    keys = {key: by_column.get(key, key) for own in given for key in own}
+    by_column = {column: name for columns in spec.columns for name, column in columns.label_sets}
+    given = [
+        document.label_sets or ({} if document.labels_missing else {"": document.labels})
+        for document in documents
+    ]
+    keys = {key: by_column.get(key, key) for by_set in given for key in by_set}
     if not any(name in spec.label_sets for name in keys.values()):
-        keys = {key: spec.label_set_of((own.get(key, ()) for own in given), names) for key in keys}
+        keys = {key: spec.label_set_of((by_set.get(key, ()) for by_set in given), names) for key in keys}
     key = next((key for key, name in keys.items() if name == route.label_set), None)
     if key is None and len(keys) == len(names) == 1:
         (key,) = keys
-    return [None if key is None else own.get(key) for own in given]
+    return [None if key is None else by_set.get(key) for by_set in given]
 
 
-def _rules(
+def _relabelling_rules(
     spec: ModelSpec, route: Route, label_map: Mapping[str, str | None]
 ) -> tuple[dict[str, str | None], set[str]]:
-    """What to rename, and what to drop."""
-    label_set, own = spec.label_sets[route.label_set], spec.languages.get(route.lang)
-    rules = (own if own and route.label_set in own.label_sets else spec.languages[label_set.anchor]).rules
+    """Get the labels that training renamed, and those that it dropped."""
+    label_set, language = spec.label_sets[route.label_set], spec.languages.get(route.lang)
+    rules = (
+        language if language and route.label_set in language.label_sets else spec.languages[label_set.anchor]
+    ).rules
     rare = (label for label in rules.rare if label not in label_set.columns)
     return {**rules.rename, **label_map}, {*rules.exclude, *rare}
 
 
-def _said(spec: ModelSpec, group: Group) -> tuple[list[list[str]], Ints, Floats]:
+def _decided_and_ranked(spec: ModelSpec, group: Group) -> tuple[list[list[str]], Ints, Floats]:
     names = spec.label_sets[group.route.label_set].labels
     decided = [
-        [names[label] for label in own[chosen]]
-        for own, chosen in zip(group.candidates, group.decided, strict=True)
+        [names[label] for label in candidates[chosen]]
+        for candidates, chosen in zip(group.candidates, group.decided, strict=True)
     ]
     best = np.argsort(-group.probabilities, axis=1, kind="stable")[:, :_RANKED]
     short = (0, 0), (0, min(_RANKED, len(names)) - best.shape[1])
@@ -183,7 +195,7 @@ def _said(spec: ModelSpec, group: Group) -> tuple[list[list[str]], Ints, Floats]
 def _outcome(spec: ModelSpec, route: Route, rows: list[_Row]) -> Outcome:
     numbers, truth, decided, ranked, probabilities = zip(*rows, strict=True)
     known = spec.label_sets[route.label_set]
-    labels = known.labels + sorted({label for own in truth for label in own} - set(known.labels))
+    labels = known.labels + sorted({label for true in truth for label in true} - set(known.labels))
     columns = {label: column for column, label in enumerate(labels)}
     return Outcome(
         route, spec.exposure(route).value, known.multi_label, labels, len(known), np.array(numbers),

@@ -1,4 +1,4 @@
-"""Every label set of a model against every language of some documents."""
+"""Score every label set of a model against every language of some documents."""
 
 import csv
 import logging
@@ -14,7 +14,7 @@ from mhan.evaluation.metrics import summarise
 from mhan.evaluation.outcomes import collect, warn_of_unseen
 from mhan.runtime.predictor import Predictor
 
-# A document's label to its names in the label sets; none drops it.
+# Maps a document's label to its names in the label sets. A label with no names is dropped.
 LabelMap = Mapping[str, Sequence[str]]
 
 logger = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 def transfer(
     predictor: Predictor, name: str, documents: Sequence[Document], label_map: LabelMap, only: str | None
 ) -> list[dict[str, Any]]:
-    """`name` is the model's. With `only`, just that label set."""
+    """Score the model called `name` under each of its label sets, or under `only` one."""
     results = []
     for label_set, known in predictor.model.spec.label_sets.items():
         if only not in (None, label_set):
@@ -46,16 +46,16 @@ def transfer(
 
 
 def read_label_map(path: Path) -> LabelMap:
-    """YAML or JSON, as `Sport: sports`, or a table of two columns."""
+    """Read YAML or JSON, as in `Sport: sports`, or a table of two columns."""
     pairs: list[tuple[str, Any]] = []
     if path.suffix.lower() in (".yaml", ".yml", ".json"):
         mapping = read_yaml(path).value
         if not isinstance(mapping, dict):
             raise MhanError(f"{path}: expected a line such as `Sport: sports` for each label")
         pairs = [
-            (label, each)
-            for label, own in mapping.items()
-            for each in (own if isinstance(own, list) else [own])
+            (label, target)
+            for label, targets in mapping.items()
+            for target in (targets if isinstance(targets, list) else [targets])
         ]
     else:
         lines = read_text(path).splitlines()

@@ -73,7 +73,7 @@ def build_pooling(settings: ModelSettings, width: int) -> nn.Module:
 
 
 def softmax(scores: Tensor, lengths: Tensor) -> Tensor:
-    """scores (items,) -> weights (items,), within each segment."""
+    """Normalise within each segment. scores (items,) -> weights (items,)."""
     owner = owners(lengths, len(scores))
     masses = (scores - segment_max(scores.detach(), owner, len(lengths))[owner]).exp()
     return masses / masses.new_zeros(len(lengths)).index_add(0, owner, masses).index_select(0, owner)
@@ -88,7 +88,7 @@ def sparsemax(scores: Tensor, lengths: Tensor) -> Tensor:
 
 
 def _by_rows(normalise: Callable[[Tensor], Tensor], scores: Tensor, lengths: Tensor) -> Tensor:
-    """For a function of a matrix's rows: each segment's scores become a row, padded with -inf."""
+    """Apply `normalise` to a matrix in which each segment's scores are a row, padded with -inf."""
     owner = owners(lengths, len(scores))
     place = (owner, positions(lengths, owner))
     padding = scores.new_full((len(lengths), int(lengths.max())), -torch.inf)

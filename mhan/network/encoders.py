@@ -52,14 +52,14 @@ ENCODERS: dict[str, Callable[..., nn.Module]] = {
 
 
 def build_encoder(choice: EncoderChoice, input_size: int, settings: ModelSettings) -> Any:
-    """A built-in, installed or passed encoder. It has an `output_size`."""
+    """Build an encoder that is built in, installed, or passed as a class. It has an `output_size`."""
     name, hidden_size = choice.name, settings.hidden_size
     options = {key: _typed(value) for key, value in (choice.model_extra or {}).items()}
     if name in ENCODERS:
         if options:
             raise MhanError(f'the encoder "{name}" takes no options; remove {", ".join(options)}')
         return ENCODERS[name](input_size, hidden_size, *[settings.activation] * (name == "dense"))
-    kind = _passed(name) if ":" in name else _installed(name)
+    kind = _passed_class(name) if ":" in name else _installed_class(name)
     try:
         return kind(input_size, hidden_size, **options)
     except (TypeError, ValueError) as error:
@@ -68,7 +68,7 @@ def build_encoder(choice: EncoderChoice, input_size: int, settings: ModelSetting
         ) from None
 
 
-def _installed(name: str) -> Any:
+def _installed_class(name: str) -> Any:
     installed = entry_points(group=ENTRY_POINT)
     if name not in installed.names:
         advice = did_you_mean(name, [*ENCODERS, *installed.names])
@@ -78,8 +78,8 @@ def _installed(name: str) -> Any:
     return installed[name].load()
 
 
-def _passed(name: str) -> Any:
-    """A model's folder must not choose which code runs, so nothing is imported for it."""
+def _passed_class(name: str) -> Any:
+    """Find the class `module:Class` without importing it, since a model must not choose which code runs."""
     module, _, attribute = name.partition(":")
     kind = PASSED_ENCODERS.get(name) or getattr(sys.modules.get(module), "__dict__", {}).get(attribute)
     if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
@@ -91,7 +91,7 @@ def _passed(name: str) -> Any:
 
 
 def _typed(value: Any) -> Any:
-    """YAML's scalars arrive as strings; an encoder expects numbers and booleans."""
+    """Turn YAML's scalars, which arrive as strings, into the numbers and booleans that they spell."""
     if isinstance(value, list):
         return [_typed(item) for item in value]
     if isinstance(value, dict):

@@ -30,7 +30,7 @@ class Batch:
 
 
 class Layers(NamedTuple):
-    """What one batch passes through, in order."""
+    """The layers that a batch passes through, in order."""
 
     embed: Callable[[Batch], Tensor]
     word_encoder: Encoder
@@ -41,8 +41,11 @@ class Layers(NamedTuple):
 
 
 class Output(NamedTuple):
-    """logits (documents, labels) by label set, documents (documents, width), word_weights (words,) and
-    sentence_weights (sentences,)."""
+    """The logits of each label set, with the document vectors and the attention weights behind them.
+
+    logits (documents, labels), documents (documents, width), word_weights (words,), sentence_weights
+    (sentences,).
+    """
 
     logits: dict[str, Tensor]
     documents: Tensor
@@ -69,7 +72,7 @@ class MHAN(nn.Module):
             self.heads[name] = nn.Linear(sizes[-1], count)
 
     def forward(self, batch: Batch, layers: Layers | None = None) -> Output:
-        """`layers` stand in for the language's own."""
+        """Classify a batch. If `layers` are given, they replace those of the batch's language."""
         layers = layers or self.layers(batch)
         x = layers.embed(batch)  # x_it = W_e w_it
         h = layers.word_encoder(x, batch.sentence_lengths)  # h_it: eqs. 1-4 over a sentence's words
@@ -80,7 +83,7 @@ class MHAN(nn.Module):
         return Output(logits, v, word_weights, sentence_weights)
 
     def layers(self, batch: Batch) -> Layers:
-        """Each is the language's own or common to all, as `sharing` says."""
+        """Pick the layers for the batch's language. `sharing` says which of them all languages share."""
         encoders = self.encoders[self.sharing.encoder_owner(batch.lang)]
         attention = self.attention[self.sharing.attention_owner(batch.lang)]
         return Layers(
@@ -94,7 +97,7 @@ class MHAN(nn.Module):
 
 
 class Levels(nn.Module):
-    """A layer over words, and its twin over sentences."""
+    """A layer over words, and one of the same kind over sentences."""
 
     def __init__(self, word: nn.Module, sentence: nn.Module) -> None:
         super().__init__()

@@ -24,17 +24,17 @@ class GRUEncoder(nn.Module):
         return self._by_library(x, lengths) if x.is_cuda else self.recur(self.project(x), lengths)
 
     def project(self, x: Tensor) -> list[Tensor]:
-        """`W x + b` of the three gates side by side, (items, 3 * hidden_size) for each direction."""
+        """Compute `W x + b` of the three gates side by side, (items, 3 * hidden_size) for each direction."""
         return [functional.linear(x, weight, bias) for weight, _, bias, _ in self.gru.all_weights]
 
     def recur(self, projected: list[Tensor], lengths: Tensor) -> Tensor:
-        """From the result of `project` to the states, both directions at once."""
+        """Run the recurrence on the result of `project`, in both directions at once."""
         places, sizes = self._by_time(lengths, len(projected[0]))
         inputs = torch.stack(
-            [projected[way].index_select(0, own.argsort()) for way, own in enumerate(places)]
+            [projected[way].index_select(0, place.argsort()) for way, place in enumerate(places)]
         )
-        weights = torch.stack([own[1].T for own in self.gru.all_weights])
-        biases = torch.stack([own[3][None] for own in self.gru.all_weights])
+        weights = torch.stack([weight.T for _, weight, _, _ in self.gru.all_weights])
+        biases = torch.stack([bias[None] for _, _, _, bias in self.gru.all_weights])
         h, states = inputs.new_zeros(self.directions, int(sizes[0]), self.gru.hidden_size), []
         for step in inputs.split(sizes.tolist(), dim=1):
             if step.shape[1] < h.shape[1]:
@@ -47,7 +47,7 @@ class GRUEncoder(nn.Module):
             h = torch.lerp(candidate, h, update)  # eq. 1
             states.append(h)
         by_direction = zip(torch.cat(states, dim=1), places, strict=True)
-        return torch.cat([own.index_select(0, place) for own, place in by_direction], dim=1)
+        return torch.cat([state.index_select(0, place) for state, place in by_direction], dim=1)
 
     def _by_library(self, x: Tensor, lengths: Tensor) -> Tensor:
         (place, *_), sizes = self._by_time(lengths, len(x))
@@ -58,14 +58,16 @@ class GRUEncoder(nn.Module):
             return self.gru(packed)[0].data.index_select(0, place)
 
     def _by_time(self, lengths: Tensor, items: int) -> tuple[list[Tensor], Tensor]:
-        """With the time steps laid end to end: each item's place, (items,) for each direction, and the size
-        of each step, (steps,)."""
+        """Order the items by time step, as a packed sequence does.
+
+        Returns each item's place, (items,) for each direction, and the size of each step, (steps,).
+        """
         owner = owners(lengths, items)
         step = positions(lengths, owner)
         sizes = torch.bincount(step)
         rank = lengths.argsort(descending=True, stable=True).argsort()[owner]
         steps = (step, lengths[owner] - 1 - step)[: self.directions]
-        return [starts(sizes)[own] + rank for own in steps], sizes
+        return [starts(sizes)[times] + rank for times in steps], sizes
 
 
 class BiGRUEncoder(GRUEncoder):

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 
 def owners(lengths: Tensor, items: int) -> Tensor:
-    """lengths (segments,) -> the segment of each item, (items,)."""
+    """Find the segment of each item. lengths (segments,) -> (items,)."""
     return torch.repeat_interleave(lengths, output_size=items)
 
 
@@ -15,12 +15,12 @@ def starts(lengths: Tensor) -> Tensor:
 
 
 def positions(lengths: Tensor, owner: Tensor) -> Tensor:
-    """Each item's place within its segment, (items,)."""
+    """Find each item's place within its segment, (items,)."""
     return torch.arange(len(owner), device=owner.device) - starts(lengths)[owner]
 
 
 def segment_max(values: Tensor, owner: Tensor, segments: int) -> Tensor:
-    """values (items, ...) -> (segments, ...)."""
+    """Take each segment's maximum. values (items, ...) -> (segments, ...)."""
     index = owner.view(-1, *[1] * (values.dim() - 1)).expand_as(values)
     return values.new_zeros(segments, *values.shape[1:]).scatter_reduce(
         0, index, values, "amax", include_self=False

@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+# The plotting area, in the units of the SVG.
+_LEFT, _BOTTOM, _WIDTH, _HEIGHT = 48, 200, 318, 188
+
 
 class Dot(NamedTuple):
     x: float
@@ -31,10 +34,10 @@ class Chart:
     diagonal: bool = False
 
     def x(self, value: float) -> float:
-        return round(48 + 318 * self.across.share(value), 1)
+        return round(_LEFT + _WIDTH * self.across.share(value), 1)
 
     def y(self, value: float) -> float:
-        return round(200 - 188 * self.up.share(value), 1)
+        return round(_BOTTOM - _HEIGHT * self.up.share(value), 1)
 
 
 def calibration_chart(bins: list[dict[str, float]]) -> Chart:

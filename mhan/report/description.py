@@ -21,7 +21,7 @@ def describe(model: TrainedModel) -> dict[str, Any]:
     spec, terms = model.spec, model.terms
     parameters = model.network.sizes() | {
         "lexical": sum(term.size for term in terms),
-        "embeddings": sum(own.embedding.table.codes.size for own in spec.embeddings),
+        "embeddings": sum(stored.embedding.table.codes.size for stored in spec.embeddings),
     }
     parameters |= {"transformer": spec.transformer.size} if spec.transformer else {}
     return {
@@ -59,49 +59,49 @@ def describe(model: TrainedModel) -> dict[str, Any]:
 
 
 def label_examples(label_set: LabelSet, count: int, escape: Callable[[str], str] = printable) -> str:
-    """Its labels, by name where they have one; of a larger set, the `count` commonest."""
+    """List up to `count` of the commonest labels, by name where they have one."""
     labels = label_set.labels
     if len(labels) > count:
         commonest = heapq.nlargest(count, range(len(labels)), key=label_set.counts.__getitem__)
         labels = [labels[column] for column in commonest]
     names = label_set.names(labels, label_set.anchor)
-    return ", ".join(escape(names.get(own, own)) for own in labels) + ", …" * (len(label_set) > count)
+    return ", ".join(escape(names.get(label, label)) for label in labels) + ", …" * (len(label_set) > count)
 
 
 def model_card(model: TrainedModel) -> str:
-    """Markdown with the front matter that Hugging Face reads."""
+    """Write the model card as Markdown, with the front matter that Hugging Face reads."""
     about = describe(model)
     codes = [lang for lang in about["languages"] if lang.isascii() and lang.isalpha() and len(lang) <= 3]
     languages = [
         (
             _plain(lang),
             ", ".join(map(_plain, model.spec.languages[lang].label_sets)),
-            own["setting"],
-            f"{own['documents']:,}",
-            _plain(own["embeddings"]),
+            language["setting"],
+            f"{language['documents']:,}",
+            _plain(language["embeddings"]),
         )
-        for lang, own in about["languages"].items()
+        for lang, language in about["languages"].items()
     ]
     label_sets = [
         (
             _plain(name),
-            "several" if own["multi_label"] else "one",
-            f"{len(own['labels']):,}",
-            str(own["levels"]),
+            "several" if label_set["multi_label"] else "one",
+            f"{len(label_set['labels']):,}",
+            str(label_set["levels"]),
             label_examples(model.spec.label_sets[name], _CARD_LABELS, _plain),
         )
-        for name, own in about["label_sets"].items()
+        for name, label_set in about["label_sets"].items()
     ]
     scores = [
         (
-            _plain(own["lang"]),
-            _plain(own["label_set"]),
-            own["split"],
-            f"{own['documents']:,}",
-            *(percent(own[key]) for key in _METRICS),
-            percent(own.get("ndcg_at_k", {}).get("5")),
+            _plain(result["lang"]),
+            _plain(result["label_set"]),
+            result["split"],
+            f"{result['documents']:,}",
+            *(percent(result[key]) for key in _METRICS),
+            percent(result.get("ndcg_at_k", {}).get("5")),
         )
-        for own in about["scores"]
+        for result in about["scores"]
     ]
     credit = (
         "The `multilingual` vectors are the input embeddings of "
@@ -146,7 +146,7 @@ Dev was used to choose the weights, the calibration and the thresholds, so its s
 The model repeats the habits and the mistakes of its training labels. Expect lower scores on other sources,
 later dates and languages that it was not trained on.
 Its weights can reveal words of the training documents.
-{credit * any(own["embeddings"] == "multilingual" for own in about["languages"].values())}{holds}"""
+{credit * any(language["embeddings"] == "multilingual" for language in about["languages"].values())}{holds}"""
 
 
 def _table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
@@ -154,7 +154,7 @@ def _table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
 
 
 def _plain(text: str) -> str:
-    """A user's text in a cell. Only a code span keeps every flavour of Markdown from making links of it."""
+    """Escape a user's text for a table. Only a code span stops every flavour of Markdown from linking it."""
     if re.fullmatch(r"[\w ,-]*", text) and not re.search(r"\b_|_\b", text):
         return text
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))

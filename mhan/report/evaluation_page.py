@@ -42,7 +42,7 @@ def write_evaluation(
     label_set: str | None,
     threshold: float | None,
 ) -> None:
-    """`results` summarise `outcomes`, which were collected from `documents` with these options."""
+    """Write the page. `results` summarise `outcomes`, which came from `documents` with these options."""
     sections = [
         {
             "result": result,

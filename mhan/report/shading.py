@@ -41,7 +41,7 @@ class Layer(NamedTuple):
         return sum(row.value or 0 for row in self.rows)
 
     def strongest(self, sign: int, count: int) -> list[Piece]:
-        """The shaded words of one sign, strongest first, and each once."""
+        """List the shaded words of one sign, strongest first, and each once."""
         pieces = [piece for row in self.rows for piece in row.pieces if sign * piece.shade > 0]
         distinct: dict[str, Piece] = {}
         for piece in sorted(pieces, key=lambda piece: -abs(piece.value)):
@@ -49,7 +49,7 @@ class Layer(NamedTuple):
         return list(distinct.values())[:count]
 
     def excerpt(self, count: int | None) -> list[Row]:
-        """The rows with the largest figures, in the order of the text."""
+        """Pick the rows with the largest figures, in the order of the text."""
         largest = sorted(range(len(self.rows)), key=lambda row: -abs(self.rows[row].value or 0))[:count]
         return [self.rows[row] for row in sorted(largest)]
 
@@ -92,7 +92,7 @@ def direction(text: str) -> str:
 
 
 def _row_spans(explanation: Explanation) -> Iterator[tuple[int, int, float | None]]:
-    """The sentences with their weights, and whatever stands between them, so that no text is hidden."""
+    """Yield the sentences with their weights, and the text between them, so that none is hidden."""
     text, done = explanation.text, 0
     for start, end, weight, _ in explanation.sentences:
         if unread := text[done:start].lstrip():

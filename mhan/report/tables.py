@@ -17,7 +17,7 @@ _SCORES = {"accuracy": "accuracy", "micro_f1": "micro-F1", "macro_f1": "macro-F1
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], names: int) -> None:
-    """The first `names` columns are set left, and the numbers right. No cell is ever cut or wrapped."""
+    """Align the first `names` columns left, and the others right. No cell is ever cut or wrapped."""
     lines = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["─" * width for width in widths])
@@ -37,7 +37,7 @@ def commonest_labels(result: Result, count: int) -> dict[str, Result]:
 
 
 def weakest_label(per_label: dict[str, Result]) -> str | None:
-    """Of the labels that some document has, the one with the lowest F1, unless all are level."""
+    """Find the label with the lowest F1 among those that a document has, or None if all score alike."""
     scores = {label: figures["f1"] for label, figures in per_label.items() if figures["support"]}
     return min(scores, key=scores.__getitem__) if len(set(scores.values())) > 1 else None
 
@@ -73,7 +73,7 @@ def print_training(metrics: dict[str, Any]) -> None:
 
 
 def print_calibration(entries: list[Result]) -> None:
-    """`labelled` is the share of the sample that `--auto` would have answered."""
+    """Print the thresholds. `labelled` is the share of the sample that `--auto` would have answered."""
     header = ["language", "label set", "documents", "precision", "confidence", "threshold", "labelled"]
     rows = [
         [
@@ -101,7 +101,7 @@ def print_evaluation(results: list[Result]) -> None:
         names=3,
     )
     for result in results:
-        print(printable(f"{result['lang']}, under the label set {result['label_set']}").join(["\n", ""]))
+        print("\n" + printable(f"{result['lang']}, under the label set {result['label_set']}"))
         for note in _notes(result):
             print(f"  {printable(note)}")
         if levels := result.get("levels"):
@@ -183,7 +183,7 @@ def print_transfer(results: list[Result]) -> None:
 
 
 def print_description(about: dict[str, Any], examples: dict[str, str]) -> None:
-    """`examples` has some labels of each label set."""
+    """Print what `mhan info` says. `examples` has some labels of each label set."""
     model = about["model"]
     encoders = " and ".join(
         (model[f"{level}_encoder"] or model["encoder"])["name"] for level in ("word", "sentence")

@@ -35,6 +35,6 @@ def render(template: str, **values: Any) -> Iterator[str]:
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
-    """The page is written as it is made, so `values` may hold a stream of any length."""
+    """Write the page as it is rendered, so `values` may hold a stream of any length."""
     with replacing(path) as partial, partial.open("w", encoding="utf-8", errors="replace") as file:
         file.writelines(render(template, **values))

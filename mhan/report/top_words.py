@@ -44,7 +44,7 @@ class _Tally:
 
 
 def top_words(explanations: Iterable[Explanation], count: int) -> list[dict[str, Any]]:
-    """A word's score is its mean evidence over the documents that have evidence for the label."""
+    """Rank each label's words by their mean evidence over the documents that were explained for it."""
     tallies: defaultdict[tuple[str | None, str | None, str], _Tally] = defaultdict(_Tally)
     kept = 0
     for explanation in explanations:

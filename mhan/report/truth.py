@@ -8,7 +8,7 @@ from mhan.runtime.results import Explanation
 
 
 def card_with_truth(spec: ModelSpec, document: Document, explanation: Explanation, asked: str | None) -> Card:
-    """`asked` is the label set that the user chose, if any."""
+    """Add the file's labels to an explanation. `asked` is the label set that the user chose, if any."""
     truth, foreign, names = {}, [], dict[str, str]()
     for name in answers_of(explanation):
         route, label_set = Route(explanation.lang or "", name), spec.label_sets[name]

@@ -35,7 +35,7 @@ def language_text(lang: str) -> str:
 
 
 def label_set_text(name: str) -> str:
-    """A label set without a name is called after its language, which may not have been recognised."""
+    """Name a label set for a reader. An unnamed one is called after its language, even an unknown one."""
     return "default" if name == UNDETERMINED else name
 
 
