@@ -214,6 +214,5 @@ def warn_of_unseen(outcome: Outcome) -> None:
         )  # fmt: skip
     elif unseen:
         logger.warning(
-            '"%s": %d labels are not in the label set "%s" and count as missed: %s',
-            lang, len(unseen), label_set, some(unseen),
-        )  # fmt: skip
+            '"%s": labels that the label set "%s" lacks count as missed: %s', lang, label_set, some(unseen)
+        )
