@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from mhan.kernels.compiled import count_bits, kernel, prefetch
 from mhan.kernels.ragged import Floats, GrowingRows, Ints, distinct, rows_among
-from mhan.scorers.tree.structure import NONE, LabelTree, weight_features
+from mhan.scorers.tree.structure import NONE, LabelTree
 
 SHARPNESS = 5.0
 _DOCUMENTS_AT_ONCE = 2000
@@ -72,13 +72,12 @@ def search(tree: LabelTree, rows: csr_array, *, candidates: int = 50, beam: int 
 
 def margin_gradient(tree: LabelTree, row: csr_array, label: int) -> Floats:
     """How the sum of the margins on a label's path changes with each stored value of `row` (1, features)."""
-    gradient = np.zeros(row.nnz, np.float32)
-    for edge in tree.paths[label]:
-        number, place = divmod(int(edge), tree.children.shape[1])
-        node = tree.node(number)
-        to_child = node.places == place
-        weights = np.append(0, node.codes[to_child] * node.scales[place])
-        gradient += weights[rows_among(weight_features(node)[to_child], row.indices)]
+    # A row that holds one feature alone reads that feature's weights, without unpacking a whole node.
+    parts = np.ones_like(row.data), row.indices, np.arange(row.nnz + 1, dtype=row.indptr.dtype)
+    units, gradient = csr_array(parts, shape=(row.nnz, row.shape[1])), np.zeros(row.nnz, np.float32)
+    for node, place in zip(*np.divmod(tree.paths[label], tree.children.shape[1]), strict=True):
+        margins = _margins(tree, units, np.arange(row.nnz), np.full(row.nnz, node))
+        gradient += margins[:, place] - tree.biases[node, place]
     return gradient
 
 
