@@ -53,5 +53,5 @@ def test_the_report_explains_a_wrong_label(run_cli, model_folder, tmp_path):
     html = page.read_text(encoding="utf-8")
     assert f"<td>{100 * result['accuracy']:.1f}</td>" in html and "no clear difference" in html
     assert "1 more could not be scored" in html
-    assert "<bdi>wrong</bdi>" in html and "Labelled <b><bdi>sport</bdi>" in html
+    assert "<bdi>wrong</bdi>" in html and "Labelled <bdi>sport</bdi>" in html
     assert "&lt;odd&gt;</bdi> <small>(unknown to the model)" in html and "<odd>" not in html
