@@ -1,6 +1,6 @@
 """What each part of the default preset is worth, on dev.
 
-Without --full, the network learns four small corpora of `news`, and the lexical term 2,000 documents of each.
+Without --full, the network learns four small corpora of `news`, and the linear model 2,000 documents of each.
 """
 
 from collections.abc import Sequence
@@ -17,11 +17,12 @@ from experiments.suites import SUITES, language_of, read_split
 from mhan.data.document import Document
 from mhan.data.label_set import LabelSet
 from mhan.data.targets import Targets
-from mhan.decision.calibration import sigmoid
-from mhan.decision.fitting import best_threshold
+from mhan.decision.scores import sigmoid
+from mhan.decision.thresholds import best_threshold
+from mhan.scorers.base import Labelled
 from mhan.scorers.linear.design import Selection
 from mhan.scorers.linear.features import FeatureSpec
-from mhan.scorers.linear.fitting import Labelled, Recipe, fit_term
+from mhan.scorers.linear.fitting import Recipe, fit_linear
 from mhan.scorers.linear.typesetting import stripped
 from mhan.text.word_cache import WordCache
 
@@ -71,7 +72,7 @@ def network(bench: Bench) -> Table:
             f"ablation/network/{name}", bench.languages(corpora), overrides, partial(_measure, bench, corpora)
         )
         rows.append((name, [mean(result["dev"].values()), mean(result["alone"].values()), result["ignored"]]))
-    header = ["variant", "whole model", "without the lexical term", "words with no attention, %"]
+    header = ["variant", "whole model", "without the linear model", "words with no attention, %"]
     return Table("ablation-network", header, rows, plotted=slice(2))
 
 
@@ -88,7 +89,7 @@ def _lexical_score(bench: Bench, corpus: str, recipe: Recipe) -> Result:
         )
         for own in (rows[:held], rows[held:], read_split(bench.data, corpus, "dev"))
     )
-    term, truth = fit_term(train, label_set.named_documents(), recipe, tuning), dev.targets.dense()[0]
+    term, truth = fit_linear(train, label_set.named_documents(), recipe, tuning), dev.targets.dense()[0]
 
     def score(documents: Sequence[Document]) -> float:
         margins = term.margins(WordCache(lang).segment(documents))
@@ -101,7 +102,7 @@ def _lexical_score(bench: Bench, corpus: str, recipe: Recipe) -> Result:
 
 
 def lexical(bench: Bench) -> Table:
-    """The lexical term by itself, as each suite's mean."""
+    """The linear model by itself, as each suite's mean."""
     rows = []
     for name, recipe in LEXICAL_TERMS.items():
         results = {

@@ -1,6 +1,6 @@
 """Time the network at the scale of Pappas & Popescu-Belis, on a GPU if there is one.
 
-The text is random, so it needs no corpus and says nothing of accuracy. The lexical term, which never runs on
+The text is random, so it needs no corpus and says nothing of accuracy. The linear model, which never runs on
 a GPU, is left out.
 """
 

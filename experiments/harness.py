@@ -15,7 +15,9 @@ import numpy as np
 import mhan
 from experiments.results import remember
 from experiments.suites import Row, language_of, split_path
+from mhan.decision.combiner import Combiner
 from mhan.evaluation.metrics import headline
+from mhan.model import Classifier
 
 Result = dict[str, Any]
 
@@ -96,12 +98,22 @@ def scores_of(results: Iterable[Result]) -> Result:
 
 
 def network_alone(model: mhan.Model, rows: list[Row]) -> dict[str, float]:
-    """Each language's score on `rows` without the lexical term."""
-    classifiers = {
-        route: replace(own, lexical=None, short=None) for route, own in model._stored.classifiers.items()
-    }
-    alone = mhan.Model(replace(model._stored, classifiers=classifiers))
-    return scores_of(alone.evaluate(rows)["results"])["test"]
+    """Each language's score on `rows` without the scorers of words."""
+
+    def alone(classifier: Classifier) -> Classifier:
+        heads = tuple(scorer for scorer in classifier.scorers if not scorer.learns_words)
+        if classifier.proposers:
+            kinds = tuple(scorer.kind for scorer in heads)
+            return Classifier.unfitted(classifier.label_set, heads, kinds, trained=True)
+        weights = {
+            name: classifier.combiner.weights[name] for scorer in heads for name in scorer.usual_weights
+        }
+        return replace(classifier, scorers=heads, combiner=Combiner(weights, classifier.combiner.bias))
+
+    classifiers = {route: alone(classifier) for route, classifier in model._stored.classifiers.items()}
+    return scores_of(mhan.Model(replace(model._stored, classifiers=classifiers)).evaluate(rows)["results"])[
+        "test"
+    ]
 
 
 def mean_row(

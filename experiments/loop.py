@@ -15,7 +15,7 @@ from experiments.suites import Row, language_of, read_split
 from experiments.trust import TOPICS, topics_model
 from mhan.data.document import ReadOptions
 from mhan.io.objects import read_objects
-from mhan.upkeep.mistakes import judged
+from mhan.operations.mistakes import judged
 
 FLIPPED = 0.05
 DRAWS = 3
@@ -86,7 +86,7 @@ def _flips_found(bench: Bench, corpus: str) -> Result:
         documents = list(read_objects(rows, ReadOptions(need_labels=True)))
         ((group, given),) = judged(model._predictor, documents, None)
         columns = np.array([labels.index(own) for (own,) in given])
-        worst = np.argsort(get_label_quality_scores(columns, group.probabilities))[: len(flipped)]
+        worst = np.argsort(get_label_quality_scores(columns, group.decision.probabilities))[: len(flipped)]
         found["cleanlab"] = float(np.mean([group.positions[own] in flipped for own in worst]))
     return found
 

@@ -34,7 +34,7 @@ def _alone(data: Path, corpora: list[str], model: mhan.Model) -> Result:
 def _one_seed(bench: Bench, seed: int) -> dict[str, dict[str, float]]:
     def train(name: str, corpora: list[str], others: list[str], overrides: Result) -> Result:
         languages = bench.languages(others) | bench.languages(corpora, sample=DOCUMENTS)
-        # Only the default preset is also reported without its lexical term.
+        # Only the default preset is also reported without its linear model.
         measure = None if overrides else partial(_alone, bench.data, corpora)
         return bench.train(f"{key}/{name}", languages, {"training.seed": seed, **overrides}, measure)
 

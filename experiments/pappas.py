@@ -1,5 +1,5 @@
 """The experiments of Pappas & Popescu-Belis (2017), with the `pappas2017` preset: no residuals, no
-lexical term.
+linear model.
 
 Without --full, each language trains on 400 documents. With `share: none` the languages of a run have no
 weight in common, so one run stands for a model per language.

@@ -28,7 +28,10 @@ def _accuracy_and_confidence(model: mhan.Model, rows: list[Row], texts: list[str
 
 
 def compare(bench: Bench, model: mhan.Model, split: str) -> Table:
-    plain = {route: replace(own, short=None) for route, own in model._stored.classifiers.items()}
+    plain = {
+        route: replace(classifier, combiner=replace(classifier.combiner, short=None))
+        for route, classifier in model._stored.classifiers.items()
+    }
     models = mhan.Model(replace(model._stored, classifiers=plain)), model
     sources = {corpus: read_split(bench.data, corpus, split) for corpus in TOPICS}
     sources["newer en"] = newer_news(bench, split)

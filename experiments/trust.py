@@ -11,14 +11,13 @@ import mhan
 from experiments.harness import Bench, Table, main
 from experiments.suites import SUITES, Row, read_split, split_path
 from mhan.data.document import Document, ReadOptions
-from mhan.decision.abstention import Guarantee
 from mhan.decision.bounds import Claims, Ladder
-from mhan.decision.calibration import Calibration, sigmoid
+from mhan.decision.scores import sigmoid
 from mhan.io.objects import read_objects
 from mhan.kernels.ragged import Flags
-from mhan.model import Route
-from mhan.runtime.predictor import Read, probabilities_of
-from mhan.upkeep.calibrating import Sample, certify, samples
+from mhan.model import Classifier, Route
+from mhan.operations.calibrate import Sample, certify, samples
+from mhan.runtime.predictor import Read
 
 PRECISION, CONFIDENCE = 0.95, 0.9
 TOPICS = ["topics5/en", "topics5/ar", "topics5/zh"]
@@ -75,30 +74,25 @@ def _sample(model: mhan.Model, rows: list[Row]) -> tuple[Route, Sample]:
 
 def _calibrated(
     model: mhan.Model, route: Route, sample: Sample, size: int, draws: int
-) -> Iterator[tuple[Calibration, Guarantee | None, Sample]]:
+) -> Iterator[tuple[Classifier, Sample]]:
     """Calibrations on `size` random documents, each with the rest."""
     generator = np.random.default_rng(0)
     for _ in range(draws):
         first, rest = map(sample.select, np.split(generator.permutation(len(sample.labels)), [size]))
-        calibration, guarantee, *_ = certify(model._stored, route, first, PRECISION, CONFIDENCE)
-        yield calibration, guarantee, rest
+        yield certify(model._stored, route, first, PRECISION, CONFIDENCE).classifier, rest
 
 
-def _decide(
-    model: mhan.Model, route: Route, calibration: Calibration, guarantee: Guarantee, scored: Sample | Read
-) -> tuple[Flags, list[str | None]]:
-    assert scored.traits is not None
-    label_set, logits = model._stored.spec.label_sets[route.label_set], calibration.logits(scored.scores)
-    probabilities, _ = probabilities_of(label_set, logits, scored.scores.candidates)
-    return guarantee.decide(probabilities, logits, scored.traits)
+def _decide(classifier: Classifier, scored: Sample | Read) -> tuple[Flags, list[str | None]]:
+    decision = classifier.vouch(scored.scores, scored.traits)
+    return decision.decided, decision.abstained or []
 
 
 def _draws(model: mhan.Model, route: Route, sample: Sample, size: int, draws: int) -> list[float | None]:
     """How often there is a threshold, how often the precision is then reached, and the share labelled."""
     reached, shares = [], []
-    for calibration, guarantee, rest in _calibrated(model, route, sample, size, draws):
-        if guarantee:
-            given, _ = _decide(model, route, calibration, guarantee, rest)
+    for classifier, rest in _calibrated(model, route, sample, size, draws):
+        if classifier.guarantee:
+            given, _ = _decide(classifier, rest)
             reached.append(rest.truth[given].sum() >= PRECISION * given.sum())
             shares.append(given.any(axis=1).mean())
     return [
@@ -170,14 +164,14 @@ def unfamiliar(bench: Bench) -> Table:
         route, sample = _sample(model, held_out(bench, f"topics5/{lang}"))
         unseen = [row for row in read_split(bench.data, source, "test") if row["labels"][0] in classes]
         others = [
-            model._predictor.read([replace(own, lang=lang) for own in documents], gists=True)[0][0]
+            model._predictor.read([replace(own, lang=lang) for own in documents], traits=True)[0][0]
             for documents in (junk, [Document(row["text"], row["title"]) for row in unseen])
         ]
         shares = []
-        for calibration, guarantee, rest in _calibrated(model, route, sample, len(sample.labels) // 2, 20):
-            if guarantee:
-                ordinary = _decide(model, route, calibration, guarantee, rest)[1]
-                answers = [_decide(model, route, calibration, guarantee, own)[1] for own in others]
+        for classifier, rest in _calibrated(model, route, sample, len(sample.labels) // 2, 20):
+            if classifier.guarantee:
+                ordinary = _decide(classifier, rest)[1]
+                answers = [_decide(classifier, own)[1] for own in others]
                 labelled = [own.count(None) / len(own) for own in (ordinary, *answers)]
                 shares.append([ordinary.count("unfamiliar") / len(ordinary), *labelled])
         rows.append((lang, (100 * np.mean(shares, axis=0)).tolist()))

@@ -54,7 +54,7 @@ class Model:
 
     @property
     def label_sets(self) -> dict[str, list[str]]:
-        return {name: list(label_set.labels) for name, label_set in self._stored.spec.label_sets.items()}
+        return {name: list(label_set.columns) for name, label_set in self._stored.spec.label_sets.items()}
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -140,7 +140,7 @@ class Model:
 
         `documents` are a labelled random sample that the model has not learnt. A string is a file's path.
         """
-        from mhan.upkeep.calibrating import calibrate
+        from mhan.operations.calibrate import calibrate
 
         labelled = self._read(documents, lang, labelled=True)
         return Model(calibrate(self._predictor, labelled, precision, confidence, label_set))
@@ -159,7 +159,7 @@ class Model:
         `out` names a new file for them.
         """
         from mhan.io.outputs.queue import check_destination, write_queue
-        from mhan.upkeep.reviewing import review
+        from mhan.operations.review import review
 
         if out is not None:
             check_destination(Path(out), overwrite=False, fix="name a new file")
@@ -172,7 +172,7 @@ class Model:
 
     def drift(self, documents: Any, *, lang: str | None = None) -> list[dict[str, Any]]:
         """For each language, whether the documents have `drifted` from those that the model learnt."""
-        from mhan.upkeep.drift import measure_drift
+        from mhan.operations.drift import measure_drift
 
         return measure_drift(self._stored, self._read(_many(documents), lang))
 
@@ -187,24 +187,33 @@ class Model:
         """A new model that has also learnt from `source`, which is as for `train`.
 
         `update` says which weights may move: `new` ones only, the classifiers (`heads`) too, or `all`.
-        `replay` has old labelled documents: a sample is learnt again, and others are scored before and after.
+        `replay` has old labelled documents: a sample of them is learnt again, so that the model forgets less.
         """
-        return _train(source, overrides, self._stored, update, replay)
+        from mhan.config.choices import Update
+        from mhan.corpus.configuring import configure
+        from mhan.operations.extend import extend
+
+        source, objects = _source_and_objects(source, strings=True)
+        config, replay = (
+            configure(source, overrides, self._stored),
+            tuple(_paths(replay, strings=True)) or replay,
+        )
+        return Model(extend(self._stored, config, objects, update=Update(update), replay=replay))
 
     def distil(self, documents: Any, *, overrides: Mapping[str, Any] | None = None) -> "Model":
         """A new, fast model that has learnt what this one says of `documents`, and any labels in them.
 
         They may also be the paths of files, or a config. `overrides` are as for `train`.
         """
-        from mhan.training.configuring import configure_student
-        from mhan.training.run import run
+        from mhan.corpus.configuring import configure_student
+        from mhan.operations.distil import distil
 
         named = documents if isinstance(documents, list | tuple) else [documents]
         are_files = isinstance(documents, str) or all(
             isinstance(own, str) and os.path.lexists(own) for own in named
         )
         source, objects = _source_and_objects(documents, strings=are_files)
-        return Model(run(configure_student(source, overrides, self._stored), objects, teacher=self._stored))
+        return Model(distil(self._stored, configure_student(source, overrides, self._stored), objects))
 
     def embed(self, documents: Any, *, lang: str | None = None, label_set: str | None = None) -> Floats:
         """The vectors that the network classifies, (documents, width), or with a transformer those of the
@@ -252,7 +261,11 @@ def train(source: Any, overrides: Mapping[str, Any] | None = None) -> Model:
     """Train one model over all languages of `source`: a config's path, a config as a dict, the paths of files
     of documents, or documents in memory. `overrides` sets config keys, as in `{"model.share":
     "attention"}`."""
-    return _train(source, overrides, None, "new")
+    from mhan.corpus.configuring import configure
+    from mhan.operations.train import train
+
+    source, objects = _source_and_objects(source, strings=True)
+    return Model(train(configure(source, overrides), objects))
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -260,26 +273,10 @@ def load(path: str | os.PathLike[str]) -> Model:
     return Model(read_model(locate(path if isinstance(path, str) else Path(path))), os.fspath(path))
 
 
-def _train(
-    source: Any,
-    overrides: Mapping[str, Any] | None,
-    base: TrainedModel | None,
-    update: str,
-    replay: Any = None,
-) -> Model:
-    from mhan.training.configuring import configure
-    from mhan.training.run import run
-    from mhan.training.updates import update_named
-
-    source, objects = _source_and_objects(source, strings=True)
-    config, replay = configure(source, overrides, base), tuple(_paths(replay, strings=True)) or replay
-    return Model(run(config, objects, base=base, update=update_named(update), replay=replay))
-
-
 def _source_and_objects(source: Any, *, strings: bool) -> tuple[Any, Any]:
     """A config or its path, and any documents in memory."""
     from mhan.config.schema import FILE_KEYS
-    from mhan.training.configuring import config_source
+    from mhan.corpus.configuring import config_source
 
     if paths := _paths(source, strings=strings):
         return config_source(paths), None

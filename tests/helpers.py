@@ -8,7 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 import mhan
-from mhan.decision.calibration import decide
+from mhan.decision.combiner import Combiner
+from mhan.decision.thresholds import decide
 from mhan.evaluation.outcomes import Outcome
 from mhan.model import Route
 
@@ -58,12 +59,19 @@ def all_scores(model, documents, **options):
     return [[score for _, score in sorted(prediction.scores.items())] for prediction in predictions]
 
 
-def lexical_alone(model, lang):
-    """The model with its lexical margins, less their bias, for logits."""
-    stored, route = model._stored, Route(lang, lang)
-    own = stored.classifiers[route]
-    calibration = replace(own.calibration, weights={"network": 0, "lexical": 1}, bias=-own.lexical.bias)
-    return mhan.Model(replace(stored, classifiers={route: replace(own, calibration=calibration, short=None)}))
+def scorer_of(model, kind, lang="en", label_set=None):
+    """A route's scorer of this kind, or None."""
+    scorers = model._stored.classifier(Route(lang, label_set or lang)).scorers
+    return next((scorer for scorer in scorers if scorer.kind == kind), None)
+
+
+def linear_alone(model, lang):
+    """The model with its linear model's margins, less their bias, for logits."""
+    stored, route, linear = model._stored, Route(lang, lang), scorer_of(model, "linear", lang)
+    alone = replace(
+        stored.classifiers[route], scorers=(linear,), combiner=Combiner({"linear": 1}, -linear.model.bias)
+    )
+    return mhan.Model(replace(stored, classifiers=stored.classifiers | {route: alone}))
 
 
 def outcome(probabilities, truth, multi_label=False, decided=None):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -26,7 +26,10 @@ class TokenBatch(Batch):
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Self:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{key: change(own) for key, own in values.items() if isinstance(own, Tensor)})  # type: ignore[arg-type]
+        tensors: dict[str, Any] = {
+            key: change(value) for key, value in values.items() if isinstance(value, Tensor)
+        }
+        return replace(self, **tensors)
 
 
 @dataclass(frozen=True)

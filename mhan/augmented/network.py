@@ -15,14 +15,13 @@ from torch.nn import functional
 from mhan.augmented.batch import TokenBatch
 from mhan.kernels.ragged import Ints
 from mhan.model import ModelSpec, Reading
+from mhan.model.weights import LAYER_NORM_EPSILON, RESIDUAL_SIZE
 from mhan.network.attention import Attention
 from mhan.network.encoders import DenseEncoder, IdentityEncoder
 from mhan.network.han import MHAN, Batch, Encoder, Layers, ModuleMap, Pooling
 from mhan.network.recurrent import GRUEncoder
 from mhan.network.segments import weighted_sum
-from mhan.weights import LAYER_NORM_EPSILON
 
-RESIDUAL_SIZE = 32
 # Their state for a token is the same wherever it stands.
 CONTEXT_FREE = (DenseEncoder, IdentityEncoder)
 
@@ -55,7 +54,9 @@ class AugmentedMHAN(MHAN):
         width: int | None = None,
     ) -> None:
         widths = {lang: width or spec.embedding(lang).table.width for lang in spec.layer_owners}
-        super().__init__(spec.config.model, widths, {name: len(own) for name, own in spec.label_sets.items()})
+        super().__init__(
+            spec.config.model, widths, {name: len(labels) for name, labels in spec.label_sets.items()}
+        )
         self.spec, self.settings = spec, spec.config.model
         self.residuals = ModuleMap()
         for lang, tokens in residual_tokens.items():
@@ -130,7 +131,7 @@ def encode_distinct(
             return encoder.activation(encoder.linear(x) + residuals)
         return encoder(x, lengths) if residuals is None else encoder(x, lengths) + residuals
     if isinstance(encoder, GRUEncoder) and not x.is_cuda:
-        h = encoder.recur([own.index_select(0, tokens) for own in encoder.project(x)], lengths)
+        h = encoder.recur([gates.index_select(0, tokens) for gates in encoder.project(x)], lengths)
     else:
         h = encoder(x.index_select(0, tokens), lengths)
     return h if residuals is None else h + residuals.index_select(0, tokens)

@@ -15,8 +15,8 @@ from mhan.augmented.network import AugmentedMHAN
 from mhan.config.schema import EncoderChoice
 from mhan.kernels.ragged import Floats
 from mhan.model import ModelSpec
+from mhan.model.weights import PassageWeights
 from mhan.network.han import Batch, Layers
-from mhan.weights import PassageWeights
 
 
 class PassageNetwork(AugmentedMHAN):

@@ -7,10 +7,11 @@ from mhan.model import TrainedModel
 
 
 def whole_network(model: TrainedModel) -> AugmentedMHAN:
-    network = from_weights(model.spec, model.network).requires_grad_()
-    if model.spec.transformer and model.network.passages:
+    weights = model.network_with_heads
+    network = from_weights(model.spec, weights).requires_grad_()
+    if model.spec.transformer and weights.passages:
         from mhan.scorers.transformer.module import PassageEncoder
 
-        network.passages = PassageNetwork.from_weights(model.spec, model.network.passages).requires_grad_()
+        network.passages = PassageNetwork.from_weights(model.spec, weights.passages).requires_grad_()
         network.passages.transformer = PassageEncoder(model.spec.transformer)
     return network

@@ -48,10 +48,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mhan.io.reader import read_files
+    from mhan.operations.calibrate import calibrate
     from mhan.report.description import model_card
     from mhan.report.tables import print_calibration
     from mhan.storage.destination import claim
-    from mhan.upkeep.calibrating import calibrate
 
     predictor = open_predictor(args.model)
     with claim(args.out, overwrite=args.overwrite, inputs=input_files(args)) as destination:

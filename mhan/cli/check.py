@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
     report = build_report(checker, layouts, shared_labels=shared_labels)
     if predictor:
         from mhan.io.reader import read_files
-        from mhan.upkeep.drift import drift_findings, measure_drift
+        from mhan.operations.drift import drift_findings, measure_drift
 
         documents = read_files(args.files, read_options(args, predictor), quiet=True)
         report["drift"] = measure_drift(predictor.model, documents)
@@ -84,13 +84,13 @@ def _check_files(
 def _check_config(args: argparse.Namespace, layouts: list[Layout]) -> tuple["Checker", bool]:
     """Labels are judged after the config has renamed and excluded them."""
     from mhan.cli.training import config_from
+    from mhan.corpus.labelling import label_rules
+    from mhan.corpus.reading import config_documents
     from mhan.data.stray_languages import with_languages
     from mhan.data.vocabulary import Vocabulary
     from mhan.data.vocabulary_checks import VocabularyChecker
     from mhan.io.vocabularies import read_vocabulary
     from mhan.model import ModelSpec
-    from mhan.training.gathering import config_documents
-    from mhan.training.labelling import label_rules
 
     config = config_from(argparse.Namespace(**vars(args), set=[]))
     settings = cache(config.language)

@@ -34,13 +34,14 @@ def run(args: argparse.Namespace) -> None:
     from mhan.batch.receipts import Receipts
     from mhan.cli.training import train_and_save
     from mhan.config.loading import parse_overrides
+    from mhan.corpus.configuring import configure
     from mhan.data.document import ReadOptions
     from mhan.explain.explainer import Explainer
     from mhan.io.reader import read_files
+    from mhan.operations.train import train
     from mhan.report.cards import write_explanations
     from mhan.report.explanation_card import Card
     from mhan.runtime.predictor import Predictor
-    from mhan.training.configuring import configure
 
     sample, model, page = args.out / "sample", args.out / "model", args.out / "explanation.html"
     if args.out.exists() and any(args.out.iterdir()) and not sample.is_dir():
@@ -52,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
     if not sample.exists():
         shutil.copytree(_SAMPLE, sample)
     config = configure(_SAMPLE / "config.yaml", parse_overrides(args.set))
-    predictor = Predictor(train_and_save(config, str(model), overwrite=True))
+    predictor = Predictor(train_and_save(train, config, str(model), overwrite=True))
     receipts.add_files(f"{model.name}/*")
     print("\nThe sample is small, model-written and model-labelled: these scores are no benchmark.")
 

@@ -5,6 +5,7 @@ The new model has its labels, and needs no transformer.
 """
 
 import argparse
+from functools import partial
 
 from mhan.cli.options import open_predictor
 from mhan.cli.paths import input_files
@@ -19,12 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mhan.operations.distil import distil
+
     teacher = open_predictor(args.teacher).model
     train_and_save(
+        partial(distil, teacher),
         config_from(args, teacher=teacher),
         args.out,
         overwrite=args.overwrite,
         resume=args.resume,
         inputs=input_files(args),
-        teacher=teacher,
     )

@@ -4,11 +4,12 @@ The result is a new model; the old one is left as it is.
 """
 
 import argparse
+from functools import partial
 
 from mhan.cli.options import add_model, open_predictor
 from mhan.cli.paths import input_files
 from mhan.cli.training import add_training, config_from, train_and_save
-from mhan.training.updates import UPDATES, update_named
+from mhan.config.choices import Update
 
 EXAMPLE = """mhan extend news-model turkish.csv --out news-model-2
 mhan extend news-model queue.xlsx --update heads --replay archive.csv --out news-model-3"""
@@ -19,10 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_training(parser)
     parser.add_argument(
         "--update",
-        choices=[update.name for update in UPDATES],
+        choices=[update.value for update in Update],
         default="new",
         help="which weights may move: only new ones, so that old languages keep their predictions (default); "
-        "also the classifiers and lexical terms; or all",
+        "also the heads and linear models; or all",
     )
     parser.add_argument(
         "--replay",
@@ -30,19 +31,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         default=[],
-        help="old labelled documents: a sample is learnt again, and others are scored before and after",
+        help="old labelled documents: a sample is learnt again; a file named test is scored before and after",
     )
 
 
 def run(args: argparse.Namespace) -> None:
+    from mhan.operations.extend import extend
+
     base = open_predictor(args.model).model
+    operation = partial(extend, base, update=Update(args.update), replay=tuple(args.replay) or None)
     train_and_save(
+        operation,
         config_from(args, base),
         args.out,
         overwrite=args.overwrite,
         resume=args.resume,
         inputs=input_files(args),
-        base=base,
-        update=update_named(args.update),
-        replay=args.replay,
     )

@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
     from mhan.io.reader import read_files
 
     check_destination(args.out, overwrite=args.overwrite, fix="pass --overwrite to replace it")
-    from mhan.upkeep.reviewing import review
+    from mhan.operations.review import review
 
     predictor = open_predictor(args.model)
     options = replace(read_options(args, predictor, need_labels=True), labels_optional=True)

@@ -17,6 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mhan.operations.train import train
+
     train_and_save(
-        config_from(args), args.out, overwrite=args.overwrite, resume=args.resume, inputs=input_files(args)
+        train,
+        config_from(args),
+        args.out,
+        overwrite=args.overwrite,
+        resume=args.resume,
+        inputs=input_files(args),
     )

@@ -4,7 +4,7 @@ import argparse
 import logging
 import re
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 from mhan.cli.options import add_reading, named_columns
 from mhan.cli.paths import config_files
 from mhan.system.outputs import check_output
-from mhan.training.updates import ONLY_NEW, Update
 
 if TYPE_CHECKING:
     from mhan.config.schema import Config
@@ -46,8 +45,8 @@ def config_from(
     args: argparse.Namespace, base: "TrainedModel | None" = None, teacher: "TrainedModel | None" = None
 ) -> "Config":
     from mhan.config.loading import is_config_file, parse_overrides
+    from mhan.corpus.configuring import config_source, configure, configure_student
     from mhan.errors import MhanError
-    from mhan.training.configuring import config_source, configure, configure_student
 
     if args.lang and is_config_file(args.files[0]):
         raise MhanError(
@@ -64,24 +63,20 @@ def config_from(
 
 
 def train_and_save(
+    operation: "Callable[..., TrainedModel]",
     config: "Config",
     out: str,
     *,
     overwrite: bool,
     resume: bool = False,
     inputs: Iterable[Path] = (),
-    base: "TrainedModel | None" = None,
-    update: Update = ONLY_NEW,
-    replay: Sequence[str] = (),
-    teacher: "TrainedModel | None" = None,
 ) -> "TrainedModel":
-    """Claim `out` before training starts, and print the scores when it ends."""
+    """Claim `out`, run the operation on the config, save its model and print the scores."""
     from mhan.report.description import model_card
     from mhan.report.tables import print_training
     from mhan.storage.destination import claim, model_folder
     from mhan.training.cluster import is_first_process
     from mhan.training.job import checkpoint_path, parts_path
-    from mhan.training.run import run
 
     folder = model_folder(out)
     checkpoint = checkpoint_path(folder)
@@ -98,15 +93,7 @@ def train_and_save(
                 )
         else:
             logging.getLogger("mhan").setLevel(logging.ERROR)
-        model = run(
-            config,
-            base=base,
-            update=update,
-            replay=tuple(replay) or None,
-            teacher=teacher,
-            out=folder,
-            resume=resume,
-        )
+        model = operation(config, out=folder, resume=resume)
         if not is_first_process():
             raise SystemExit(0)
         destination.save(model, model_card(model))

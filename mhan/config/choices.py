@@ -1,9 +1,12 @@
-"""The attentions and the sources of vectors that a config can name. A new one is one line here.
+"""The attentions, sources of vectors and updates that a user can name. A new one is one line here.
 
 The code is named by a string, so that reading a config imports none of it.
 """
 
+from enum import StrEnum
 from typing import NamedTuple
+
+from mhan.errors import MhanError, did_you_mean
 
 # Each turns scores (items,) and segment lengths (segments,) into weights (items,).
 ATTENTIONS = {
@@ -41,3 +44,25 @@ _FILE = Source("mhan.embeddings.sources:from_file")
 def source_of(name: str) -> Source:
     """Look up a source of vectors. A name that is not listed is the path of a vector file."""
     return SOURCES.get(name, _FILE)
+
+
+class Update(StrEnum):
+    """Which of a trained model's weights an extension may change. New weights always learn."""
+
+    NEW = "new"
+    HEADS = "heads"
+    ALL = "all"
+
+    @classmethod
+    def _missing_(cls, value: object) -> None:
+        raise MhanError(f'update is "{value}"; {did_you_mean(str(value), list(cls))}')
+
+    @property
+    def moves_heads(self) -> bool:
+        """May the old label sets change: their scorers, their combiners and which labels they have?"""
+        return self is not Update.NEW
+
+    @property
+    def moves_layers(self) -> bool:
+        """May the old encoders, attention, residuals and learned vectors change?"""
+        return self is Update.ALL

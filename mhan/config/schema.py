@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from mhan.config.choices import ATTENTIONS, PASSED_ENCODERS
+from mhan.system.devices import Device
 
 T = TypeVar("T")
 
@@ -175,6 +176,11 @@ class TrainingSettings(Section):
         [], "Where metrics also go while training runs; logs are written to `MODEL.logs`."
     )
     checkpoint_seconds: float = _key(60, "How often a checkpoint for `--resume` is written.", ge=0)
+
+    @property
+    def device(self) -> Device:
+        """Where every step of a run computes."""
+        return Device(self.accelerator, self.devices)
 
 
 class Alignment(Section):

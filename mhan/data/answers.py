@@ -30,10 +30,11 @@ def resolve_answers(answers: Sequence[str], label_set: LabelSet, place: str) -> 
 class _Matcher:
     def __init__(self, label_set: LabelSet, place: str) -> None:
         self._label_set, self._place = label_set, place
-        self._names = [name for names in label_set.spellings() for name in names]
+        spellings = label_set.spellings()
+        self._names = [name for column in label_set.columns.values() for name in spellings[column]]
         self._labels_by_key = defaultdict(set)
-        for label, names in zip(label_set.labels, label_set.spellings(), strict=True):
-            for name in (label, *names):
+        for label, column in label_set.columns.items():
+            for name in (label, *spellings[column]):
                 self._labels_by_key[_key(name)].add(label)
 
     def resolve(self, answers: Sequence[str]) -> Iterator[str]:

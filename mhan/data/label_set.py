@@ -1,22 +1,31 @@
 """The labels that one classifier chooses from."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from mhan.data.document import Document
 from mhan.data.vocabulary import Vocabulary
-from mhan.kernels.ragged import Flags, GrowingLists
+from mhan.kernels.ragged import Flags, GrowingLists, Ints
+
+# The column of a label that was retired.
+RETIRED = -1
 
 
 @dataclass(frozen=True)
 class LabelSet:
-    """`counts` are each label's training documents. `anchor` is the language that has the most; its layers
-    read the languages that were not trained on these labels. If it `may_be_empty`, no label is an answer.
-    A large set has a label `tree`, and only some candidates of a document are scored."""
+    """`labels` are in the order of the scorers' columns, and `counts` are each one's training documents.
+
+    `anchor` is the language with the most documents. Its layers read the languages that were not trained on
+    these labels. If the set `may_be_empty`, no label is an answer. `loss` is what the networks' heads learn.
+
+    A label that was merged or retired keeps its column, so that no scorer has to change. `hidden` has the
+    column that it now counts for, by its own. `former` has today's name for each name that is gone, or None.
+    """
 
     labels: list[str]
     counts: list[int]
@@ -24,14 +33,21 @@ class LabelSet:
     anchor: str
     may_be_empty: bool = False
     vocabulary: Vocabulary | None = None
-    tree: bool = False
+    loss: Literal["softmax", "sigmoid", "sampled softmax"] = "softmax"
+    hidden: Mapping[int, int] = field(default_factory=dict)
+    former: Mapping[str, str | None] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __contains__(self, label: str) -> bool:
-        """By its id or its name."""
-        return (self.vocabulary.resolve(label) if self.vocabulary else label) in self.columns
+        """By its id, its name or a former name."""
+        return self.resolve(label) in self.columns
+
+    def resolve(self, label: str) -> str | None:
+        """The label that a document's label stands for, or None if it was retired."""
+        label = self.vocabulary.resolve(label) if self.vocabulary else label
+        return self.former.get(label, label)
 
     @property
     def is_named_only(self) -> bool:
@@ -40,8 +56,15 @@ class LabelSet:
 
     @cached_property
     def columns(self) -> dict[str, int]:
-        """Each label's place in `labels`."""
-        return {label: column for column, label in enumerate(self.labels)}
+        """The column of each label that can be given."""
+        return {label: column for column, label in enumerate(self.labels) if column not in self.hidden}
+
+    @cached_property
+    def counts_for(self) -> Ints:
+        """(labels,): the column that each one counts for, which is itself unless it is hidden."""
+        columns = np.arange(len(self))
+        columns[list(self.hidden)] = list(self.hidden.values())
+        return columns
 
     @cached_property
     def ancestors(self) -> GrowingLists | None:
@@ -49,7 +72,7 @@ class LabelSet:
         if self.vocabulary is None or not any(map(self.vocabulary.parents, self.labels)):
             return None
         above = (self.vocabulary.with_ancestors([label])[1:] for label in self.labels)
-        rows = [[self.columns[label] for label in own if label in self.columns] for own in above]
+        rows = [[self.columns[label] for label in chain if label in self.columns] for chain in above]
         lists = GrowingLists(np.intp)
         lists.extend(
             np.array([column for row in rows for column in row], np.intp),
@@ -78,8 +101,8 @@ class LabelSet:
         concepts = self.vocabulary.concepts if self.vocabulary else {}
         named = (concepts[label].names.values() if label in concepts else () for label in self.labels)
         return [
-            list(dict.fromkeys(own)) or [_in_words(label)]
-            for label, own in zip(self.labels, named, strict=True)
+            list(dict.fromkeys(names)) or [_in_words(label)]
+            for label, names in zip(self.labels, named, strict=True)
         ]
 
     def named_documents(self, lang: str | None = None) -> list[Document]:

@@ -37,12 +37,17 @@ def relabel(
     rename: Mapping[str, str | None],
     exclude: Container[str],
     vocabulary: Vocabulary | None = None,
+    former: Mapping[str, str | None] | None = None,
 ) -> tuple[str, ...]:
     """A label is excluded under its old name, its new one or its id, and dropped if it is renamed to None.
-    With a vocabulary, names become ids, and each label brings its ancestors."""
+
+    With a vocabulary, names become ids, and each label brings its ancestors. `former` is as in a label set.
+    """
 
     def kept(labels: Iterable[str | None]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(label for label in labels if label and label not in exclude))
 
     renamed = kept(rename.get(label, label) for label in labels if label not in exclude)
-    return kept(vocabulary.with_ancestors(kept(map(vocabulary.resolve, renamed)))) if vocabulary else renamed
+    if vocabulary:
+        renamed = kept(vocabulary.with_ancestors(kept(map(vocabulary.resolve, renamed))))
+    return kept(former.get(label, label) for label in renamed) if former else renamed

@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array, diags_array, vstack
 
+from mhan.data.label_set import RETIRED, LabelSet
+from mhan.data.spool import Record
 from mhan.kernels.ragged import Flags, Floats, Ints, bounds, owners
 
 
@@ -23,14 +25,33 @@ class Targets:
     complete: Flags
 
     @classmethod
-    def of(cls, labels: Sequence[Sequence[str] | None], columns: Mapping[str, int]) -> Self:
-        """From each document's labels, or None where they are not known. Those not in `columns` are
-        passed over."""
-        rows = [sorted({columns[label] for label in own or () if label in columns}) for own in labels]
+    def of(cls, labels: Sequence[Sequence[str] | None], columns: LabelSet | Mapping[str, int]) -> Self:
+        """From each document's labels, or None where they are not known. Those without a column are
+        ignored."""
+        width, columns = len(columns), columns.columns if isinstance(columns, LabelSet) else columns
+        rows = [sorted({columns[label] for label in given or () if label in columns}) for given in labels]
         found = np.array([column for row in rows for column in row], np.int32)
-        starts, shape = bounds(np.array([len(row) for row in rows], int)), (len(rows), len(columns))
+        starts, shape = bounds(np.array([len(row) for row in rows], int)), (len(rows), width)
         values = csr_array((np.ones(len(found), np.float32), found, starts), shape=shape)
-        return cls(values, csr_array(shape, dtype=bool), np.array([own is not None for own in labels], bool))
+        return cls(
+            values, csr_array(shape, dtype=bool), np.array([given is not None for given in labels], bool)
+        )
+
+    @classmethod
+    def of_records(
+        cls, records: Sequence[Record], name: str, label_set: LabelSet, *, soft: bool = False
+    ) -> "Targets":
+        """In the label set of this `name`. With `soft`, a teacher's probabilities stand for its labels."""
+        targets = cls.of([record.label_sets.get(name) for record in records], label_set)
+        if soft and any(record.soft for record in records):
+            return targets.softened([(record.soft or {}).get(name) for record in records], label_set.columns)
+        if not any(record.rejected for record in records):
+            return targets
+        negative = cls.of([(record.rejected or {}).get(name) for record in records], label_set)
+        rejected = negative.values[:, label_set.counts_for] * (label_set.counts_for != RETIRED) > 0
+        # To name the one label of a document is to reject all others.
+        settled = (targets.values.sum(axis=1) > 0) & (not label_set.multi_label)
+        return Targets(targets.values, rejected.tocsr(), targets.complete & (settled | ~negative.complete))
 
     def softened(
         self, chances: Sequence[Mapping[str, float] | None], columns: Mapping[str, int]
@@ -38,13 +59,13 @@ class Targets:
         """With these probabilities in place of the values, for each document that has them."""
         triples = [
             (chance, row, columns[label])
-            for row, own in enumerate(chances)
-            for label, chance in (own or {}).items()
+            for row, by_label in enumerate(chances)
+            for label, chance in (by_label or {}).items()
             if label in columns
         ]
         values, *places = np.array(triples).reshape(-1, 3).T
         soft = csr_array((values, np.array(places, np.int32)), shape=self.values.shape, dtype=np.float32)
-        kept = diags_array(np.array([own is None for own in chances], np.float32))
+        kept = diags_array(np.array([by_label is None for by_label in chances], np.float32))
         return Targets(kept @ self.values + soft, self.rejected, self.complete)
 
     def __len__(self) -> int:

@@ -1,1 +1,1 @@
-"""From the members' scores to probabilities and labels."""
+"""From the scorers' signals to probabilities and labels."""

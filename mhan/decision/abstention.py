@@ -9,7 +9,8 @@ import numpy as np
 
 from mhan.kernels.ragged import Flags, Floats, Ints
 
-# Of ordinary documents, about these shares are unfamiliar: for too little evidence, and for an unusual gist.
+# Of ordinary documents, about these shares are unfamiliar: for too little evidence, and for an unusual mean
+# embedding.
 _UNFAMILIAR_SHARE, _UNUSUAL_SHARE = 0.015, 0.005
 # Articles on other subjects are often sure of their nearest label, but on little evidence. So this share of
 # ordinary documents, those with the least, get no label however sure they are.
@@ -29,24 +30,25 @@ class Abstention(StrEnum):
 
 
 class Traits(NamedTuple):
-    """What is known of documents whatever their labels: `gists` (documents, width), and `sizes` (documents,),
-    the logarithms of their lengths."""
+    """What is known of documents whatever their labels: their mean embeddings (documents, width), and
+    `sizes` (documents,), the logarithms of their lengths."""
 
-    gists: Floats
+    means: Floats
     sizes: Floats
 
     def select(self, documents: Flags | Ints) -> "Traits":
-        return Traits(self.gists[documents], self.sizes[documents])
+        return Traits(self.means[documents], self.sizes[documents])
 
 
 @dataclass(frozen=True)
 class Familiarity:
     """Whether a document is like those of a sample.
 
-    Its gist must have a cosine of `least_likeness` to the `centre` (width,) of theirs, which junk and foreign
-    text do not. A softmax must choose however little speaks for any label, so a single-label set also judges
-    the evidence: the best logit, less `logit_per_size` times the size, taken within `size_range`. A familiar
-    document's evidence is at least `least_logit`, and one that gets a label has at least `strong_logit`.
+    Its mean embedding must have a cosine of `least_likeness` to the `centre` (width,) of theirs, which junk
+    and foreign text do not. A softmax must choose however little speaks for any label, so a single-label set
+    also judges the evidence: the best logit, less `logit_per_size` times the size, taken within `size_range`.
+    A familiar document's evidence is at least `least_logit`, and one that gets a label has at least
+    `strong_logit`.
     """
 
     centre: Floats
@@ -59,18 +61,18 @@ class Familiarity:
     @classmethod
     def of(cls, traits: Traits, logits: Floats, multi_label: bool) -> Self:
         """From ordinary documents, with their logits (documents, candidates)."""
-        gists, total = traits.gists, traits.gists.sum(axis=0)
+        means, total = traits.means, traits.means.sum(axis=0)
         # Each is compared with the centre of the others, as a new document would be.
-        others = total - gists
-        likeness = np.einsum("dw,dw->d", gists, others) / np.linalg.norm(others, axis=1).clip(1e-6)
+        others = total - means
+        likeness = np.einsum("dw,dw->d", means, others) / np.linalg.norm(others, axis=1).clip(1e-6)
         least_likeness = _lowest(likeness, _UNUSUAL_SHARE) - _SPARE_DEVIATIONS * float(likeness.std())
-        by_gist = cls(total / max(np.linalg.norm(total), 1e-6), least_likeness)
+        by_mean = cls(total / max(np.linalg.norm(total), 1e-6), least_likeness)
         if multi_label:
-            return by_gist
+            return by_mean
         size_range = np.quantile(traits.sizes, [0, _GROWING_SHARE]).tolist()
         sizes = traits.sizes.clip(*size_range)
         slope = ((sizes - sizes.mean()) * logits.max(axis=1)).mean() / max(sizes.var(), 1e-6)
-        by_size = replace(by_gist, logit_per_size=max(float(slope), 0), size_range=size_range)
+        by_size = replace(by_mean, logit_per_size=max(float(slope), 0), size_range=size_range)
         evidence = by_size._evidence(traits, logits)
         return replace(
             by_size,
@@ -78,11 +80,11 @@ class Familiarity:
             strong_logit=_lowest(evidence, _WEAK_SHARE),
         )
 
-    def has_usual_gist(self, traits: Traits) -> Flags:
-        return traits.gists @ self.centre >= self.least_likeness
+    def has_usual_words(self, traits: Traits) -> Flags:
+        return traits.means @ self.centre >= self.least_likeness
 
     def is_familiar(self, traits: Traits, logits: Floats) -> Flags:
-        return self.has_usual_gist(traits) & self._reaches(self.least_logit, traits, logits)
+        return self.has_usual_words(traits) & self._reaches(self.least_logit, traits, logits)
 
     def may_be_labelled(self, traits: Traits, logits: Floats) -> Flags:
         return self.is_familiar(traits, logits) & self._reaches(self.strong_logit, traits, logits)
@@ -117,7 +119,7 @@ class Guarantee:
         if self.empty_below is not None:
             answered |= familiar & (probabilities.max(axis=1) <= self.empty_below)
         reasons = [Abstention.UNFAMILIAR.value, Abstention.UNCERTAIN.value, None]
-        return given, [reasons[own] for own in (familiar.astype(int) + answered).tolist()]
+        return given, [reasons[state] for state in (familiar.astype(int) + answered).tolist()]
 
 
 def _lowest(values: Floats, share: float) -> float:

@@ -58,7 +58,7 @@ class Ladder:
 
     def growth_needed(self, precision: float, confidence: float) -> float | None:
         """How many times as many such documents would give a threshold, if any number would."""
-        errors, squares = (own + _UNSEEN_ERRORS for own in (self._errors, self._error_squares))
+        errors, squares = (counts + _UNSEEN_ERRORS for counts in (self._errors, self._error_squares))
         errors, squares = np.maximum(errors, self._expected), np.maximum(squares, self._expected)
         for growth in _GROWTH.tolist():
             if (self._p_values(growth * errors, growth * squares, precision, growth) <= 1 - confidence).any():

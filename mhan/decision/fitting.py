@@ -1,184 +1,227 @@
-"""Fit on dev how the members are weighed, and the multi-label thresholds."""
+"""Fit combiners and stackers on labelled documents that the scorers have not learnt.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+Each fit finds the most probable parameters under a normal prior, with SciPy's L-BFGS on torch's gradients.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
-from mhan.decision.calibration import PADDING, Calibration, Member, Scores, decide, sigmoid, softmax, stack
+from mhan.data.label_set import LabelSet
+from mhan.data.targets import Targets, values_at
 from mhan.decision.combiner import Combiner
-from mhan.kernels.ragged import Floats
+from mhan.decision.scores import OVERRIDE, PADDING, Scores, sigmoid, stack
+from mhan.decision.stacker import Stacker, input_rows
+from mhan.decision.thresholds import USUAL_THRESHOLD, label_thresholds
+from mhan.kernels.ragged import Flags, Floats, Ints
 
-USUAL_WEIGHTS: dict[str, float] = {
-    Member.NETWORK: 0.3, Member.LEXICAL: 2.4, Member.TRANSFORMER: 0.2, Member.PROBE: 0.4,
-}  # fmt: skip
-# The probe serves untrained languages best. Dev is in other languages and cannot show that, so the mix stays.
-_UNTRAINED_WEIGHTS: dict[str, float] = {Member.NETWORK: 0.15, Member.TRANSFORMER: 0.05, Member.PROBE: 0.8}
-_USUAL_ALONE = 0.8
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
-class _Spread(NamedTuple):
-    """A prior's standard deviations: of the logarithm of a factor common to all members, of the logarithm
-    of a member's weight against the lexical term's, and of the bias."""
+class Prior(NamedTuple):
+    """How far a fit may move a combiner, as standard deviations.
+
+    They are those of the logarithm of a factor on all weights, of the logarithm of a factor on each weight,
+    of a shift of all labels' bias, and of a shift of each label's.
+    """
 
     scale: float
     ratio: float
     bias: float
+    label_bias: float = 0
 
 
 # How far all languages together may stray from the usual weights, and one language from all.
-_POOLED, _OWN, _FREE = _Spread(0.7, 0.5, 1.0), _Spread(0.7, 0.4, 0.5), _Spread(7, 5, 10)
-_LOG_BOUNDS, _BIAS_BOUNDS = (-8, 4), (-20, 20)
+_POOLED, _OF_A_LANGUAGE = Prior(0.6, 0.35, 1.0), Prior(0.65, 0.3, 0.5)
 # One large and noisy language must not set the weights for all, so it counts as at most so many documents.
 _POOLED_DOCUMENTS = 100
-# A label gets a threshold of its own from this many dev documents.
-_OWN_THRESHOLD_SUPPORT = 30
-_THRESHOLDS = np.linspace(0.1, 0.7, 25, dtype=np.float32)
-USUAL_THRESHOLD = 0.4
-# Smoothing the F1 over thresholds finds the middle of a plateau, and passes over a lucky spike.
-_SMOOTHING = (1, 2, 3, 2, 1)
-_TIE_BREAK = 1e-6
+# No weight is multiplied or divided by more than the exponential of this.
+_LARGEST_LOG_FACTOR = 6
+_FOLDS = 5
+
+_STACKER_UNITS, _STACKER_STEPS = 32, 200
+# These weigh against the sum of the losses, so with few pairs the hidden layer fades and a linear model is
+# left.
+_HIDDEN_PENALTY, _LINEAR_PENALTY = 10.0, 1.0
+# A stacker learns from all right candidates, and from a sample of so many wrong ones.
+_WRONG_PAIRS = 60_000
 
 
 @dataclass(frozen=True)
 class DevScores:
-    """`truth` is (documents, candidates), and `support` (labels,) counts the true labels, candidates or not.
-    There may be no documents. They may only `stand_in` for those of untrained languages."""
+    """Scores beside the `truth` (documents, candidates). There may be no documents.
+
+    `support` (labels,) counts each label's documents, whether or not it was their candidate.
+    """
 
     scores: Scores
     truth: Floats
     support: Floats
     multi_label: bool
     may_be_empty: bool = False
-    stand_in: bool = False
 
     @classmethod
-    def join(cls, parts: "list[DevScores]") -> "DevScores":
-        truth, support = (
-            stack([own.truth for own in parts], 0),
-            np.sum([own.support for own in parts], axis=0),
+    def of(cls, scores: Scores, targets: Targets, label_set: LabelSet) -> "DevScores":
+        truth = values_at(targets.values, scores.candidates)
+        return cls(scores, truth, targets.support, label_set.multi_label, label_set.may_be_empty)
+
+    @classmethod
+    def join(cls, parts: "Sequence[DevScores]") -> "DevScores":
+        return replace(
+            parts[0],
+            scores=Scores.join([part.scores for part in parts]),
+            truth=stack([part.truth for part in parts], 0),
+            support=np.sum([part.support for part in parts], axis=0),
         )
-        return cls(
-            Scores.join([own.scores for own in parts]),
-            truth,
-            support,
-            parts[0].multi_label,
-            parts[0].may_be_empty,
-        )
 
-    @property
-    def has_fixed_mix(self) -> bool:
-        return self.stand_in and len(self.scores.members) > 1
+    def __len__(self) -> int:
+        return len(self.truth)
 
-    @property
-    def kind(self) -> tuple[bool, tuple[str, ...], bool]:
-        return self.multi_label, tuple(self.scores.members), self.has_fixed_mix
+    def select(self, documents: Flags | Ints) -> "DevScores":
+        return replace(self, scores=self.scores.select(documents), truth=self.truth[documents])
 
 
-def fit_calibrations(languages: Sequence[DevScores]) -> list[Calibration]:
-    """Dev sets are small, so each language's fit is drawn towards that of all languages of its kind."""
-    pooled = {}
-    for kind in {dev.kind for dev in languages}:
-        _, members, has_fixed_mix = kind
-        scale = np.log(USUAL_WEIGHTS[Member.LEXICAL]) if Member.LEXICAL in members else 0
-        weights = _UNTRAINED_WEIGHTS if has_fixed_mix else USUAL_WEIGHTS
-        usual = np.log([weights[member] for member in members] if members[1:] else [_USUAL_ALONE])
-        alike = [dev for dev in languages if dev.kind == kind]
-        pooled[kind] = _fit(alike, np.array([scale, *(usual - scale), 0]), _POOLED, _POOLED_DOCUMENTS)
-    return [_calibration(dev, _fit([dev], pooled[dev.kind], _OWN)) for dev in languages]
+def fit_combiner(start: Combiner, dev: DevScores, prior: Prior) -> Combiner:
+    return _fit_together([start], [dev], prior)[0]
 
 
-def fit_combiner(languages: Sequence[DevScores], seed: int) -> Combiner:
-    dev = DevScores.join(list(languages))
-    real = dev.scores.candidates != PADDING
-    return Combiner.fit(
-        {name: own[real] for name, own in dev.scores.members.items()}, dev.truth[real] > 0, seed
-    )
+def fit_pooled(starts: Sequence[Combiner], devs: Sequence[DevScores], *, keep_mix: bool) -> list[Combiner]:
+    """A combiner for each language, from `starts` that all weigh the same signals.
 
-
-def least_loss(scores: Floats, truth: Floats, multi_label: bool) -> float:
-    """The log loss of one member's scores (documents, labels) once they are calibrated."""
-    dev = DevScores(Scores.of_all_labels({Member.LEXICAL: scores}), truth, truth.sum(axis=0), multi_label)
-    return _loss(dev, _fit([dev], np.zeros(3), _FREE))[0]
-
-
-def best_threshold(
-    probabilities: Floats, truth: Floats, true_labels: float, may_be_empty: bool = False
-) -> tuple[float, float]:
-    """The one threshold for all labels with the best micro-F1, and that F1.
-
-    The arrays are (documents, candidates); `true_labels` also counts those that are no candidates.
+    Dev sets are small, so each fit is drawn towards that of all. With `keep_mix`, all weights move together.
     """
-    decisions = (
-        decide(probabilities, True, threshold, may_be_empty=may_be_empty) for threshold in _THRESHOLDS
+    pooled, alone = (prior._replace(ratio=0) if keep_mix else prior for prior in (_POOLED, _OF_A_LANGUAGE))
+    together = _fit_together(starts, devs, pooled, _POOLED_DOCUMENTS)
+    return [fit_combiner(start, dev, alone) for start, dev in zip(together, devs, strict=True)]
+
+
+def out_of_fold_logits(start: Combiner, dev: DevScores, prior: Prior) -> Floats:
+    """Logits (documents, candidates), each from a fit that did not see its document."""
+    folds, logits = np.arange(len(dev)) % _FOLDS, np.empty(dev.truth.shape, np.float32)
+    for fold in range(_FOLDS):
+        combiner = fit_combiner(start, dev.select(folds != fold), prior)
+        logits[folds == fold] = combiner.logits(dev.scores.select(folds == fold))
+    return logits
+
+
+def fit_thresholds(combiner: Combiner, dev: DevScores) -> Floats:
+    """(labels,). A set that takes one label a document does not use them."""
+    if not (dev.multi_label and len(dev)):
+        return np.full(len(dev.support), USUAL_THRESHOLD, np.float32)
+    probabilities = sigmoid(combiner.logits(dev.scores))
+    return label_thresholds(dev.scores.candidates, probabilities, dev.truth, dev.support, dev.may_be_empty)
+
+
+def calibrated_loss(margins: Floats, truth: Floats, multi_label: bool) -> float:
+    """The log loss of one scorer's margins (documents, labels), once their scale and bias are fitted."""
+    dev = DevScores(Scores.of_all_labels({"margin": margins}), truth, truth.sum(axis=0), multi_label)
+    combiner = fit_combiner(
+        Combiner({"margin": 1}, np.zeros(truth.shape[1], np.float32)), dev, Prior(7, 0, 10)
     )
-    f1 = np.array([2 * truth[own].sum() / max(own.sum() + true_labels, 1) for own in decisions])
-    smooth = np.convolve(np.pad(f1, len(_SMOOTHING) // 2, "edge"), _SMOOTHING, "valid")
-    best = np.argmax(smooth - _TIE_BREAK * np.abs(_THRESHOLDS - USUAL_THRESHOLD))
-    return float(_THRESHOLDS[best]), float(f1[best])
+    import torch
+
+    return float(_log_loss(combiner, dev)(torch.ones(1), torch.zeros(1)))
 
 
-def _weights(parameters: Floats) -> Floats:
-    """The parameters are the common factor and each member's ratio, as logarithms, and the bias."""
-    return np.exp(parameters[0] + parameters[1:-1])
+def fit_stacker(dev: DevScores, seed: int) -> Stacker:
+    import torch
+    from torch.nn.functional import binary_cross_entropy_with_logits
+
+    names, random = sorted(dev.scores.signals.keys() - {OVERRIDE}), np.random.default_rng(seed)
+    rows, truth = input_rows(dev.scores, names), dev.truth[dev.scores.candidates != PADDING]
+    limits = np.stack([rows.min(axis=0), rows.max(axis=0)])[:, :-1]
+    # The fit is on standardised inputs. A constant stays at 0, apart from the 1 at the end.
+    means, gains = rows.mean(axis=0, dtype=np.float64), rows.std(axis=0, dtype=np.float64)
+    gains = 1 / np.where(np.append(limits[0] < limits[1], False), gains, np.inf)
+    means[-1], gains[-1] = 0, 1
+    standardise = np.diag(gains)
+    standardise[-1] -= means * gains
+
+    chances = np.where(truth > 0, 1, min(_WRONG_PAIRS / len(truth), 1))
+    kept = random.random(len(truth)) < chances
+    inputs, targets, importance = (
+        torch.tensor(array, dtype=torch.float32)
+        for array in (rows[kept] @ standardise, truth[kept], 1 / chances[kept])
+    )
+    width = rows.shape[1]
+    edges = [width * _STACKER_UNITS, (width + 1) * _STACKER_UNITS]
+
+    def loss(parameters: "Tensor") -> "Tensor":
+        hidden, output, linear = parameters.float().tensor_split(edges)
+        log_odds = (inputs @ hidden.view(width, -1)).relu() @ output + inputs @ linear
+        penalty = _HIDDEN_PENALTY * parameters[: edges[1]].square().sum()
+        penalty += _LINEAR_PENALTY * linear[:-1].square().sum()
+        return binary_cross_entropy_with_logits(log_odds, targets, importance, reduction="sum") + penalty / 2
+
+    base_rate = np.log((truth.sum() + 1) / ((1 - truth).sum() + 1))
+    start = random.normal(0, width**-0.5, edges[1]), np.zeros(width - 1), [base_rate]
+    hidden, output, linear = np.split(_minimise(loss, np.concatenate(start), steps=_STACKER_STEPS), edges)
+    # The processor is slow on numbers that have all but vanished.
+    arrays = standardise @ hidden.reshape(width, -1), output, standardise @ linear
+    return Stacker(names, limits, *(array.round(12).astype(np.float32) for array in arrays))
 
 
-def _loss(dev: DevScores, parameters: Floats) -> tuple[float, Floats]:
-    """The log loss summed over documents, and its gradient."""
-    known = dev.truth.any(axis=1) | dev.multi_label
-    parts = [
-        own[known] * weight
-        for own, weight in zip(dev.scores.members.values(), _weights(parameters), strict=True)
+def _fit_together(
+    starts: Sequence[Combiner], devs: Sequence[DevScores], prior: Prior, most_documents: float = np.inf
+) -> list[Combiner]:
+    """Move all `starts` alike. Each one's dev counts as at most so many documents."""
+    if not any(map(len, devs)):
+        return list(starts)
+    import torch
+
+    names = list(starts[0].weights)
+    losses = [
+        (min(1, most_documents / len(dev)), _log_loss(start, dev))
+        for start, dev in zip(starts, devs, strict=True)
+        if len(dev)
     ]
-    truth, logits = dev.truth[known], np.sum(parts, axis=0) + parameters[-1]
-    if dev.multi_label:
-        loss, errors = (np.logaddexp(0, logits) - truth * logits).sum(), sigmoid(logits) - truth
-    else:
-        truth = truth / truth.sum(axis=1, keepdims=True)
-        loss = np.logaddexp.reduce(logits, axis=1).sum() - (logits * truth).sum()
-        errors = softmax(logits) - truth
-    slopes = [(errors * part).sum() for part in parts]
-    return float(loss), np.array([sum(slopes), *slopes, errors.sum()])
+    # The parameters are in units of the prior, in its order.
+    counts = [1, len(names), 1, len(starts[0].bias) if prior.label_bias else 1]
+    deviations = torch.tensor(np.repeat(prior, counts), dtype=torch.float64)
+
+    def moves(parameters: "Tensor") -> tuple["Tensor", "Tensor"]:
+        scale, ratios, bias, label_biases = (parameters * deviations).split(counts)
+        return (scale + ratios).clamp(-_LARGEST_LOG_FACTOR, _LARGEST_LOG_FACTOR).exp(), bias + label_biases
+
+    def loss(parameters: "Tensor") -> "Tensor":
+        move = moves(parameters)
+        return parameters @ parameters / 2 + sum(share * log_loss(*move) for share, log_loss in losses)
+
+    factors, shift = moves(torch.from_numpy(_minimise(loss, np.zeros(len(deviations)))))
+    return [start.moved(dict(zip(names, factors.tolist(), strict=True)), shift.numpy()) for start in starts]
 
 
-def _fit(languages: Sequence[DevScores], prior: Floats, spread: _Spread, most: float = np.inf) -> Floats:
-    """The most probable parameters. A language counts as at `most` so many documents."""
-    members = languages[0].scores.members
-    deviations = np.array([spread.scale, *[spread.ratio] * len(members), spread.bias])
+def _log_loss(combiner: Combiner, dev: DevScores) -> Callable[["Tensor", "Tensor"], "Tensor"]:
+    """The log loss summed over documents, given a factor for each weight and a shift (1 or labels,)."""
+    import torch
 
-    def objective(parameters: Floats) -> tuple[float, Floats]:
-        gradient = (parameters - prior) / deviations**2
-        total = float(gradient @ (parameters - prior) / 2)
-        for dev in languages:
-            weight, (loss, slope) = min(1, most / max(len(dev.truth), 1)), _loss(dev, parameters)
-            total, gradient = total + weight * loss, gradient + weight * slope
-        return total, gradient
+    # A softmax has nothing to say of a document whose label is no candidate.
+    dev = dev.select(np.flatnonzero(dev.truth.any(axis=1) | dev.multi_label))
+    by_name, unused = combiner.terms(dev.scores), np.zeros(dev.truth.shape)
+    terms = torch.tensor(np.stack([by_name.get(name, unused) for name in combiner.weights], -1, dtype=float))
+    offsets, truth, candidates = map(
+        torch.tensor, (combiner.offsets(dev.scores), dev.truth, dev.scores.candidates)
+    )
 
-    ratios = [
-        (usual, usual) if member == Member.LEXICAL or languages[0].has_fixed_mix else _LOG_BOUNDS
-        for member, usual in zip(members, prior[1:-1], strict=True)
-    ]
-    return minimize(
-        objective, prior, jac=True, method="L-BFGS-B", bounds=[_LOG_BOUNDS, *ratios, _BIAS_BOUNDS]
-    ).x
+    def log_loss(factors: "Tensor", shift: "Tensor") -> "Tensor":
+        logits = terms @ factors.double() + offsets + (shift[candidates] if len(shift) > 1 else shift)
+        if dev.multi_label:
+            return (torch.nn.functional.softplus(logits) - truth * logits).sum()
+        return -(truth / truth.sum(1, keepdim=True) * logits.log_softmax(1)).sum()
+
+    return log_loss
 
 
-def _calibration(dev: DevScores, parameters: Floats) -> Calibration:
-    weights = dict(zip(dev.scores.members, _weights(parameters).astype(np.float32).tolist(), strict=True))
-    bias = np.full(len(dev.support), parameters[-1] * dev.multi_label, np.float32)
-    thresholds = np.full(len(dev.support), USUAL_THRESHOLD, np.float32)
-    calibration = Calibration(weights, bias, thresholds)
-    if dev.multi_label and len(dev.truth):
-        probabilities = sigmoid(calibration.logits(dev.scores))
-        common, f1 = best_threshold(probabilities, dev.truth, dev.support.sum(), dev.may_be_empty)
-        thresholds[:] = common
-        likely = probabilities >= _THRESHOLDS[0]
-        labels, chances, truth = dev.scores.candidates[likely], probabilities[likely], dev.truth[likely]
-        for label in np.flatnonzero(dev.support >= _OWN_THRESHOLD_SUPPORT):
-            # Giving a label raises micro-F1 when its chance of being right is above half of that F1.
-            gains = (truth[labels == label] - f1 / 2) @ (chances[labels == label, None] >= _THRESHOLDS)
-            own = _THRESHOLDS[np.argmax(gains - _TIE_BREAK * np.abs(_THRESHOLDS - common))]
-            thresholds[label] = (own + common) / 2
-    return calibration
+def _minimise(loss: Callable[["Tensor"], "Tensor"], start: Floats, steps: int = 500) -> Floats:
+    import torch
+
+    @torch.enable_grad()
+    def with_gradient(point: Floats) -> tuple[float, Floats]:
+        value = loss(parameters := torch.tensor(point, requires_grad=True))
+        return value.item(), torch.autograd.grad(value, parameters)[0].numpy()
+
+    return minimize(with_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": steps}).x

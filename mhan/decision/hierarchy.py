@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mhan.decision.calibration import PADDING
+from mhan.decision.scores import PADDING
 from mhan.kernels.ragged import Flags, Floats, GrowingLists, Ints, owners, rows_among
 
 

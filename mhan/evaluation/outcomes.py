@@ -16,7 +16,7 @@ from mhan.data.findings import some
 from mhan.data.relabelling import relabel
 from mhan.data.targets import Targets, values_at
 from mhan.data.vocabulary import Vocabulary
-from mhan.decision.calibration import PADDING
+from mhan.decision.scores import PADDING
 from mhan.errors import MhanError
 from mhan.kernels.ragged import Flags, Floats, Ints
 from mhan.model import ModelSpec, Route
@@ -122,9 +122,8 @@ def collect(
 def true_labels(spec: ModelSpec, document: Document, route: Route, asked: str | None) -> tuple[str, ...]:
     """Get one document's labels in the route's set, as `collect` would score them."""
     (labels,) = _written_labels(spec, [document], route, asked)
-    return relabel(
-        labels or (), *_relabelling_rules(spec, route, {}), spec.label_sets[route.label_set].vocabulary
-    )
+    label_set = spec.label_sets[route.label_set]
+    return relabel(labels or (), *_relabelling_rules(spec, route, {}), label_set.vocabulary, label_set.former)
 
 
 def known_labels(
@@ -141,7 +140,8 @@ def known_labels(
     rename, exclude = ({}, set()) if relabelled else _relabelling_rules(spec, route, label_map or {})
     given = _written_labels(spec, documents, route, asked)
     truths = (
-        None if labels is None else relabel(labels, rename, exclude, label_set.vocabulary) for labels in given
+        None if labels is None else relabel(labels, rename, exclude, label_set.vocabulary, label_set.former)
+        for labels in given
     )
     return [labels if labels or label_set.may_be_empty else None for labels in truths]
 
@@ -184,23 +184,30 @@ def _decided_and_ranked(spec: ModelSpec, group: Group) -> tuple[list[list[str]],
     names = spec.label_sets[group.route.label_set].labels
     decided = [
         [names[label] for label in candidates[chosen]]
-        for candidates, chosen in zip(group.candidates, group.decided, strict=True)
+        for candidates, chosen in zip(group.decision.candidates, group.decision.decided, strict=True)
     ]
-    best = np.argsort(-group.probabilities, axis=1, kind="stable")[:, :_RANKED]
+    best = np.argsort(-group.decision.probabilities, axis=1, kind="stable")[:, :_RANKED]
     short = (0, 0), (0, min(_RANKED, len(names)) - best.shape[1])
-    ranked = np.pad(np.take_along_axis(group.candidates, best, 1), short, constant_values=PADDING)
-    return decided, ranked.astype(np.int32), np.pad(np.take_along_axis(group.probabilities, best, 1), short)
+    ranked = np.pad(np.take_along_axis(group.decision.candidates, best, 1), short, constant_values=PADDING)
+    return (
+        decided,
+        ranked.astype(np.int32),
+        np.pad(np.take_along_axis(group.decision.probabilities, best, 1), short),
+    )
 
 
 def _outcome(spec: ModelSpec, route: Route, rows: list[_Row]) -> Outcome:
     numbers, truth, decided, ranked, probabilities = zip(*rows, strict=True)
     known = spec.label_sets[route.label_set]
-    labels = known.labels + sorted({label for true in truth for label in true} - set(known.labels))
+    labels = [*known.columns, *sorted({label for true in truth for label in true} - known.columns.keys())]
     columns = {label: column for column, label in enumerate(labels)}
+    # Merged and retired labels keep their columns in a model, but have none here.
+    places = np.full(len(known) + 1, PADDING, np.int32)
+    places[list(known.columns.values())] = np.arange(len(known.columns))
     return Outcome(
-        route, spec.exposure(route).value, known.multi_label, labels, len(known), np.array(numbers),
+        route, spec.exposure(route).value, known.multi_label, labels, len(known.columns), np.array(numbers),
         Targets.of(truth, columns).values, Targets.of(decided, columns).values,
-        np.array(ranked), np.array(probabilities), known.vocabulary,
+        places[np.array(ranked)], np.array(probabilities), known.vocabulary,
     )  # fmt: skip
 
 

@@ -1,7 +1,6 @@
 """Why a model decided as it did: its attention, and each word's evidence for each label."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,11 +9,11 @@ from mhan.augmented.conversion import from_weights
 from mhan.augmented.network import AugmentedMHAN
 from mhan.data.batching import batches
 from mhan.data.document import Document
-from mhan.explain.evidence import word_evidence
+from mhan.explain.batch import ExplainedBatch
 from mhan.explain.offsets import in_written_text
 from mhan.explain.passages import PassageTrace, PassageTracer
 from mhan.explain.tracing import Trace
-from mhan.model import Route
+from mhan.model import Classifier, Reading, Route
 from mhan.runtime.predictor import TOP_K, Predictor
 from mhan.runtime.results import Evidence, Explanation, Prediction
 
@@ -58,54 +57,39 @@ class Explainer:
         text = document.full_text
         if prediction.lang is None or prediction.label_set is None:
             return Explanation(**vars(prediction), text=text, sentences=[], evidence={})
-        spec, evidence, traces = self._predictor.model.spec, {}, {}
+        model, evidence, by_reading = self._predictor.model, {}, dict[Reading, ExplainedBatch]()
         answers = prediction.label_sets or {
             prediction.label_set: {"labels": prediction.labels, "scores": prediction.scores}
         }
         shown: set[str] = set()
         for name, answer in answers.items():
-            route, label_set = Route(prediction.lang, name), spec.label_sets[name]
-            asked = labels_of(document, route)
+            route, label_set = Route(prediction.lang, name), model.spec.label_sets[name]
             wanted = [
                 *(answer["labels"] or list(answer["scores"])[:1]),
-                *(map(label_set.vocabulary.resolve, asked) if label_set.vocabulary else asked),
+                *filter(None, map(label_set.resolve, labels_of(document, route))),
                 *(answer["scores"] if every_score else ()),
             ]
             columns = {label: label_set.columns[label] for label in wanted if label in label_set.columns}
+            if (reading := model.spec.reading(route)) not in by_reading:
+                passages = PassageTrace(self._tracer, reading.lang, text) if self._tracer else None
+                by_reading[reading] = ExplainedBatch(
+                    document, Trace(self._network, route, document), passages
+                )
+            batch, classifier = by_reading[reading], model.classifier(route)
             if unscored := [label for label in columns if label not in answer["scores"]]:
                 # These are the prediction's dictionaries, so the explanation gets what is added here.
-                answer["scores"] |= self._probabilities(document, route, unscored)
+                answer["scores"] |= _probabilities(classifier, batch, unscored)
                 if prediction.names is not None:
                     prediction.names.update(label_set.names(unscored, route.lang) | prediction.names)
-            if (reading := spec.reading(route)) not in traces:
-                passages = PassageTrace(self._tracer, reading.lang, text) if self._tracer else None
-                traces[reading] = Trace(self._network, route, document), passages
-            trace, passages = traces[reading]
-            scores, spans = (
-                word_evidence(
-                    self._predictor.model, route, trace, np.array(list(columns.values())), passages
-                ),
-                trace.spans.tolist(),
-            )
+            scores, spans = classifier.evidence(batch, np.array(list(columns.values()))), batch.spans.tolist()
             for label, of_words in zip(columns, scores.T, strict=True):
                 evidence[f"{name}: {label}" if label in shown else label] = [
                     Evidence._make([*spans[word], round(float(of_words[word]), 6)])
                     for word in np.argsort(-of_words, kind="stable")
                 ]
             shown.update(answer["scores"], columns)
-        sentences = next(iter(traces.values()))[0].sentences()
+        sentences = next(iter(by_reading.values())).trace.sentences()
         return Explanation(**vars(prediction), text=text, sentences=sentences, evidence=evidence)
-
-    def _probabilities(self, document: Document, route: Route, labels: list[str]) -> dict[str, float]:
-        """Score labels that are not among the best, highest first. A tree scores only its candidates."""
-        (group,), _ = self._predictor.score([replace(document, lang=route.lang)], route.label_set)
-        label_set = self._predictor.model.spec.label_sets[route.label_set]
-        (candidates,), (probabilities,) = group.candidates, group.probabilities
-        places = np.flatnonzero(np.isin(candidates, [label_set.columns[label] for label in labels]))
-        return {
-            label_set.labels[candidates[place]]: round(float(probabilities[place]), 6)
-            for place in places[np.argsort(-probabilities[places], kind="stable")]
-        }
 
     @cached_property
     def _network(self) -> AugmentedMHAN:
@@ -116,3 +100,11 @@ class Explainer:
     def _tracer(self) -> PassageTracer | None:
         model = self._predictor.model
         return model.network.passages and PassageTracer(model.spec, model.network.passages)
+
+
+def _probabilities(classifier: Classifier, batch: ExplainedBatch, labels: list[str]) -> dict[str, float]:
+    """Score labels that are not among the best, highest first."""
+    columns = np.array([classifier.label_set.columns[label] for label in labels])
+    (candidates,), (probabilities,), *_ = classifier.decide(classifier.score(batch, columns))
+    scores = probabilities[(candidates == columns[:, None]).argmax(axis=1)]
+    return {labels[place]: round(float(scores[place]), 6) for place in np.argsort(-scores, kind="stable")}

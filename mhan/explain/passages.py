@@ -1,6 +1,6 @@
 """One document run through the transformer, with each token's share of the result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,14 @@ from torch.overrides import TorchFunctionMode
 
 from mhan.augmented.batch import BatchMaker
 from mhan.augmented.passages import PassageNetwork
-from mhan.decision.calibration import Member
 from mhan.embeddings.tokenised import Tokenised
 from mhan.explain.tracing import held
 from mhan.kernels.ragged import Floats, Ints
 from mhan.model import ModelSpec
+from mhan.model.weights import PassageWeights
 from mhan.network.han import MHAN
 from mhan.scorers.transformer.module import PassageEncoder
 from mhan.scorers.transformer.passages import Cutter, Passage
-from mhan.weights import PassageWeights
 
 
 class PassageTracer:
@@ -32,13 +31,13 @@ class PassageTracer:
 
 
 class PassageTrace:
-    """`vectors` (1, width) are the document's by member, through the layers of `lang`. Only one passage's
+    """`vectors` (1, width) are the document's by source, through the layers of `lang`. Only one passage's
     graph is held at a time, so that a long document takes no more memory."""
 
     def __init__(self, tracer: PassageTracer, lang: str, text: str) -> None:
         self._tracer, self._passages, network = tracer, tracer.cut(text), tracer.network
         with torch.no_grad():
-            states = torch.cat([self._encode(own, torch.ones(1)) for own in self._passages]).numpy()
+            states = torch.cat([self._encode(passage, torch.ones(1)) for passage in self._passages]).numpy()
         count = len(states)
         batch = BatchMaker(lang, (), states.__getitem__, None)(
             Tokenised(np.arange(count), np.ones(count, int), np.array([count])), merge=False
@@ -48,15 +47,15 @@ class PassageTrace:
         with torch.enable_grad():
             output = network(batch, network.layers(batch)._replace(sentence_attention=pooling)).documents
             total = self._states.sum(0, keepdim=True)
-            parts = {Member.TRANSFORMER.value: output, Member.PROBE.value: total / total.detach().norm()}
+            parts = {"transformer": output, "probe": total / total.detach().norm()}
             self._output = torch.cat(list(parts.values()), 1)
-        self.vectors = {member: own.numpy(force=True) for member, own in parts.items()}
+        self.vectors = {source: vector.numpy(force=True) for source, vector in parts.items()}
 
-    def evidence(self, directions: Callable[[str], Floats]) -> tuple[Ints, Floats]:
-        """Each token's place in the text (tokens,), and its share (tokens, k) of the sum over the members of
-        `vectors[member] @ directions(member)`."""
-        joined = np.concatenate([directions(member) for member in self.vectors])
-        slopes = [_gradient(self._output, self._states, own[None]) for own in torch.tensor(joined.T)]
+    def evidence(self, directions: Mapping[str, Floats]) -> tuple[Ints, Floats]:
+        """Each token's place in the text (tokens,), and its share (tokens, k) of the sum over the sources of
+        `vectors[source] @ directions[source]`."""
+        joined = np.concatenate([directions[source] for source in self.vectors])
+        slopes = [_gradient(self._output, self._states, row[None]) for row in torch.tensor(joined.T)]
         places, shares = [], []
         for number, passage in enumerate(self._passages):
             gates = torch.ones(len(passage.ids), 1, requires_grad=True)
@@ -64,7 +63,7 @@ class PassageTrace:
                 state = self._encode(passage, gates)
             in_text = passage.spans[:, 1] > passage.spans[:, 0]
             places.append(passage.spans[in_text].sum(axis=1) // 2)
-            shares.append(np.hstack([_gradient(state, gates, own[number, None]) for own in slopes])[in_text])
+            shares.append(np.hstack([_gradient(state, gates, row[number, None]) for row in slopes])[in_text])
         return np.concatenate(places), np.concatenate(shares)
 
     def _encode(self, passage: Passage, gates: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ A run is what the model takes for a word; in a script without spaces it holds se
 
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +16,7 @@ from mhan.data.document import Document
 from mhan.embeddings.tokenised import read_tokens
 from mhan.kernels.ragged import Floats, Ints, bounds, owners
 from mhan.model import Route
+from mhan.model.weights import LAYER_NORM_EPSILON
 from mhan.network.attention import Attention
 from mhan.network.han import MHAN, Layers, Pooling
 from mhan.network.segments import weighted_sum
@@ -24,15 +24,6 @@ from mhan.runtime.results import Sentence, Word
 from mhan.text.highlights import whole_words
 from mhan.text.word_cache import WordCache
 from mhan.text.words import is_unspaced, word_spans
-from mhan.weights import LAYER_NORM_EPSILON
-
-
-class Gist(NamedTuple):
-    """The `vector` (1, width) is the sum of the `parts` (tokens, width) at `places` (tokens,)."""
-
-    vector: Floats
-    places: Ints
-    parts: Floats
 
 
 class Trace:
@@ -73,11 +64,11 @@ class Trace:
         """The document's, (1, width)."""
         return self._output.documents.numpy(force=True)
 
-    def gist(self) -> Gist:
+    def mean_parts(self) -> tuple[Ints, Floats]:
+        """The tokens' places in the text (tokens,), and their parts (tokens, width) of the mean embedding."""
         in_table = self._ids < len(self._table)
         parts = self._table[self._ids[in_table]]
-        parts /= np.linalg.norm(parts.sum(axis=0)) or 1
-        return Gist(parts.sum(axis=0, keepdims=True), self._token_places[in_table], parts)
+        return self._token_places[in_table], parts / (np.linalg.norm(parts.sum(axis=0)) or 1)
 
     def sentences(self) -> list[Sentence]:
         weights, token_words = self._output.word_weights.numpy(force=True), self._word_at(self._token_places)

@@ -18,11 +18,15 @@ _SCORES = ("lang", "label_set", "setting", "split", "multi_label", "documents", 
 
 
 def describe(model: TrainedModel) -> dict[str, Any]:
-    spec, terms = model.spec, model.terms
-    parameters = model.network.sizes() | {
-        "lexical": sum(term.size for term in terms),
-        "embeddings": sum(stored.embedding.table.codes.size for stored in spec.embeddings),
-    }
+    spec, parameters = model.spec, model.network.sizes() | {"heads": 0, "lexical": 0}
+    for part, size in (item for scorer in model.scorers for item in scorer.parameters().items()):
+        parameters[part] = parameters.get(part, 0) + size
+    parameters["embeddings"] = sum(sourced.embedding.table.codes.size for sourced in spec.embeddings)
+    # Documents that an extension has learnt can only say how good the model was before.
+    results = [
+        *model.metrics["results"],
+        *(result for result in model.metrics.get("before", ()) if result["split"] == "new"),
+    ]
     parameters |= {"transformer": spec.transformer.size} if spec.transformer else {}
     return {
         "preset": spec.config.preset,
@@ -41,18 +45,16 @@ def describe(model: TrainedModel) -> dict[str, Any]:
         },
         "label_sets": {
             name: {
-                "labels": label_set.labels,
+                "labels": list(label_set.columns),
                 "multi_label": label_set.multi_label,
-                "solver": "tree" if label_set.tree else "flat",
+                "solver": "tree" if model.fallback(name).proposers else "flat",
                 "names": label_set.vocabulary is not None,
                 "levels": label_set.vocabulary.depth if label_set.vocabulary else 1,
             }
             for name, label_set in spec.label_sets.items()
         },
         "parameters": parameters,
-        "scores": [
-            {key: result[key] for key in _SCORES if key in result} for result in model.metrics["results"]
-        ],
+        "scores": [{key: result[key] for key in _SCORES if key in result} for result in results],
         "calibration": model.metrics.get("calibration", []),
         "versions": {"format": model.stored_format or FORMAT, **spec.versions},
     }
@@ -60,12 +62,11 @@ def describe(model: TrainedModel) -> dict[str, Any]:
 
 def label_examples(label_set: LabelSet, count: int, escape: Callable[[str], str] = printable) -> str:
     """List up to `count` of the commonest labels, by name where they have one."""
-    labels = label_set.labels
+    columns, labels = label_set.columns, list(label_set.columns)
     if len(labels) > count:
-        commonest = heapq.nlargest(count, range(len(labels)), key=label_set.counts.__getitem__)
-        labels = [labels[column] for column in commonest]
+        labels = heapq.nlargest(count, labels, key=lambda label: label_set.counts[columns[label]])
     names = label_set.names(labels, label_set.anchor)
-    return ", ".join(escape(names.get(label, label)) for label in labels) + ", …" * (len(label_set) > count)
+    return ", ".join(escape(names.get(label, label)) for label in labels) + ", …" * (len(columns) > count)
 
 
 def model_card(model: TrainedModel) -> str:
@@ -116,6 +117,10 @@ def model_card(model: TrainedModel) -> str:
     agreement = "A teacher model labelled documents, and scores on those are agreement with it.\n" * (
         "distilled" in model.metrics
     )
+    before = (
+        "The split `new` is the last extension's documents, scored before the model learnt them.\n"
+        * any(score["split"] == "new" for score in about["scores"])
+    )
     return f"""---
 library_name: mhan
 pipeline_tag: text-classification
@@ -139,7 +144,7 @@ model.predict(["The text of a document."])
 ## Scores
 
 Dev was used to choose the weights, the calibration and the thresholds, so its scores are optimistic.
-{agreement}
+{before}{agreement}
 {_table(("language", "label set", "split", "documents", *_SCORE_NAMES), scores)}
 ## Limits
 

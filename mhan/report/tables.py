@@ -44,8 +44,16 @@ def weakest_label(per_label: dict[str, Result]) -> str | None:
 
 def print_training(metrics: dict[str, Any]) -> None:
     """Print each language's dev and test scores. After an extension, the old model's stand beside them."""
+    for new in (scored for scored in metrics.get("before", ()) if scored["split"] == "new"):
+        where, documents = (
+            printable(f"{new['lang']} ({new['label_set']})"),
+            counted(new["documents"], "new document"),
+        )
+        print(
+            f"{where}: the old model scores {percent(headline(new))} on {documents}, before they are learnt."
+        )
     if not metrics["results"]:
-        print("There are no dev or test documents, so no scores.")
+        print("There are no dev or test documents, so the new model has no scores.")
         return
     by_route: dict[tuple[str, str], dict[str, Result]] = {}
     for result in metrics["results"]:

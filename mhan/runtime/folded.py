@@ -19,12 +19,13 @@ from mhan.kernels.ragged import (
     segment_count,
 )
 from mhan.model import ModelSpec, Reading
+from mhan.model.weights import NetworkWeights
 from mhan.network.sharing import Sharing
 from mhan.runtime.layers import Level, fold_tokens, layer_of, read_documents
+from mhan.scorers.heads import Linear
 from mhan.system.arrays import Arrays
 from mhan.text.word_cache import Segmented
 from mhan.text.word_list import Words
-from mhan.weights import Linear, NetworkWeights
 
 # So many vectors fit the processor's cache.
 _AT_ONCE = 384

@@ -6,7 +6,8 @@ import numpy as np
 
 from mhan.kernels.compiled import inlined, kernel, part, prefetch
 from mhan.kernels.ragged import LINE_BYTES, Flags, Floats, Ints, aligned, as_floats
-from mhan.weights import LAYER_NORM_EPSILON, Linear
+from mhan.model.weights import LAYER_NORM_EPSILON
+from mhan.scorers.heads import Linear
 
 # tanh(x) is about x P(x²) / Q(x²). These are the coefficients of P and Q, highest first.
 _TANH_ABOVE = np.array([0, 78, 75075, 18378360, 1571349780, 45831035250, 316234143225], np.float32)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mhan.data.document import Document
 from mhan.errors import MhanError, did_you_mean
-from mhan.model import Exposure, ModelSpec, Route
+from mhan.model import ModelSpec, Route
 from mhan.text.detection import detect_language
 from mhan.text.languages import UNDETERMINED
 from mhan.text.macrolanguages import closest_language
@@ -45,7 +45,7 @@ class Router:
     def check_labels(self, labels: list[str]) -> None:
         for label in labels:
             if not any(label in own for own in self._spec.label_sets.values()):
-                known = [label for own in self._spec.label_sets.values() for label in own.labels]
+                known = [label for own in self._spec.label_sets.values() for label in own.columns]
                 raise MhanError(f'the model has no label "{label}"; {did_you_mean(label, known)}')
 
     def routes(self, document: Document, label_set: str | None) -> Routing:
@@ -82,7 +82,7 @@ class Router:
             )
         routes = tuple([Route(lang, name) for name in names])
         for route in routes:
-            if spec.exposure(route) is not Exposure.SUPERVISED and (refusal := self._check_vectors(route)):
+            if not spec.seen(route).trained and (refusal := self._check_vectors(route)):
                 return refusal
         return routes
 

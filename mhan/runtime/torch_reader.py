@@ -9,9 +9,9 @@ from mhan.augmented.network import AugmentedMHAN
 from mhan.embeddings.tokenised import read_tokens
 from mhan.kernels.ragged import Flags, Floats, budgeted
 from mhan.model import ModelSpec, Reading
+from mhan.model.weights import NetworkWeights
 from mhan.system.devices import Device, naming_full_gpu
 from mhan.text.word_cache import Segmented
-from mhan.weights import NetworkWeights
 
 _BATCH_TOKENS = 32_768
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from mhan.data.batching import batches
 from mhan.data.document import Document
-from mhan.decision.calibration import Member
 from mhan.kernels.ragged import Floats
 from mhan.model import Route
 from mhan.runtime.predictor import Predictor
@@ -18,8 +17,9 @@ def document_vectors(predictor: Predictor, documents: Iterable[Document], label_
     """(documents, width). A language without a label set of its own is read as under the model's first."""
     spec, router = predictor.model.spec, predictor.router
     router.check_label_set(label_set)
-    first, member = next(iter(spec.label_sets)), Member.TRANSFORMER if spec.transformer else Member.NETWORK
-    width = predictor.model.network.heads_for(first)[member].weight.shape[1]
+    first, source = next(iter(spec.label_sets)), "transformer" if spec.transformer else "network"
+    network = predictor.model.network_with_heads
+    width = (network.passages.layers if network.passages else network).heads[first].weight.shape[1]
     parts = [np.zeros((0, width), np.float32)]
     for batch in batches(documents):
         routed = defaultdict[Route, list[int]](list)
@@ -30,6 +30,7 @@ def document_vectors(predictor: Predictor, documents: Iterable[Document], label_
                 routed[routes[0]].append(position)
         parts.append(np.zeros((len(batch), width), np.float32))
         for route, positions in routed.items():
-            own = [batch[position].without_addresses() for position in positions]
-            parts[-1][positions] = predictor.backend.vectors(route.lang, own, spec.reading(route))[member]
+            on_route = [batch[position].without_addresses() for position in positions]
+            with predictor.backend.batch(route.lang, on_route, spec.reading(route)) as read:
+                parts[-1][positions] = read.vectors(source)
     return np.concatenate(parts)

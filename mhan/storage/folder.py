@@ -8,17 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from mhan.errors import MhanError
 from mhan.model import TrainedModel
-from mhan.storage.layout import FORMAT, GROUPS, TRANSFORMER, Stored, assemble, group_names, take_apart
-from mhan.storage.legacy import migrate
+from mhan.storage.layout import FORMAT, GROUPS, TRANSFORMER, Stored, assemble, take_apart
+from mhan.storage.migrations import OLD_GROUP, migrate
 from mhan.system import arrays
 from mhan.version import __version__
 
 MANIFEST = "mhan.json"
 METRICS = "metrics.json"
+_ARRAY_FILE = re.compile(rf"({'|'.join(GROUPS)}|{OLD_GROUP}|{TRANSFORMER}|embedding-\d+)\.safetensors")
 _RESTORE = "copy the model again from where it was trained"
 
 
@@ -77,11 +76,10 @@ def _parse(read: Callable[[str], bytes], folder: Path) -> TrainedModel:
             raise MhanError(f"{folder / name} is damaged ({error}); {_RESTORE}") from None
 
     try:
-        names = group_names(manifest)
-        stored = Stored(manifest, {name: group(f"{name}.safetensors") for name in names})
-        model = assemble(migrate(stored))
-    except (LookupError, TypeError, AttributeError, ValidationError) as error:
-        raise MhanError(f"{folder / MANIFEST} is damaged ({error}); {_RESTORE}") from None
+        files = filter(None, map(_ARRAY_FILE.fullmatch, manifest["checksums"]))
+        model = assemble(migrate(Stored(manifest, {file[1]: group(file[0]) for file in files})))
+    except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
+        raise MhanError(f"the model in {folder} is damaged ({error}); {_RESTORE}") from None
     # Git on Windows may have changed the line ends.
     check(METRICS, metrics := read(METRICS).replace(b"\r\n", b"\n"))
     return replace(model, metrics=json.loads(metrics), stored_format=manifest["format"])
@@ -97,9 +95,10 @@ def hidden_beside(folder: Path, ending: str) -> Path:
 
 def foreign_files(folder: Path) -> list[Path]:
     """What a folder holds besides a model's own files."""
-    own = rf"({'|'.join(GROUPS)}|{TRANSFORMER}|embedding-\d+)\.safetensors"
-    own += rf"|{MANIFEST}|{METRICS}|README\.md|history\.csv|\.DS_Store"
-    return sorted(path for path in folder.iterdir() if not re.fullmatch(own, path.name))
+    named = (MANIFEST, METRICS, "README.md", "history.csv", ".DS_Store")
+    return sorted(
+        path for path in folder.iterdir() if not (path.name in named or _ARRAY_FILE.fullmatch(path.name))
+    )
 
 
 def _parse_manifest(content: bytes, path: Path) -> dict[str, Any]:

@@ -11,29 +11,30 @@ from mhan.data.label_set import LabelSet
 from mhan.data.relabelling import LabelRules
 from mhan.data.vocabulary import Vocabulary
 from mhan.decision.abstention import Familiarity, Guarantee
-from mhan.decision.calibration import Calibration
-from mhan.decision.combiner import Combiner
-from mhan.decision.lending import Loan
-from mhan.decision.memory import Memory, Spread
+from mhan.decision.combiner import Combiner, ShortTexts
+from mhan.decision.stacker import Stacker
+from mhan.decision.statistics import Spread, TrainingStatistics
 from mhan.embeddings.embedding import Sourced
 from mhan.errors import MhanError
-from mhan.model import Classifier, Language, LogitProfile, ModelSpec, Route, Term, TrainedModel
-from mhan.scorers.linear.short_texts import ShortTexts
+from mhan.model import Classifier, Exposure, Language, LogitProfile, ModelSpec, Route, Seen, TrainedModel
+from mhan.model.weights import NetworkWeights, PassageWeights, ResidualWeights
+from mhan.scorers.base import Scorer, State, scorer_class
 from mhan.scorers.transformer.pretrained import Transformer
-from mhan.storage.terms import assemble_term, field_arrays, term_arrays, term_entry
+from mhan.storage.checks import check_model, sizes_of
 from mhan.system.arrays import Arrays, under
-from mhan.weights import Linear, NetworkWeights, PassageWeights, ResidualWeights
 
-FORMAT = 3
-GROUPS = ("network", "lexical", "decisions")
+FORMAT = 4
+GROUPS = ("network", "scorers", "decisions")
 # Only some models have this group.
 TRANSFORMER = "transformer"
-_NETWORK_PARTS = ("encoders", "attention", "heads", "residuals")
+
+_NETWORK_PARTS = ("encoders", "attention", "residuals")
 _EMBEDDINGS = {
     "subwords": "mhan.embeddings.subwords:SubwordEmbedding",
     "words": "mhan.embeddings.words:WordEmbedding",
 }
 _RESIDUAL_ARRAYS = ("tokens", "rows", "projection.weight")
+_STACKER_ARRAYS = ("limits", "hidden", "output", "linear")
 
 
 class Stored(NamedTuple):
@@ -44,94 +45,54 @@ class Stored(NamedTuple):
 
 
 def take_apart(model: TrainedModel) -> Stored:
-    spec, classifiers = model.spec, model.classifiers.values()
-    terms = model.terms
-    spreads = [(lang, spread) for lang, own in model.memory.spreads.items() for spread in own]
+    spec, scorers, statistics = model.spec, model.scorers, model.statistics
+    states = [scorer.state() for scorer in scorers]
+    classifiers = [
+        _classifier_state(route, classifier, scorers) for route, classifier in model.classifiers.items()
+    ]
+    spreads = [(lang, spread) for lang, of_runs in statistics.spreads.items() for spread in of_runs]
     manifest = {
         "config": spec.config.model_dump(mode="json"),
         "embeddings": [
-            {"kind": own.embedding.kind, "source": own.source, "space": own.space} for own in spec.embeddings
+            {"kind": embedding.embedding.kind, "source": embedding.source, "space": embedding.space}
+            for embedding in spec.embeddings
         ],
-        "languages": {lang: asdict(own) for lang, own in spec.languages.items()},
-        "label_sets": {name: _label_set_entry(own) for name, own in spec.label_sets.items()},
-        "columns": [asdict(own) for own in spec.columns],
+        "languages": {lang: asdict(language) for lang, language in spec.languages.items()},
+        "label_sets": {name: _label_set_entry(label_set) for name, label_set in spec.label_sets.items()},
+        "default_label_sets": spec.default_label_sets,
+        "columns": [asdict(columns) for columns in spec.columns],
         "versions": spec.versions,
         "network": _owners(model.network),
-        "terms": [term_entry(term) for term in terms],
-        "classifiers": [
-            {
-                **route._asdict(),
-                "weights": own.calibration.weights,
-                "term": own.lexical and terms.index(own.lexical),
-            }
-            | ({"guarantee": _guarantee_entry(own.guarantee)} if own.guarantee else {})
-            | ({"short": _short_entry(own.short, terms)} if own.short else {})
-            for route, own in model.classifiers.items()
+        "scorers": [
+            {"kind": scorer.kind, **state.entry} for scorer, state in zip(scorers, states, strict=True)
         ],
-        "spreads": [{"lang": lang, "documents": own.documents} for lang, own in spreads],
-        "loans": [
-            {key: value for key, value in own._asdict().items() if key != "direction"} for own in model.loans
-        ],
+        "classifiers": [state.entry for state in classifiers],
+        "spreads": [{"lang": lang, "documents": spread.documents} for lang, spread in spreads],
     }
-    decisions = (
-        {"bias": own.calibration.bias, "thresholds": own.calibration.thresholds, **own.profile._asdict()}
-        | (field_arrays(own.calibration.combiner, "combiner") if own.calibration.combiner else {})
-        | {"centre": own.guarantee and own.guarantee.familiarity.centre}
-        | {"shift": own.short and own.short.shift}
-        for own in classifiers
-    )
     groups = {
         "network": network_arrays(model.network),
-        "lexical": numbered(map(term_arrays, terms)),
-        "decisions": numbered(decisions)
-        | numbered(({"mean": own.mean, "axes": own.axes} for _, own in spreads), "spreads.")
-        | numbered(({"direction": own.direction} for own in model.loans), "loans.")
-        | ({} if model.memory.hashes is None else {"hashes": model.memory.hashes}),
+        "scorers": numbered(state.arrays for state in states),
+        "decisions": numbered(state.arrays for state in classifiers)
+        | numbered(({"mean": spread.mean, "axes": spread.axes} for _, spread in spreads), "spreads.")
+        | ({} if statistics.hashes is None else {"hashes": statistics.hashes}),
     }
     if spec.transformer and (passages := model.network.passages):
         manifest["passages"] = {"scale": passages.scale, "network": _owners(passages.layers)}
         groups[TRANSFORMER] = spec.transformer.arrays()
-    return Stored(
-        manifest, groups | {f"embedding-{n}": own.embedding.arrays() for n, own in enumerate(spec.embeddings)}
-    )
-
-
-def group_names(manifest: Mapping[str, Any]) -> list[str]:
-    embeddings = (f"embedding-{number}" for number in range(len(manifest["embeddings"])))
-    return [*GROUPS, *embeddings, *[TRANSFORMER] * ("passages" in manifest)]
-
-
-def _owners(network: NetworkWeights) -> dict[str, list[str]]:
-    return {part: list(getattr(network, part)) for part in _NETWORK_PARTS}
-
-
-def network_arrays(network: NetworkWeights) -> Arrays:
-    passages = network.passages
-    above = {}
-    if passages:
-        probes = numbered((passages.probes[name]._asdict() for name in passages.layers.heads), "probes.")
-        above = network_arrays(passages.layers) | probes | {"centre": passages.centre}
-    residuals = (dict(zip(_RESIDUAL_ARRAYS, own, strict=True)) for own in network.residuals.values())
-    return (
-        numbered(network.encoders.values(), "encoders.")
-        | numbered(network.attention.values(), "attention.")
-        | numbered((own._asdict() for own in network.heads.values()), "heads.")
-        | numbered(residuals, "residuals.")
-        | {f"passages.{name}": own for name, own in above.items()}
-    )
+    embeddings = {f"embedding-{n}": sourced.embedding.arrays() for n, sourced in enumerate(spec.embeddings)}
+    return Stored(manifest, groups | embeddings)
 
 
 def assemble(stored: Stored) -> TrainedModel:
+    """Raises ValueError, TypeError or LookupError if the parts do not fit together."""
     manifest, groups = stored
     spec = ModelSpec(
         Config.model_validate(manifest["config"]),
-        [_embedding(own, groups[f"embedding-{n}"]) for n, own in enumerate(manifest["embeddings"])],
-        {
-            lang: Language(**own | {"rules": LabelRules(**own["rules"])})
-            for lang, own in manifest["languages"].items()
-        },
-        {name: _label_set(own) for name, own in manifest["label_sets"].items()},
-        tuple(Columns(**own) for own in manifest["columns"]),
+        [_embedding(entry, groups[f"embedding-{n}"]) for n, entry in enumerate(manifest["embeddings"])],
+        {lang: _language(entry) for lang, entry in manifest["languages"].items()},
+        {name: _label_set(entry) for name, entry in manifest["label_sets"].items()},
+        manifest["default_label_sets"],
+        tuple(Columns(**entry) for entry in manifest["columns"]),
         manifest["versions"],
         Transformer.from_arrays(groups[TRANSFORMER]) if TRANSFORMER in groups else None,
     )
@@ -139,42 +100,32 @@ def assemble(stored: Stored) -> TrainedModel:
     if entry := manifest.get("passages"):
         above = under("passages", groups["network"])
         layers = _network(entry["network"], above)
-        probes = {name: Linear(**under(f"probes.{n}", above)) for n, name in enumerate(layers.heads)}
-        network = replace(network, passages=PassageWeights(above["centre"], entry["scale"], layers, probes))
-    terms = [assemble_term(own, under(str(n), groups["lexical"])) for n, own in enumerate(manifest["terms"])]
-    classifiers = {}
-    for number, own in enumerate(manifest["classifiers"]):
-        arrays = under(str(number), groups["decisions"])
-        combiner = Combiner(**found) if (found := under("combiner", arrays)) else None
-        classifiers[Route(own["lang"], own["label_set"])] = Classifier(
-            Calibration(own["weights"], arrays["bias"], arrays["thresholds"], combiner),
-            None if own["term"] is None else terms[own["term"]],
-            LogitProfile(*map(arrays.get, LogitProfile._fields)),
-            _guarantee(own["guarantee"], arrays) if "guarantee" in own else None,
-            _short(own["short"], arrays, terms) if "short" in own else None,
-        )
-    loans = [
-        Loan(**own, direction=groups["decisions"][f"loans.{n}.direction"])
-        for n, own in enumerate(manifest.get("loans", ()))
-    ]
-    return TrainedModel(
-        spec, network, classifiers, memory=_memory(manifest, groups["decisions"]), loans=loans
-    )
+        network = replace(network, passages=PassageWeights(above["centre"], entry["scale"], layers, {}))
+    scorers, classifiers = dict[int, Scorer](), {}
+    for number, entry in enumerate(manifest["classifiers"]):
+        route = Route(entry["lang"], entry["label_set"])
+        for place in set(entry["scorers"]) - set(scorers):
+            state = State(manifest["scorers"][place], under(str(place), groups["scorers"]))
+            scorers[place] = scorer_class(state.entry["kind"]).from_state(state, sizes_of(spec, route))
+        state = State(entry, under(str(number), groups["decisions"]))
+        classifiers[route] = _classifier(state, spec.label_sets[route.label_set], scorers)
+    model = TrainedModel(spec, network, classifiers, _statistics(manifest, groups["decisions"]))
+    check_model(model)
+    return model
 
 
-def _network(owners: Mapping[str, list[str]], arrays: Arrays) -> NetworkWeights:
-    parts = {
-        part: {owner: under(f"{part}.{n}", arrays) for n, owner in enumerate(own)}
-        for part, own in owners.items()
-    }
-    return NetworkWeights(
-        parts["encoders"],
-        parts["attention"],
-        {name: Linear(**own) for name, own in parts["heads"].items()},
-        {
-            lang: ResidualWeights(*map(own.__getitem__, _RESIDUAL_ARRAYS))
-            for lang, own in parts["residuals"].items()
-        },
+def network_arrays(network: NetworkWeights) -> Arrays:
+    above = {}
+    if passages := network.passages:
+        probes = numbered((probe._asdict() for probe in passages.probes.values()), "probes.")
+        above = network_arrays(passages.layers) | probes | {"centre": passages.centre}
+    residuals = (dict(zip(_RESIDUAL_ARRAYS, arrays, strict=True)) for arrays in network.residuals.values())
+    return (
+        numbered(network.encoders.values(), "encoders.")
+        | numbered(network.attention.values(), "attention.")
+        | numbered((head._asdict() for head in network.heads.values()), "heads.")
+        | numbered(residuals, "residuals.")
+        | {f"passages.{name}": array for name, array in above.items()}
     )
 
 
@@ -187,43 +138,86 @@ def numbered(parts: Iterable[Mapping[str, Any]], prefix: str = "") -> Arrays:
     }
 
 
-def _guarantee_entry(guarantee: Guarantee) -> dict[str, Any]:
-    limits = {key: own for key, own in vars(guarantee.familiarity).items() if key != "centre"}
-    return vars(guarantee) | {"familiarity": limits}
+def _owners(network: NetworkWeights) -> dict[str, list[str]]:
+    return {part: list(getattr(network, part)) for part in _NETWORK_PARTS}
 
 
-def _guarantee(entry: dict[str, Any], arrays: Arrays) -> Guarantee:
-    return replace(Guarantee(**entry), familiarity=Familiarity(arrays["centre"], **entry["familiarity"]))
+def _network(owners: Mapping[str, list[str]], arrays: Arrays) -> NetworkWeights:
+    encoders, attention, residuals = (
+        {owner: under(f"{part}.{n}", arrays) for n, owner in enumerate(owners[part])}
+        for part in _NETWORK_PARTS
+    )
+    by_language = {
+        lang: ResidualWeights(*map(found.__getitem__, _RESIDUAL_ARRAYS)) for lang, found in residuals.items()
+    }
+    return NetworkWeights(encoders, attention, {}, by_language)
 
 
-def _short_entry(short: ShortTexts, terms: list[Term]) -> dict[str, Any]:
-    entry = {key: own for key, own in vars(short).items() if key != "shift"}
-    return entry | {"term": short.term and terms.index(short.term)}
+def _classifier_state(route: Route, classifier: Classifier, scorers: list[Scorer]) -> State:
+    combiner, guarantee = classifier.combiner, classifier.guarantee
+    stacker, short = combiner.stacker, combiner.short
+    entry = {
+        **route._asdict(),
+        "scorers": [scorers.index(scorer) for scorer in classifier.scorers],
+        "proposers": classifier.proposers,
+        "weights": combiner.weights,
+        "stacker": stacker and stacker.inputs,
+        "short": short and {"limit": short.limit, "weights": short.weights},
+        "guarantee": guarantee and asdict(guarantee),
+    }
+    arrays = {"bias": combiner.bias, "thresholds": classifier.thresholds, **classifier.profile._asdict()}
+    arrays |= {f"stacker.{name}": getattr(stacker, name, None) for name in _STACKER_ARRAYS}
+    arrays |= {
+        "shift": short and short.shift,
+        "centre": guarantee and entry["guarantee"]["familiarity"].pop("centre"),
+    }
+    return State(entry, arrays)
 
 
-def _short(entry: dict[str, Any], arrays: Arrays, terms: list[Term]) -> ShortTexts:
-    term = None if entry["term"] is None else terms[entry["term"]]
-    parts: dict[str, Any] = {"shift": arrays["shift"], "term": term}
-    return ShortTexts(**entry | parts)
-
-
-def _memory(manifest: Mapping[str, Any], arrays: Arrays) -> Memory:
-    spreads: dict[str, list[Spread]] = {}
-    for number, own in enumerate(manifest.get("spreads", ())):
-        spreads.setdefault(own["lang"], []).append(
-            Spread(own["documents"], **under(f"spreads.{number}", arrays))
+def _classifier(state: State, label_set: LabelSet, scorers: Mapping[int, Scorer]) -> Classifier:
+    entry, arrays = state
+    stacker = entry["stacker"] and Stacker(entry["stacker"], **under("stacker", arrays))
+    short = entry["short"] and ShortTexts(**entry["short"], shift=arrays["shift"])
+    if guarantee := entry["guarantee"]:
+        guarantee = Guarantee(
+            **guarantee | {"familiarity": Familiarity(arrays["centre"], **guarantee["familiarity"])}
         )
-    return Memory(arrays.get("hashes"), spreads)
+    return Classifier(
+        label_set,
+        tuple(scorers[number] for number in entry["scorers"]),
+        Combiner(entry["weights"], arrays["bias"], stacker, short),
+        arrays["thresholds"],
+        tuple(entry["proposers"]),
+        guarantee,
+        LogitProfile(*map(arrays.get, LogitProfile._fields)),
+    )
+
+
+def _statistics(manifest: Mapping[str, Any], arrays: Arrays) -> TrainingStatistics:
+    spreads: dict[str, list[Spread]] = {}
+    for number, entry in enumerate(manifest["spreads"]):
+        spread = Spread(entry["documents"], **under(f"spreads.{number}", arrays))
+        spreads.setdefault(entry["lang"], []).append(spread)
+    return TrainingStatistics(arrays.get("hashes"), spreads)
+
+
+def _language(entry: dict[str, Any]) -> Language:
+    seen = {
+        name: Seen(found["documents"], found["trained"], found["setting"] and Exposure(found["setting"]))
+        for name, found in entry["seen"].items()
+    }
+    return replace(Language(**entry), seen=seen, rules=LabelRules(**entry["rules"]))
 
 
 def _label_set_entry(label_set: LabelSet) -> dict[str, Any]:
     entry = {field.name: getattr(label_set, field.name) for field in fields(label_set)}
-    return entry | {"vocabulary": label_set.vocabulary and label_set.vocabulary.to_json()}
+    vocabulary = label_set.vocabulary and label_set.vocabulary.to_json()
+    return entry | {"vocabulary": vocabulary, "hidden": list(label_set.hidden.items())}
 
 
 def _label_set(entry: dict[str, Any]) -> LabelSet:
-    stored = entry.get("vocabulary")
-    return replace(LabelSet(**entry), vocabulary=Vocabulary.from_json(stored) if stored else None)
+    vocabulary = Vocabulary.from_json(entry["vocabulary"]) if entry["vocabulary"] else None
+    return replace(LabelSet(**entry), vocabulary=vocabulary, hidden=dict(entry["hidden"]))
 
 
 def _embedding(entry: Mapping[str, str], arrays: Arrays) -> Sourced:

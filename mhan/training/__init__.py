@@ -1,1 +1,1 @@
-"""Training with Lightning; the lexical term, extension and adaptation."""
+"""Train the network with Lightning."""

@@ -17,6 +17,7 @@ import lightning
 import torch
 
 from mhan.errors import MhanError
+from mhan.storage.migrations.checkpoints import current_identity
 from mhan.system.files import replacing
 from mhan.training.module import TrainingModule
 
@@ -52,7 +53,7 @@ class Checkpoints(lightning.Callback):
         content = self._path.read_bytes()
         with _naming_damage(self._path):
             saved = _load_verified(content)
-            before, now = dict(saved["identity"]), self._identity
+            before, now = current_identity(saved["identity"]), self._identity
         if changed := [key for key in before | now if before.get(key) != now.get(key)]:
             raise MhanError(
                 f"cannot resume from {self._path}, because these have changed: {', '.join(changed[:8])}. "

@@ -7,7 +7,7 @@ import xxhash
 
 from mhan.storage.layout import network_arrays
 from mhan.training.job import Job
-from mhan.training.scarcity import scarce_languages
+from mhan.training.low_resource import low_resource_languages
 
 # A resumed run may change these. Of `scarce_below`, only the languages that it picks must stay the same.
 _FREE_KEYS = {
@@ -20,14 +20,6 @@ _FREE_KEYS = {
     "style",
     "scarce_below",
 }
-# Checkpoints of earlier releases lack these keys, and were trained with these values.
-_IMPLIED = {
-    "rectified_scores": False,
-    "max_words": None,
-    "start_at_priors": True,
-    "solver": "auto",
-    "transformer": None,
-}
 
 
 def identity(job: Job, digests: Mapping[str, str]) -> dict[str, str]:
@@ -35,16 +27,14 @@ def identity(job: Job, digests: Mapping[str, str]) -> dict[str, str]:
     of the vectors, by name."""
     spec = job.spec
     parts = dict(digests)
-    # The transformer's digest covers its prefix, a key that released checkpoints lack.
-    covered = {"model": {"transformer": {"prefix"}}}
-    settings = spec.config.model_dump(mode="json", include={"model", "training"}, exclude=covered)
-    for section, keys in settings.items():
-        for key in keys.keys() - _FREE_KEYS:
-            if (key, keys[key]) not in _IMPLIED.items():
-                parts[f"{section}.{key}"] = json.dumps(keys[key])
-    if scarce := scarce_languages(spec):
-        parts["training.scarce_below (0 in mhan 0.1)"] = repr(scarce)
-    for lang, data in job.corpus.languages.items():
+    for section, keys in spec.config.model_dump(mode="json", include={"model", "training"}).items():
+        parts |= {
+            f"{section}.{key}": json.dumps(keys[key], sort_keys=key == "transformer")
+            for key in keys.keys() - _FREE_KEYS
+        }
+    if low_resource := low_resource_languages(spec):
+        parts["the low-resource languages (training.scarce_below)"] = repr(low_resource)
+    for lang, data in job.languages.items():
         language = data.settings
         parts[f"the label set or weight of {lang}"] = repr(
             (language.label_set, language.multi_label, language.weight)
@@ -53,9 +43,11 @@ def identity(job: Job, digests: Mapping[str, str]) -> dict[str, str]:
             labels = xxhash.xxh3_128_hexdigest(repr(documents.labels).encode())
             parts[f"the {split} documents of {lang}"] = documents.digest() + labels
     if job.base:
-        weights = b"".join(array.tobytes() for _, array in sorted(network_arrays(job.base.network).items()))
+        weights = b"".join(
+            array.tobytes() for _, array in sorted(network_arrays(job.base.network_with_heads).items())
+        )
         parts |= {
-            "--update": job.update.name,
+            "--update": job.update.value,
             "the model that is extended": xxhash.xxh3_128_hexdigest(weights),
         }
     return dict(sorted(parts.items()))

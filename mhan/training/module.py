@@ -17,12 +17,13 @@ from mhan.augmented.network import AugmentedMHAN
 from mhan.config.schema import TrainingSettings
 from mhan.data.label_set import LabelSet
 from mhan.data.targets import Targets, values_at
-from mhan.decision.calibration import sigmoid
-from mhan.decision.fitting import best_threshold
+from mhan.decision.scores import sigmoid
+from mhan.decision.thresholds import best_threshold
 from mhan.errors import MhanError
 from mhan.kernels.ragged import Floats, Ints
 from mhan.model import Route
 from mhan.network.loss import binary_cross_entropy, multilingual_loss, negative_log_likelihood
+from mhan.storage.migrations.checkpoints import with_current_names
 from mhan.training.data_module import Load, Position
 from mhan.training.examples import Examples, Goal, Lesson
 from mhan.training.torch_state import seed
@@ -187,11 +188,9 @@ class TrainingModule(lightning.LightningModule):
         }
 
     def restore(self, progress: Mapping[str, Any]) -> None:
-        # An earlier release numbered the same parameters differently.
-        names = dict(zip(_in_order(progress["network"]), _in_order(self.network.state_dict()), strict=True))
-        self.network.load_state_dict({names[name]: own for name, own in progress["network"].items()})
-        if best := progress["best"]:
-            self.best = best | {"weights": {names[name]: own for name, own in best["weights"].items()}}
+        progress = with_current_names(progress, self.network.state_dict(), _in_order)
+        self.network.load_state_dict(progress["network"])
+        self.best = progress["best"]
         self._optimizer_state, self._loss_sum = progress["optimizer"], progress["loss_sum"]
         self.position, self.history = Position(**progress["position"]), progress["history"]
 
@@ -203,10 +202,10 @@ def _in_order(names: Iterable[str]) -> list[str]:
 def _label_loss(label_set: LabelSet, logits: Tensor, goal: Goal) -> Tensor:
     """Among thousands of labels, nearly all of a sigmoid's gradient goes into saying no. A softmax over a
     document's labels learns the rare ones sooner, and calibration makes probabilities of it later."""
-    if label_set.tree:
+    if label_set.loss == "sampled softmax":
         shares = goal.values / goal.values.sum(1, keepdim=True).clamp(min=1)
         return negative_log_likelihood(logits - goal.log_chances, shares)
-    if label_set.multi_label:
+    if label_set.loss == "sigmoid":
         return binary_cross_entropy(logits.masked_fill(~goal.known, _MASKED), goal.values)
     return negative_log_likelihood(logits, goal.values)
 
@@ -223,7 +222,7 @@ def _logits_of(head: nn.Linear, columns: Tensor, documents: Tensor) -> Tensor:
 def _score(targets: Targets, labels: Ints, logits: Floats, label_set: LabelSet) -> float:
     """Micro-F1, or how often the first of the best `labels` (documents, ranks) is right."""
     truth = values_at(targets.values, labels)[targets.complete]
-    if label_set.multi_label and not label_set.tree:
+    if label_set.loss == "sigmoid":
         return best_threshold(
             sigmoid(logits[targets.complete]), truth, targets.values.sum(), label_set.may_be_empty
         )[1]

@@ -18,22 +18,24 @@ from mhan.embeddings.subwords import SubwordEmbedding
 from mhan.errors import MhanError
 from mhan.kernels.ragged import Ints
 from mhan.model import ModelSpec
+from mhan.model.weights import NetworkWeights
 from mhan.training import hardware
 from mhan.training.cluster import launched
 from mhan.training.code_switching import CodeSwitcher
 from mhan.training.examples import SWITCHED_SHARE, Examples
 from mhan.training.job import Job
+from mhan.training.low_resource import as_low_resource, low_resource_languages
 from mhan.training.phase import DEV_DOCUMENTS, Phase, examples_of, start_at_priors
-from mhan.training.scarcity import as_scarce, scarce_languages
 from mhan.training.token_cache import embedding_digest, tokenise
 from mhan.training.torch_state import borrowing_torch
 from mhan.training.trainer import leave_to_first_process
-from mhan.weights import NetworkWeights
 
 # Residuals are for the commonest tokens that a language uses at least this often.
 _RESIDUAL_COUNT, _RESIDUAL_TOKENS = 4, 30_000
 # With more languages, the shared layers see real foreign text, and code-switching only costs accuracy.
 _MOST_SWITCHED_LANGUAGES = 2
+# When all old weights may move they take smaller steps, so that they forget less.
+_RATE_OF_OLD_LAYERS = 0.3
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +57,7 @@ def fit_network(job: Job) -> tuple[ModelSpec, NetworkWeights, dict[str, Any]]:
 
 def _fit_on_tokens(job: Job, settings: TrainingSettings) -> tuple[ModelSpec, NetworkWeights, dict[str, Any]]:
     spec, base = job.spec, job.base
-    corpus = {lang: data for lang, data in job.corpus.languages.items() if data.train}
+    corpus = {lang: data for lang, data in job.languages.items() if data.train}
     digests = {
         n: embedding_digest(spec.embeddings[n].embedding)
         for n in {spec.languages[lang].embedding for lang in corpus}
@@ -87,7 +89,9 @@ def _fit_on_tokens(job: Job, settings: TrainingSettings) -> tuple[ModelSpec, Net
         )
     if cut:
         logger.warning("the model's length limits cut training documents short: %s", ", ".join(cut))
-    train |= {lang: as_scarce(train[lang], spec) for lang in scarce_languages(spec) if lang in train}
+    train |= {
+        lang: as_low_resource(train[lang], spec) for lang in low_resource_languages(spec) if lang in train
+    }
     # It teaches the encoders and the attention, so it is of no use where they are frozen.
     if settings.code_switching and (base is None or job.update.moves_layers):
         train = _with_code_switching(train, spec)
@@ -101,13 +105,15 @@ def _fit_on_tokens(job: Job, settings: TrainingSettings) -> tuple[ModelSpec, Net
     tables = {lang: spec.embedding(lang).table for lang, own in dev.items() if own.make_batch.vectors}
     inputs = {f"the vectors of {spec.embeddings[number].source}": own for number, own in digests.items()}
     phase = Phase("Training the network", settings, inputs, None, train, dev, tables)
-    curves = phase.run(job, network, base.network if base else None)
+    curves = phase.run(job, network, base.network_with_heads if base else None)
     return _with_learnt_vectors(spec, network.tables), to_weights(network), curves
 
 
 def _settings(job: Job) -> TrainingSettings:
     settings = job.spec.config.training
-    changes: dict[str, Any] = {"learning_rate": job.update.rate * settings.learning_rate}
+    changes: dict[str, Any] = {
+        "learning_rate": settings.learning_rate * (_RATE_OF_OLD_LAYERS if job.update.moves_layers else 1)
+    }
     # Lightning would start the caller's whole script again for each device, which only the command expects.
     if job.workspace.checkpoint is None and settings.devices == "auto" and (launched() or (1, 1))[0] == 1:
         changes["devices"] = 1
@@ -124,15 +130,17 @@ def _settings(job: Job) -> TrainingSettings:
 
 def _gains_residuals(job: Job, lang: str) -> bool:
     """Their tokens are chosen once, from this run's documents alone."""
-    config, old_sets = job.spec.config, job.base.spec.label_sets if job.base else {}
-    if job.base and lang in job.base.spec.trained_languages and not job.update.moves_classifiers:
+    config = job.spec.config
+    has_frozen_head = any(name not in job.learning_heads for name in job.label_sets_taught(lang))
+    if (
+        job.base
+        and lang in job.base.spec.trained_languages
+        and (has_frozen_head or not job.update.moves_heads)
+    ):
         return False
-    # Under frozen layers and an old classifier, nothing else could learn.
-    only_hope = not job.update.moves_classifiers and any(
-        name in old_sets for name in job.spec.languages[lang].label_sets
-    )
+    # Under frozen layers and a frozen head, nothing else could learn.
     return config.model.residuals and (
-        len(job.corpus.languages[lang].train) >= config.training.scarce_below or only_hope
+        len(job.languages[lang].train) >= config.training.scarce_below or has_frozen_head
     )
 
 

@@ -15,15 +15,15 @@ from mhan.data.spool import Documents
 from mhan.embeddings.embedding import Table
 from mhan.embeddings.tokenised import Tokenised
 from mhan.model import ModelSpec
+from mhan.model.weights import PassageWeights
 from mhan.runtime.passages import passage_reader
+from mhan.scorers.heads import Linear
 from mhan.scorers.transformer.centring import centre_and_spread, centred_table
+from mhan.scorers.transformer.probes import StoredStates, fit_probe
 from mhan.scorers.transformer.reader import PassageReader
-from mhan.system.devices import Device
 from mhan.system.progress import tracked
 from mhan.training.job import Job
 from mhan.training.phase import DEV_DOCUMENTS, Phase, examples_of, start_at_priors
-from mhan.training.probes import StoredStates, fit_probes
-from mhan.weights import PassageWeights
 
 # A language, and `train` or `dev`.
 Split = tuple[str, str]
@@ -40,15 +40,30 @@ def fit_passages(job: Job, settings: TrainingSettings) -> tuple[ModelSpec, Passa
     """The spec with the transformer as it is after training, and the weights above that."""
     spec, chosen = job.spec, job.spec.config.model.transformer
     assert chosen
-    reader = passage_reader(spec, Device(settings.accelerator, settings.devices))
+    reader = passage_reader(spec, settings.device)
     read = {key: _states(own, reader, key) for key, own in _splits(job)}
     weights, train = _fit_frozen(job, settings, read), [key for key in read if key[1] == "train"]
     # An extension leaves the transformer alone, since the old probes and layers rest on its states.
     if train and chosen.fine_tune and job.base is None:
         spec, weights = _fine_tune(job, settings, reader, weights)
-        reader = passage_reader(spec, Device(settings.accelerator, settings.devices))
+        reader = passage_reader(spec, settings.device)
         read = {key: _states(own, reader, key) for key, own in _splits(job) if key in train}
-    return spec, weights._replace(probes=fit_probes(job, {key[0]: read[key] for key in train}, reader))
+    return spec, weights._replace(probes=_probes(job, {key[0]: read[key] for key in train}, reader))
+
+
+def _probes(job: Job, train: Mapping[str, StoredStates], reader: PassageReader) -> dict[str, Linear]:
+    """`train` is by language."""
+    old, probes = job.base and job.base.network_with_heads.passages, {}
+    for name in job.learning_heads:
+        taught = [
+            (train[lang], job.targets(job.languages[lang].train, name))
+            for lang in train
+            if (lang, name) in job.routes
+        ]
+        probes[name] = fit_probe(
+            job.spec.label_sets[name], taught, reader, old.probes.get(name) if old else None
+        )
+    return probes
 
 
 def _fit_frozen(job: Job, settings: TrainingSettings, read: Mapping[Split, StoredStates]) -> PassageWeights:
@@ -63,7 +78,7 @@ def _fit_frozen(job: Job, settings: TrainingSettings, read: Mapping[Split, Store
         states, counts = read[key]
         return Tokenised(starts[key] + np.arange(len(states)), np.ones(len(states), np.int32), counts)
 
-    old = job.base.network.passages if job.base else None
+    old = job.base.network_with_heads.passages if job.base else None
     centre, spread = centre_and_spread(blocks)
     scale = job.spec.config.model.input_scale / spread
     # A model that was made from names alone has no centre yet.
@@ -114,7 +129,7 @@ def _fine_tune(
 def _splits(job: Job) -> list[tuple[Split, Documents]]:
     return [
         ((lang, split), documents)
-        for lang, data in job.corpus.languages.items()
+        for lang, data in job.languages.items()
         for split, documents in (("train", data.train), ("dev", data.dev.spread(DEV_DOCUMENTS)))
         if data.train
     ]

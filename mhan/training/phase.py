@@ -13,17 +13,17 @@ from mhan.config.schema import TrainingSettings
 from mhan.data.spool import Documents
 from mhan.embeddings.embedding import Table
 from mhan.embeddings.tokenised import Tokenised
+from mhan.model.weights import NetworkWeights
 from mhan.network.attention import Attention
 from mhan.training.checkpoints import Checkpoints
 from mhan.training.data_module import DataModule
 from mhan.training.examples import Examples
 from mhan.training.identity import identity
 from mhan.training.job import Job
+from mhan.training.low_resource import low_resource_languages
 from mhan.training.module import TrainingModule
-from mhan.training.scarcity import scarce_languages
 from mhan.training.trainer import fit
 from mhan.training.transplant import transplant
-from mhan.weights import NetworkWeights
 
 # So many dev documents of a language are enough to choose an epoch.
 DEV_DOCUMENTS = 3000
@@ -47,7 +47,7 @@ class Phase:
     def run(self, job: Job, network: AugmentedMHAN, old: NetworkWeights | None = None) -> dict[str, Any]:
         """Starts from the `old` weights, leaves the best on dev in `network`, and gives the curves."""
         _silence_named_sets(network)
-        weights = {lang: job.corpus.languages[lang].settings.weight for lang in self.train}
+        weights = {lang: job.languages[lang].settings.weight for lang in self.train}
         module, space = TrainingModule(network, self.settings, weights, self.dev), job.workspace
         train = transplant(network, old, job, self.train) if old else self.train
         if train:
@@ -66,13 +66,13 @@ def examples_of(job: Job, documents: Documents, tokens: Tokenised, maker: BatchM
         logger.warning("%s: %d skipped, since the embeddings know none of their words", maker.lang, unusable)
     targets = {name: job.targets(documents, name, soft=True) for name in maker.label_sets}
     label_sets = {name: job.spec.label_sets[name] for name in targets}
-    multi_label = any(own.multi_label and not own.tree for own in label_sets.values())
+    multi_label = any(label_set.loss == "sigmoid" for label_set in label_sets.values())
     return Examples(
         tokens,
         targets,
         multi_label,
         maker,
-        sampled=frozenset(name for name, own in label_sets.items() if own.tree),
+        sampled=frozenset(name for name in label_sets if label_sets[name].loss == "sampled softmax"),
     )
 
 
@@ -91,11 +91,9 @@ def _silence_named_sets(network: AugmentedMHAN) -> None:
 def start_at_priors(network: AugmentedMHAN) -> None:
     spec = network.spec
     for name, label_set in spec.label_sets.items():
-        documents = sum(language.label_sets.get(name, 0) for language in spec.languages.values())
+        documents = spec.documents_of(name)
         shares = (torch.tensor(label_set.counts) + 0.5) / (documents + 1)
-        network.heads[name].bias.copy_(
-            shares.logit() if label_set.multi_label and not label_set.tree else shares.log()
-        )
+        network.heads[name].bias.copy_(shares.logit() if label_set.loss == "sigmoid" else shares.log())
         # Few documents would never undo random weights.
-        if label_set.anchor in scarce_languages(spec):
+        if label_set.anchor in low_resource_languages(spec):
             network.heads[name].weight.zero_()

@@ -7,9 +7,9 @@ import numpy as np
 
 from mhan.augmented.conversion import copy_into
 from mhan.augmented.network import AugmentedMHAN
+from mhan.model.weights import NetworkWeights
 from mhan.training.examples import Examples
 from mhan.training.job import Job
-from mhan.weights import NetworkWeights
 
 
 def transplant(
@@ -23,7 +23,7 @@ def transplant(
     taught = {}
     for name in base.spec.label_sets:
         supports = [own.targets[name].support for own in train.values() if name in own.targets]
-        if supports and update.moves_classifiers:
+        if supports and name in job.learning_heads:
             network.heads[name].requires_grad_()
             taught[name] = np.flatnonzero(np.sum(supports, axis=0))
 

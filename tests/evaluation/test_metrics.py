@@ -4,15 +4,22 @@ from helpers import outcome
 from scipy.stats import binomtest
 from sklearn import metrics as sk
 
-from mhan.decision.calibration import Member, Scores, decide, sigmoid, softmax
-from mhan.decision.fitting import DevScores, fit_calibrations
+from mhan.decision.combiner import Combiner
+from mhan.decision.fitting import DevScores, fit_pooled, fit_thresholds
+from mhan.decision.scores import Scores, sigmoid, softmax
+from mhan.decision.thresholds import decide
 from mhan.evaluation.comparison import compare
 from mhan.evaluation.metrics import summarise
 
 
-def dev_scores(truth, multi_label, **members):
-    scores = Scores.of_all_labels({Member(name): own for name, own in members.items()})
+def dev_scores(truth, multi_label, **signals):
+    scores = Scores.of_all_labels(signals)
     return DevScores(scores, truth.astype(np.float32), truth.sum(axis=0), multi_label)
+
+
+def fitted_combiner(dev):
+    start = Combiner(dict.fromkeys(dev.scores.signals, 1), np.zeros(len(dev.support), np.float32))
+    return fit_pooled([start], [dev], keep_mix=False)[0]
 
 
 def drawn(generator, probabilities):
@@ -103,7 +110,7 @@ def test_calibration_recovers_the_true_mix():
     network, lexical = generator.normal(size=(2, 4000, 4)).astype(np.float32)
     truth = drawn(generator, softmax(1.5 * network + 0.7 * lexical))
     dev = dev_scores(truth, False, network=network, lexical=lexical)
-    (calibration,) = fit_calibrations([dev])
+    calibration = fitted_combiner(dev)
     assert calibration.weights == pytest.approx({"network": 1.5, "lexical": 0.7}, abs=0.1)
     assert (
         summarise(outcome(softmax(calibration.logits(dev.scores)), truth), None)["calibration_error"] < 0.03
@@ -114,8 +121,8 @@ def test_only_a_label_with_enough_support_gets_its_own_threshold():
     generator = np.random.default_rng(0)
     network = (generator.normal(size=(1500, 4)) * 2 - [1, 1, 9, 9]).astype(np.float32)
     truth = generator.random(network.shape) < sigmoid(network + np.array([1.5, -1.5, 0, 0]))
-    (calibration,) = fit_calibrations([dev_scores(truth, True, network=network)])
-    underrated, overrated, *rare = calibration.thresholds
+    dev = dev_scores(truth, True, network=network)
+    underrated, overrated, *rare = fit_thresholds(fitted_combiner(dev), dev)
     assert underrated < rare[0] == rare[1] < overrated
 
 

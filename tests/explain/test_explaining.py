@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
-from helpers import lexical_alone, quick, sample
+from helpers import linear_alone, quick, sample
+from scipy.special import logit
 
 TEXT = "😀 The ﬁnal match: the striker scored a goal. The committee met on Monday."
 
 
 def log_odds(model, document, label):
     probability = model.predict([document], top_k=99)[0].scores[label]
-    return np.log(probability / (1 - probability))
+    return logit(np.clip(probability, 1e-6, 1 - 1e-6))
 
 
 def test_offsets_count_in_the_title_and_the_text(model):
@@ -40,7 +41,7 @@ def test_deleting_the_strongest_words_lowers_the_label_more_than_deleting_the_we
 @pytest.mark.parametrize("lang", ["es", "zh"])
 def test_lexical_evidence_adds_up_to_the_margin(lang):
     rows = sample("es") if lang == "es" else sample("zh", "test")
-    model = lexical_alone(quick(rows, multi_label=True, training__max_epochs=1), lang)
+    model = linear_alone(quick(rows, multi_label=True, training__max_epochs=1), lang)
     explanation = model.explain(rows[0], labels=model.label_sets[lang])
     for label, words in explanation.evidence.items():
         assert sum(word.score for word in words) == pytest.approx(log_odds(model, rows[0], label), abs=1e-3)

@@ -17,6 +17,7 @@ import mhan
 from mhan import MhanError
 from mhan.data.document import Document
 from mhan.kernels.ragged import GrowingLists, owners, segment_sum, tally, tally_lists
+from mhan.model.weights import Linear
 from mhan.runtime.backend import Backend
 from mhan.runtime.folded import can_fold
 from mhan.runtime.layers import _apply, layer_of
@@ -25,7 +26,6 @@ from mhan.scorers.linear.hashing import WORD_BUCKETS, run_buckets, word_buckets
 from mhan.scorers.linear.matrix import pack
 from mhan.storage.folder import read_model
 from mhan.text.words import is_unspaced
-from mhan.weights import Linear
 
 STORED = sorted(path.parent for path in (ROOT / "tests" / "storage").glob("format-*/*/mhan.json"))
 
@@ -132,11 +132,11 @@ def test_stored_models_get_torchs_logits(folder):
     for lang in model.spec.trained_languages:
         name = model.spec.label_sets_of(lang)[0]
         fast, slow = (
-            Backend(model.spec, model.network, fold=fold).logits(lang, documents, {name: None})
+            Backend(model.spec, model.network, fold=fold).score(lang, documents, {name: model.fallback(name)})
             for fold in (True, False)
         )
         assert fast.readable.tolist() == slow.readable.tolist()
-        logits = (own.scores[name].members["network"][own.readable] for own in (fast, slow))
+        logits = (own.scores[name].signals["network"][own.readable] for own in (fast, slow))
         np.testing.assert_allclose(*logits, atol=2e-4)
 
 

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import mhan
 from mhan.data.document import Document
 from mhan.model import Route
-from mhan.runtime import backend, seats
+from mhan.runtime import backend, locks
 from mhan.runtime.backend import Backend
 from mhan.runtime.folded import can_fold
 
@@ -56,11 +56,11 @@ def test_a_prediction_is_the_same_alone_and_in_any_batch(variant):
 
 def test_earlier_calls_change_not_even_a_last_digit(model):
     stored, documents = model._stored, [Document(row["text"]) for row in sample("en", "test")]
-    terms = {"en": stored.classifiers[Route("en", "en")].lexical}
+    classifiers = {"en": stored.classifiers[Route("en", "en")]}
     fresh, used = (Backend(stored.spec, stored.network) for _ in range(2))
     for document in documents[::-1]:
-        used.logits("en", [document], terms)
-    first, second = (own.logits("en", documents, terms).scores["en"].members for own in (fresh, used))
+        used.score("en", [document], classifiers)
+    first, second = (own.score("en", documents, classifiers).scores["en"].signals for own in (fresh, used))
     np.testing.assert_equal(first, second)
 
 
@@ -77,10 +77,12 @@ def test_the_compiled_path_and_torch_give_the_same_logits(variant, lang):
     documents, stored = [Document(row["text"], row["title"]) for row in sample(lang, "test")], variant._stored
     assert can_fold(stored.spec.config.model)
     fast, slow = (
-        Backend(stored.spec, stored.network, fold=fold).logits(lang, documents, {"en": None}).scores["en"]
+        Backend(stored.spec, stored.network, fold=fold)
+        .score(lang, documents, {"en": stored.fallback("en")})
+        .scores["en"]
         for fold in (True, False)
     )
-    np.testing.assert_allclose(fast.members["network"], slow.members["network"], atol=2e-4)
+    np.testing.assert_allclose(fast.signals["network"], slow.signals["network"], atol=2e-4)
 
 
 def test_any_label_set_applies_to_any_language_and_says_so(variant):
@@ -206,7 +208,7 @@ def test_a_process_that_forks_while_a_thread_predicts_can_predict(model):
     with ThreadPoolExecutor(1) as pool:
         busy = pool.submit(lambda: [model.predict(MIXED * 20) for _ in range(5)])
         child = multiprocessing.get_context("fork").Process(target=model.predict, args=(MIXED,), daemon=True)
-        while not (seats._SEATS[0].locked() or busy.done()):
+        while not (locks._LOCKS[0].locked() or busy.done()):
             time.sleep(0.001)
         child.start()
         child.join(60)

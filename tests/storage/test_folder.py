@@ -17,7 +17,7 @@ FILES = [
     "mhan.json",
     "metrics.json",
     "network.safetensors",
-    "lexical.safetensors",
+    "scorers.safetensors",
     "decisions.safetensors",
     "embedding-0.safetensors",
 ]

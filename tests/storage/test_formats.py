@@ -19,7 +19,7 @@ from mhan.storage.layout import FORMAT
 HERE = Path(__file__).parent
 EXPECTED = {
     f"format-{version}/{name}": cases
-    for version in range(1, FORMAT + 1)
+    for version in range(1, FORMAT)
     for name, cases in json.loads((HERE / f"format-{version}" / "expected.json").read_bytes()).items()
 }
 

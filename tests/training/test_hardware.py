@@ -18,11 +18,12 @@ import mhan
 from mhan import MhanError
 from mhan.config.loading import load_config
 from mhan.network.recurrent import GRUEncoder
+from mhan.operations import sizing
+from mhan.operations.parts import PartsOnDisk
 from mhan.system.devices import Device, become_worker
-from mhan.training import data_module, examples, hardware, sizing, torch_state, trainer
+from mhan.training import data_module, examples, hardware, torch_state, trainer
 from mhan.training.module import TrainingModule
 from mhan.training.packing import Packed
-from mhan.training.parts import PartsOnDisk
 
 ROWS = sample("en") + sample("es")
 TASKS = {"SLURM_NTASKS": 2, "SLURM_NNODES": 1, "SLURM_PROCID": 1, "SLURM_LOCALID": 1, "SLURM_NODEID": 0}

@@ -16,9 +16,10 @@ import torch
 
 import mhan
 from mhan import MhanError
+from mhan.operations.parts import PartsOnDisk
+from mhan.storage.migrations.checkpoints import current_identity
 from mhan.training.checkpoints import Checkpoints
 from mhan.training.data_module import Position
-from mhan.training.parts import PartsOnDisk
 
 RELEASED = Path(__file__).with_name("released.checkpoint")
 WORDS = ["goal", "match", "team", "vote", "law", "party"]
@@ -67,7 +68,7 @@ def test_a_flipped_bit_is_refused_or_changes_nothing(tmp_path):
     for at in generator.sample(range(len(content)), 150):
         path.write_bytes(flipped(content, at, generator.randrange(8)))
         try:
-            Checkpoints(path, expected["identity"], 60).resume(module)
+            Checkpoints(path, current_identity(expected["identity"]), 60).resume(module)
         except MhanError as error:
             assert f"{path} is damaged" in str(error)
             refused += 1

@@ -18,7 +18,7 @@ from mhan.training.schedule import epoch_steps
 
 
 def same_weights(first, second):
-    ours, theirs = (network_arrays(own._stored.network) for own in (first, second))
+    ours, theirs = (network_arrays(own._stored.network_with_heads) for own in (first, second))
     return all(np.array_equal(array, theirs[name]) for name, array in ours.items())
 
 
@@ -267,7 +267,7 @@ def test_an_installed_encoder_plugs_in(tmp_path, monkeypatch):
         patch.syspath_prepend(tmp_path)
         quick(sample("en"), model__encoder={"name": "glu", "factor": "3"}).save(tmp_path / "model")
         model = mhan.load(tmp_path / "model")
-        assert model._stored.network.heads["en"].weight.shape == (4, 60)
+        assert model._stored.network_with_heads.heads["en"].weight.shape == (4, 60)
         assert model.evaluate(sample("en", "test"))["results"][0]["accuracy"] > 0.7
     assert "Gated" not in (tmp_path / "model" / "mhan.json").read_text()
     with pytest.raises(MhanError, match='no encoder "glu" is installed'):

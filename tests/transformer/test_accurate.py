@@ -15,8 +15,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import mhan
 from mhan.data.label_set import LabelSet
+from mhan.scorers.transformer import probes
 from mhan.server.app import create_app
-from mhan.training import probes
 
 TEST = sample("en", "test")
 
@@ -96,7 +96,7 @@ def test_the_network_is_a_module_whose_head_takes_the_embedded_documents(accurat
     assert vectors.shape == (len(TEST) + 1, 20) and not vectors[-1].any()
     (read,), _ = model._predictor.read(list(model._read(TEST, None)))
     logits = model.network.heads["en"](torch.from_numpy(vectors[:-1]))
-    np.testing.assert_allclose(logits.detach(), read.scores.members["network"], atol=1e-4)
+    np.testing.assert_allclose(logits.detach(), read.scores.signals["network"], atol=1e-4)
 
 
 def test_without_its_ridge_a_probe_is_fishers_discriminant(monkeypatch):
@@ -121,7 +121,7 @@ def test_a_set_from_names_joins_the_trained_ones(accurate, tmp_path):
 def test_the_probe_learns_an_added_label(tiny):
     model = quick(articles(200, 0), model__transformer={"name": tiny, "quantise": False})
     extended = model.extend(articles(250, 1, subjects=range(5)), update="heads")
-    old, new = (own._stored.network.passages.probes["en"].weight for own in (model, extended))
+    old, new = (own._stored.network_with_heads.passages.probes["en"].weight for own in (model, extended))
     np.testing.assert_array_equal(new[:4], old)
     assert (
         np.linalg.norm(new[4] - old.mean(axis=0)) > np.linalg.norm(old - old.mean(axis=0), axis=1).min() / 2

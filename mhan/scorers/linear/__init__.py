@@ -1,1 +1,1 @@
-"""The lexical term: a linear model on hashed n-grams, its features and its solver."""
+"""A linear model on hashed n-grams: its features, its solver and its scorers."""

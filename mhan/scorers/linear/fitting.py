@@ -1,4 +1,4 @@
-"""Fit a lexical term: one SVM for each label, over all documents."""
+"""Fit a linear model: one SVM for each label, over all documents."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -10,14 +10,15 @@ from scipy.sparse import csc_array, csr_array, diags_array, hstack, vstack
 
 from mhan.data.document import Document
 from mhan.data.targets import Targets
-from mhan.decision.fitting import least_loss
+from mhan.decision.fitting import calibrated_loss
 from mhan.kernels.ragged import Floats, Ints
+from mhan.scorers.base import Labelled
 from mhan.scorers.linear.design import Counts, Selection, count
 from mhan.scorers.linear.features import FeatureSpec
 from mhan.scorers.linear.hashing import SHAPE_BUCKETS
 from mhan.scorers.linear.matrix import pack
+from mhan.scorers.linear.model import LinearModel
 from mhan.scorers.linear.svm import Kernel, fit_duals, linear_kernel
-from mhan.scorers.linear.term import LexicalTerm
 from mhan.scorers.linear.typesetting import set_otherwise
 from mhan.system.progress import tracked
 
@@ -29,28 +30,17 @@ _FEWEST_DEV, _MOST_DEV = 50, 1000
 _TRIAL_LABELS, _TRIAL_DOCUMENTS = 16, 30_000
 # Up to this many labels keep all their weights. With more, each keeps fewer, down to a floor.
 _UNPRUNED_LABELS, _FEWEST_WEIGHTS = 16, 10_000
+# A feature that none of the documents has may still have an old weight that is worth keeping.
+_RAREST = 1e-6
 _LABELS_AT_ONCE = 128
 _MOST_COPIES = 5000
-# A label that is denied with no other named must fall below the rest, which stand at about -1.
-_DENIED_MARGIN = 2
+# A negative label, with no other label named, must fall below the rest, which stand at about -1.
+_NEGATIVE_LABEL_MARGIN = 2
 # What an SVM says of a label that nothing speaks for.
 SILENT_MARGIN = -1
 
 
-class Labelled(NamedTuple):
-    documents: Sequence[Document]
-    targets: Targets
-
-    def select(self, rows: Ints) -> "Labelled":
-        return Labelled([self.documents[row] for row in rows.tolist()], self.targets[rows])
-
-    def spread(self, most: int) -> "Labelled":
-        """At most so many, from all over."""
-        count = len(self.targets)
-        return self.select(np.linspace(0, count - 1, min(most, count), dtype=int))
-
-
-class Correction(NamedTuple):
+class CorrectionStep(NamedTuple):
     """How a prior learns corrections, which move every label that they speak for or against.
 
     A true label must reach the `margin`, and the weights go `stride` times as far as that takes.
@@ -73,28 +63,32 @@ class Recipe:
     copies: bool = True
     name_weight: float = 2.0
     cost: float = _COSTS[0]
-    correction: Correction | None = None
+    correction: CorrectionStep | None = None
 
 
-def fit_term(
+def fit_linear(
     train: Labelled,
     names: Sequence[Document],
     recipe: Recipe,
     dev: Labelled | None = None,
-    prior: LexicalTerm | None = None,
-) -> LexicalTerm:
+    prior: LinearModel | None = None,
+) -> LinearModel:
     """`names` has a text for each label. With a `prior`, only the change from it is fitted, and a label
     that no document has keeps its weights."""
     spec = prior.space.spec if prior else recipe.spec
 
-    def counted(spec: FeatureSpec, own: Labelled, held_out: Sequence[Document] = ()) -> _Counted:
-        copies = own.spread(_MOST_COPIES if spec.style and recipe.copies and not recipe.correction else 0)
-        texts = chain(own.documents, names, set_otherwise(copies.documents), held_out)
-        total = len(own.targets) + len(names) + len(copies.targets) + len(held_out)
-        return _Counted(count(spec, tracked(texts, "Counting words", total)), own.targets, copies.targets)
+    def counted(spec: FeatureSpec, labelled: Labelled, held_out: Sequence[Document] = ()) -> _Counted:
+        copies = labelled.spread(
+            _MOST_COPIES if spec.style and recipe.copies and not recipe.correction else 0
+        )
+        texts = chain(labelled.documents, names, set_otherwise(copies.documents), held_out)
+        total = len(labelled.targets) + len(names) + len(copies.targets) + len(held_out)
+        return _Counted(
+            count(spec, tracked(texts, "Counting words", total)), labelled.targets, copies.targets
+        )
 
     if dev is None or len(dev.targets) < _FEWEST_DEV:
-        return _Problem(counted(spec, train), recipe, prior).term(recipe.cost)
+        return _Problem(counted(spec, train), recipe, prior).model(recipe.cost)
 
     sampled = len(train.targets) > _TRIAL_DOCUMENTS
     # Style ties a model to how its documents are typeset, so it stays out unless dev speaks for it.
@@ -106,22 +100,20 @@ def fit_term(
     )
     variants = [trial._replace(counts=trial.counts.without_style()), trial] if on_trial else [trial]
     best = min(
-        (_Problem(own, recipe, prior).try_costs(dev.targets[:_MOST_DEV]) for own in variants),
+        (_Problem(variant, recipe, prior).try_costs(dev.targets[:_MOST_DEV]) for variant in variants),
         key=lambda fit: fit.loss,
     )
     if sampled:
-        return _Problem(counted(best.problem.space.spec, train), recipe, prior).term(best.cost)
-    return best.problem.term(best.cost, best.solved if len(names) <= _TRIAL_LABELS else None)
+        return _Problem(counted(best.problem.space.spec, train), recipe, prior).model(best.cost)
+    return best.problem.model(best.cost, best.solved if len(names) <= _TRIAL_LABELS else None)
 
 
-def with_labels(term: LexicalTerm, labels: int) -> LexicalTerm:
-    """The term for a label set that has grown; nothing speaks for the new labels."""
-    if labels == len(term.bias):
-        return term
-    matrix = csr_array(term.matrix.floats, copy=True)
+def widened(model: LinearModel, labels: int) -> LinearModel:
+    """The model for a label set that has grown; nothing speaks for the new labels."""
+    matrix = csr_array(model.matrix.floats, copy=True)
     matrix.resize((matrix.shape[0], labels))
-    bias = np.pad(term.bias, (0, labels - len(term.bias)), constant_values=SILENT_MARGIN)
-    return LexicalTerm(term.space, pack(matrix), bias)
+    bias = np.pad(model.bias, (0, labels - len(model.bias)), constant_values=SILENT_MARGIN)
+    return replace(model, matrix=pack(matrix), bias=bias)
 
 
 class _Trial(NamedTuple):
@@ -140,10 +132,10 @@ class _Counted(NamedTuple):
 
 
 class _Problem:
-    def __init__(self, counted: _Counted, recipe: Recipe, prior: LexicalTerm | None) -> None:
+    def __init__(self, counted: _Counted, recipe: Recipe, prior: LinearModel | None) -> None:
         counts, targets, copies = counted
         labels = targets.values.shape[1]
-        self._correction = recipe.correction or Correction()
+        self._correction = recipe.correction or CorrectionStep()
         self.space = counts.choose(targets.values, recipe.selection, prior.space if prior else None)
         terms, self._features = counts.design(self.space)
         edges = pairwise([*accumulate([0, len(targets), labels, len(copies)]), None])
@@ -156,7 +148,7 @@ class _Problem:
         of_text = np.float32(recipe.name_weight) * (self.space.buckets < SHAPE_BUCKETS)
         self._start = (names @ self._features @ diags_array(of_text)).T.tocsc()
         self._bias = np.full(labels, SILENT_MARGIN if recipe.correction else 0, np.float32)
-        self._moves = np.ones(labels, bool)
+        self._moves, self._mean = np.ones(labels, bool), self._features.T @ self._train.mean(axis=0)
         if prior is not None:
             old = (diags_array(1 / prior.space.scales) @ csr_array(prior.matrix.floats)).tocoo()
             rows = np.searchsorted(self.space.buckets, prior.space.buckets)[old.row]
@@ -165,6 +157,13 @@ class _Problem:
             self._start = (old + self._start @ diags_array(is_new)).tocsc()
             self._bias, self._moves = prior.bias, targets.support + targets.rejected.sum(axis=0) > 0
             self._moves |= recipe.correction is not None
+            # Corrections are no fair sample of the documents.
+            self._mean *= 0 if recipe.correction else 0.5
+            self._mean[np.searchsorted(self.space.buckets, prior.space.buckets)] += prior.mean * (
+                1 if recipe.correction else 0.5
+            )
+        elif recipe.correction:
+            self._mean *= 0
 
     def try_costs(self, dev: Targets) -> _Trial:
         columns = np.sort(np.argsort(-self._targets.support, kind="stable")[:_TRIAL_LABELS])
@@ -173,11 +172,11 @@ class _Problem:
         trials = []
         for cost in _COSTS:
             weights, bias = self._solve(kernel, columns, cost)
-            loss = least_loss(self._dev @ (self._features @ weights) + bias, truth, multi_label)
+            loss = calibrated_loss(self._dev @ (self._features @ weights) + bias, truth, multi_label)
             trials.append(_Trial(loss, cost, self, (weights, bias)))
         return min(trials, key=lambda trial: trial.loss)
 
-    def term(self, cost: float, solved: tuple[Floats, Floats] | None = None) -> LexicalTerm:
+    def model(self, cost: float, solved: tuple[Floats, Floats] | None = None) -> LinearModel:
         """`solved` is what `_solve` gave for all labels, if it has run."""
         labels, scales = len(self._bias), self.space.scales
         solutions = iter([solved]) if solved else None
@@ -185,17 +184,19 @@ class _Problem:
             kernel = linear_kernel(self._train, self._features, labels)
             blocks = np.split(np.arange(labels), range(_LABELS_AT_ONCE, labels, _LABELS_AT_ONCE))
             solutions = (
-                self._solve(kernel, columns, cost) for columns in tracked(blocks, "Fitting the lexical term")
+                self._solve(kernel, columns, cost) for columns in tracked(blocks, "Fitting the linear model")
             )
-        mean = self._features.T @ self._train.mean(axis=0)
+        mean = self._mean
         kept = max(_FEWEST_WEIGHTS, int(len(scales) * (_UNPRUNED_LABELS / labels) ** 2))
         matrices, biases = [], []
         for weights, bias in solutions:
-            matrices.append(_prune(weights, mean * scales, kept))
+            matrices.append(_prune(weights, (mean + _RAREST) * scales, kept))
             # What the dropped weights gave the average document moves into the bias.
             biases.append(bias + (mean @ weights - mean @ matrices[-1]))
         matrix = diags_array(scales) @ hstack(matrices, format="csr")
-        return LexicalTerm(self.space, pack(matrix), np.concatenate(biases).astype(np.float32))
+        return LinearModel(
+            self.space, pack(matrix), np.concatenate(biases).astype(np.float32), mean.astype(np.float16)
+        )
 
     def _solve(self, kernel: Kernel, columns: Ints, cost: float) -> tuple[Floats, Floats]:
         """weights (features, columns) and bias (columns,)."""
@@ -203,17 +204,26 @@ class _Problem:
         values, known = self._targets.dense(columns)
         # An SVM rounds a soft target, and ignores a document whose sign is 0.
         signs = np.where(values >= 0.5, np.float32(1), np.float32(-1)) * known
-        signs[~self._targets.complete[:, None] & (signs < 0)] /= _DENIED_MARGIN
+        signs[~self._targets.complete[:, None] & (signs < 0)] /= _NEGATIVE_LABEL_MARGIN
         offsets = self._train @ (self._features @ start).toarray() + bias
         # Longer vectors fit more closely at the same cost.
         square_length = 1 + (spec.shape_length**2 + spec.short_length**2) * spec.style
         margin, stride, moves_bias = self._correction
         offsets += np.float32(1 - margin) * (signs > 0)
-        products = kernel if moves_bias else lambda duals: kernel(duals) - duals.sum(axis=0)
-        duals = fit_duals(products, signs, offsets, cost / square_length) * self._moves[columns]
-        duals *= stride
-        weights = self._features.T @ (self._train.T @ duals) + start.toarray()
-        return weights, bias + duals.sum(axis=0) * moves_bias
+        duals = fit_duals(
+            kernel if moves_bias else self._centred(kernel), signs, offsets, cost / square_length
+        )
+        duals *= stride * self._moves[columns]
+        change = self._features.T @ (self._train.T @ duals)
+        if moves_bias:
+            return change + start.toarray(), bias + duals.sum(axis=0)
+        change -= np.outer(self._mean, duals.sum(axis=0))
+        return change + start.toarray(), bias - self._mean @ change
+
+    def _centred(self, kernel: Kernel) -> Kernel:
+        """The kernel of the documents less the average one, and without the constant feature of the bias."""
+        along, square = self._train @ (self._features @ self._mean), self._mean @ self._mean
+        return lambda duals: kernel(duals) - along @ duals - np.outer(along + 1 - square, duals.sum(axis=0))
 
 
 def _prune(weights: Floats, energy: Floats, kept: int) -> csc_array:

@@ -1,13 +1,16 @@
-"""The features that a lexical term has kept, and documents in terms of them."""
+"""The features that a linear model has kept, and documents in terms of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
+from mhan.kernels.checks import check_array, check_indices, require
 from mhan.kernels.compiled import checked_kernel, count_bits, kernel, prefetch
 from mhan.kernels.ragged import Flags, Floats, GrowingLists, GrowingRows, Ints, segment_count
+from mhan.scorers.base import State
 from mhan.scorers.linear.features import Bags, FeatureSpec, count_terms, weigh
 from mhan.scorers.linear.hashing import BUCKETS, Codes, word_buckets
 from mhan.text.word_cache import Segmented
@@ -23,6 +26,23 @@ class FeatureSpace:
     spec: FeatureSpec
     buckets: Codes
     rounded_scales: Floats
+
+    def state(self) -> State:
+        return State(
+            {"features": asdict(self.spec)}, {"buckets": self.buckets, "scales": self.rounded_scales}
+        )
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        constants = state.entry["features"].items()
+        spec: Any = {key: tuple(value) if isinstance(value, list) else value for key, value in constants}
+        buckets, scales = state.arrays["buckets"], state.arrays["scales"]
+        check_array(buckets, "buckets", np.uint32, (None,))
+        check_indices(buckets, "buckets", BUCKETS)
+        require((buckets[1:] > buckets[:-1]).all(), "buckets: not in order")
+        check_array(scales, "scales", np.float16, buckets.shape)
+        require((scales > 0).all(), "scales: one is not above 0")
+        return cls(FeatureSpec(**spec), buckets, scales)
 
     @cached_property
     def scales(self) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 import xxhash
 
 from mhan.embeddings.embedding import Table
+from mhan.kernels.checks import check_array
 from mhan.system.arrays import Arrays, under
 
 # The names of the dense layers' weights start with this.
@@ -67,6 +68,8 @@ class Transformer:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
+        for name, array in arrays.items():
+            check_array(array, name)
         return cls(
             tokenizer=arrays["tokenizer"].tobytes().decode(),
             table=Table(arrays["codes"], arrays["scales"]),

@@ -27,9 +27,10 @@ def fit_node(
     settings: TreeSettings,
     random: np.random.Generator,
     prior: Node | None = None,
+    known: Flags | None = None,
 ) -> Node:
     """Fit a node on these `documents` of `rows`. `truth` (documents, children) says which children each
-    goes on to. A `prior` may lack the last children."""
+    goes on to. Only the pairs that are `known` teach, and a `prior` may lack the last children."""
     matrix, children = (rows.indptr, rows.indices, rows.data), truth.shape[1]
     columns = rows.shape[1] if prior is None else max(rows.shape[1], prior.features.max(initial=0) + 1)
     used, means, squares = _describe(*matrix, documents, columns)
@@ -44,11 +45,12 @@ def fit_node(
     if prior is not None:
         weights[local[weight_features(prior)], prior.places] = prior.codes * prior.scales[prior.places]
         biases[: len(prior.biases)] = prior.biases
-    duals = np.zeros(truth.shape, np.float32)
+    duals, signs = np.zeros(truth.shape, np.float32), np.where(truth, np.int8(1), np.int8(-1))
+    signs *= True if known is None else known
     for _ in range(settings.epochs):
         order = random.permutation(len(documents))
         state = weights, biases, duals
-        _descend(matrix, local, documents, truth, squares, order, state, settings.cost, settings.bias_feature)
+        _descend(matrix, local, documents, signs, squares, order, state, settings.cost, settings.bias_feature)
 
     counts, places, codes, scales, lost = _prune(weights, means[features], settings.smallest_weight)
     narrow = np.min_scalar_type(children)
@@ -83,7 +85,7 @@ def _descend(
     matrix: tuple[Ints, Ints, Floats],
     local: Ints,
     documents: Ints,
-    truth: Flags,
+    signs: Ints,
     squares: Floats,
     order: Ints,
     state: tuple[Floats, Floats, Floats],
@@ -102,10 +104,10 @@ def _descend(
         _weighted_sum(weights, used, amounts, margins)
         curvature, count = squares[index] + bias_feature**2 + ridge, 0
         for child in range(len(biases)):
-            sign, dual = 1 if truth[index, child] else -1, duals[index, child]
+            sign, dual = signs[index, child], duals[index, child]
             step = max((1 - sign * (margins[child] + biases[child]) - ridge * dual) / curvature, -dual)
             steps[child] = 0
-            if abs(step) > _SMALLEST_STEP:
+            if sign and abs(step) > _SMALLEST_STEP:
                 duals[index, child] += step
                 biases[child] += sign * step * bias_feature**2
                 steps[child], moved[count] = sign * step, child

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array
 
+from mhan.data.targets import Targets
 from mhan.kernels.ragged import Ints
 from mhan.scorers.tree.clustering import label_profiles
 from mhan.scorers.tree.fitting import Routes
@@ -17,12 +18,20 @@ _SUGGESTIONS = 3
 
 
 def update_tree(
-    tree: LabelTree, rows: csr_array, targets: csr_array, settings: TreeSettings | None = None, *, seed: int
+    tree: LabelTree,
+    rows: csr_array,
+    targets: csr_array,
+    settings: TreeSettings | None = None,
+    *,
+    seed: int,
+    suspects: csr_array | None = None,
+    partial: Targets | None = None,
 ) -> LabelTree:
     """rows (documents, features) and targets (documents, labels) may both have new columns at their ends.
 
     The old weights are the prior, and only the nodes that the documents reach are fitted. A new label joins
-    the leaf that best fits its documents.
+    the leaf that best fits its documents. The first documents also reach the labels in `suspects`, and of
+    those that are not complete in `partial`, only the true and the rejected labels teach.
     """
     # A few documents say nothing of how common a label is, so the biases stay.
     settings = replace(settings or TreeSettings(), bias_feature=0.0)
@@ -30,14 +39,24 @@ def update_tree(
     children = _with_new_labels(tree, label_profiles(known, targets[:, tree.labels :]))
     routes = Routes(tree.levels, children, targets)
     suggested = search(tree, known, candidates=_SUGGESTIONS)[0]
-    documents = np.nonzero(suggested != NONE)[0]
-    visited = tree.paths[suggested[suggested != NONE]] // tree.children.shape[1]
-    nodes = []
+    pairs = np.nonzero(suggested != NONE)[0], suggested[suggested != NONE]
+    documents, labels = pairs if suspects is None else map(np.append, pairs, suspects.nonzero())
+    visited = tree.paths[labels] // tree.children.shape[1]
+    is_complete, rejected = np.ones(rows.shape[0], bool), csr_array(targets.shape, dtype=bool)
+    if partial:
+        is_complete[: len(partial)], rejected = partial.complete, partial.rejected.copy()
+        rejected.resize(targets.shape)
+    nodes, first_leaf = [], (tree.paths[:, -1] // tree.children.shape[1]).min()
     for number in range(len(children)):
         node = tree.node(number)
         reaching, truth = routes.examples(number, documents[(visited == number).any(axis=1)])
         if len(reaching) or truth.shape[1] > len(node.biases):
-            node = fit_node(rows, reaching, truth, settings, np.random.default_rng([seed, number]), node)
+            teaches = truth | is_complete[reaching, None]
+            if number >= first_leaf:
+                teaches |= rejected[reaching][:, children[number, : truth.shape[1]]].toarray()
+            node = fit_node(
+                rows, reaching, truth, settings, np.random.default_rng([seed, number]), node, teaches
+            )
         nodes.append(node)
     return LabelTree.from_nodes(tree.levels, children, nodes, max(tree.features, rows.shape[1]))
 

@@ -1,0 +1,1 @@
+"""From a config and its files to each language's labelled train, dev and test documents."""

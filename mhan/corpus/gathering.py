@@ -1,0 +1,77 @@
+"""A corpus: each language's documents, with their labels under their label sets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from mhan.config.schema import FILE_KEYS, Config, LanguageSettings
+from mhan.corpus.labelling import label
+from mhan.corpus.reading import RawCorpus
+from mhan.corpus.replay import mark_replayed, with_known_labels
+from mhan.data.document import Columns, Layout
+from mhan.data.label_set import LabelSet
+from mhan.data.relabelling import LabelRules
+from mhan.data.spool import Documents, Spool
+from mhan.data.vocabulary import Vocabulary
+from mhan.io.answer_columns import is_answer
+from mhan.model import ModelSpec, Route
+
+
+@dataclass(frozen=True)
+class LanguageData:
+    settings: LanguageSettings
+    train: Documents
+    dev: Documents
+    test: Documents
+    unlabelled: Documents
+    rules: LabelRules
+    label_sets: list[str]
+
+    @property
+    def any_documents(self) -> Documents:
+        return self.train or self.unlabelled or self.test or self.dev
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """`base` is the model that the documents add to, which is empty for a first training.
+
+    A corpus `expects_answers` if it is a review queue or comes with old documents to replay. A student takes
+    over its teacher's label sets and columns, which are `taught_sets` and `taught_columns`.
+    """
+
+    config: Config
+    base: ModelSpec
+    spool: Spool
+    languages: dict[str, LanguageData]
+    layouts: list[Layout]
+    vocabularies: dict[str, Vocabulary]
+    was_given_documents: bool
+    expects_answers: bool
+    taught_sets: Mapping[str, LabelSet] = field(default_factory=dict)
+    taught_columns: tuple[Columns, ...] = ()
+
+    def routes(self, *, fresh: bool = False) -> list[Route]:
+        """The routes that have training documents, or if `fresh` some that are not replayed."""
+        return [
+            Route(lang, name)
+            for lang, data in self.languages.items()
+            for name in filter((data.train.fresh if fresh else data.train).having, data.label_sets)
+        ]
+
+
+def gather(raw: RawCorpus) -> Corpus:
+    config, base, spool, records, layouts, has_objects, has_replay = raw
+    mark_replayed(records, base)
+    settings = {lang: config.language(lang) for lang in records}
+    labelling, languages = label(records, settings, base), {}
+    for lang, splits in records.items():
+        splits["train"] = with_known_labels(lang, splits["train"], base)
+        parts = {key: Documents(spool, lang, splits[key]) for key in FILE_KEYS}
+        languages[lang] = LanguageData(
+            settings[lang], **parts, rules=labelling.rules[lang], label_sets=labelling.names[lang]
+        )
+    is_queue = any(is_answer(name) for layout in layouts for name in layout.columns.label_columns)
+    has_documents = has_objects or bool(config.train)
+    return Corpus(
+        config, base, spool, languages, layouts, labelling.vocabularies, has_documents, is_queue or has_replay
+    )

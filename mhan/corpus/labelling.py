@@ -1,0 +1,150 @@
+"""Put each document's labels under their label sets, as the config's rules and vocabularies say."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+
+from mhan.config.schema import LanguageSettings
+from mhan.corpus.negative_labels import read_denials
+from mhan.data.findings import some
+from mhan.data.relabelling import LabelRules, canonical, relabel
+from mhan.data.spool import Record
+from mhan.data.vocabulary import Vocabulary
+from mhan.errors import MhanError
+from mhan.io.vocabularies import read_vocabulary
+from mhan.model import ModelSpec
+
+# A language's records, by split.
+Splits = dict[str, list[Record]]
+_LABELLED = ("train", "dev", "test")
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """Each language's label sets and rules, and the vocabulary of each set that has one."""
+
+    names: dict[str, list[str]]
+    rules: dict[str, LabelRules]
+    vocabularies: dict[str, Vocabulary]
+
+
+def label(
+    records: Mapping[str, Splits], settings: Mapping[str, LanguageSettings], base: ModelSpec
+) -> Labelling:
+    """Fills each record's `label_sets`, and drops those that are left with nothing to teach."""
+    names = {lang: _name_sets(lang, records[lang], own, base) for lang, own in settings.items()}
+    vocabularies = _vocabularies(names, settings, base)
+    rules = {lang: label_rules(lang, own, base) for lang, own in settings.items()}
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for lang in rules:
+        rename, exclude = rules[lang].rename, set(rules[lang].exclude)
+        for split in _LABELLED:
+            for record in records[lang][split]:
+                if split == "train" and base.label_sets:
+                    read_denials(record, base)
+                for name, labels in record.label_sets.items():
+                    former = base.label_sets[name].former if name in base.label_sets else {}
+                    record.label_sets[name] = relabel(labels, rename, exclude, vocabularies.get(name), former)
+                    counts[name].update(record.label_sets[name] if split == "train" else ())
+    for name, vocabulary in vocabularies.items():
+        if unknown := [label for label in counts[name] if label not in vocabulary.concepts]:
+            logger.warning(
+                'the vocabulary of "%s" has no id, and no one name, for these labels, which are learnt as '
+                "they are written: %s", name, some(unknown),
+            )  # fmt: skip
+    for lang, own in settings.items():
+        rare = {}
+        for name in names[lang]:
+            # A label that the model has is never too rare.
+            known = base.label_sets[name].columns if name in base.label_sets else {}
+            seen = (label for label in (*counts[name], *rules[lang].rare) if label not in known)
+            rare[name] = {label for label in seen if counts[name][label] < own.labels.min_count}
+        rules[lang] = replace(rules[lang], rare=sorted(set().union(*rare.values())))
+        _drop(lang, records[lang], rare, keeps_empty=own.labels.empty == "negative")
+    return Labelling(names, rules, vocabularies)
+
+
+def _name_sets(lang: str, splits: Splits, settings: LanguageSettings, base: ModelSpec) -> list[str]:
+    """A record with one column of labels gets the name of the set that they belong to."""
+    records = [record for split in _LABELLED for record in splits[split]]
+    named = dict.fromkeys([*settings.label_sets, *(name for record in records for name in record.label_sets)])
+    taught = {
+        *settings.label_sets,
+        *(name for own in splits["train"] if not own.replayed for name in own.label_sets),
+    }
+    if settings.label_set and (taught if base.label_sets else set(named)) - {settings.label_set}:
+        raise MhanError(
+            f"label_set: the documents have the label sets {some(list(named))} already; leave it out"
+        )
+    old = list(base.languages[lang].label_sets) if lang in base.languages else []
+    # A queue's answers are to the labels that the model suggested, also in a language that is new to it.
+    is_queue = records and all(record.reviewed for record in records if not record.replayed)
+    if not old and base.languages and (is_queue or _has_named_labels(records, base)):
+        old = base.label_sets_of(lang)
+    names = list(dict.fromkeys([*filter(None, [settings.label_set]), *named])) or old or [lang]
+    # New documents may be of another set than the old ones beside them.
+    for split, replayed in product(_LABELLED, (False, True)):
+        plain = [own for own in splits[split] if not own.label_sets and own.replayed == replayed]
+        if replayed:
+            choices = list(dict.fromkeys([*names, *old]))
+        else:
+            choices = [settings.label_set] if settings.label_set else names
+        name = base.label_set_of((record.labels for record in plain), choices)
+        for record in plain:
+            record.label_sets = {name: record.labels}
+        names += [name] if plain and name not in names else []
+    return names
+
+
+def _has_named_labels(records: list[Record], base: ModelSpec) -> bool:
+    """Are all their labels those of a set that has only names so far?"""
+    labels = {label for record in records for label in record.labels}
+    return any(own.is_named_only and all(map(own.__contains__, labels)) for own in base.label_sets.values())
+
+
+def _vocabularies(
+    names: Mapping[str, list[str]], settings: Mapping[str, LanguageSettings], base: ModelSpec
+) -> dict[str, Vocabulary]:
+    paths: dict[str, str] = {}
+    for lang, own in settings.items():
+        given = {name: each.vocabulary for name, each in own.label_sets.items() if each.vocabulary}
+        if own.vocabulary and names[lang][1:]:
+            raise MhanError(
+                f"vocabulary: there are the label sets {some(names[lang])}; move it under one in `label_sets`"
+            )
+        for name, path in (({names[lang][0]: own.vocabulary} if own.vocabulary else {}) | given).items():
+            if paths.setdefault(name, path) != path:
+                raise MhanError(
+                    f'the label set "{name}" has the vocabularies {paths[name]} and {path}; give it one'
+                )
+    read = {path: Vocabulary.of(read_vocabulary(Path(path))) for path in dict.fromkeys(paths.values())}
+    old = {name: own.vocabulary for name, own in base.label_sets.items() if own.vocabulary}
+    return old | {name: read[path] for name, path in paths.items()}
+
+
+def label_rules(lang: str, settings: LanguageSettings, base: ModelSpec) -> LabelRules:
+    before = base.languages[lang].rules if lang in base.languages else LabelRules()
+    rename = {canonical(name): canonical(new) for name, new in settings.labels.rename.items()}
+    exclude = {*map(canonical, settings.labels.exclude), *before.exclude}
+    return LabelRules(before.rename | rename, sorted(exclude), before.rare)
+
+
+def _drop(lang: str, splits: Splits, rare: Mapping[str, set[str]], *, keeps_empty: bool) -> None:
+    for split in _LABELLED:
+        for record in splits[split]:
+            kept = {name: relabel(own, {}, rare[name]) for name, own in record.label_sets.items()}
+            record.label_sets = {
+                name: own
+                for name, own in kept.items()
+                if own or keeps_empty or name in (record.rejected or ())
+            }
+            record.labels = sum(record.label_sets.values(), ())
+        members = [record for record in splits[split] if record.label_sets]
+        if lost := len(splits[split]) - len(members):
+            logger.warning("%s %s: %d skipped, since the `labels` settings leave no label", lang, split, lost)
+        splits[split] = members

@@ -1,0 +1,88 @@
+"""Hold out dev and test documents, and choose the old documents that are learnt again."""
+
+import logging
+from collections.abc import Container
+from dataclasses import replace
+
+from mhan.corpus.gathering import Corpus, LanguageData
+from mhan.data.copies import stacked
+from mhan.data.splits import Splitter, sample, stratified_order
+from mhan.data.spool import Record
+from mhan.decision.statistics import TrainingStatistics
+from mhan.model import Route
+
+# Old documents replayed for each new one, and the fewest replayed in a language.
+_REPLAY_FACTOR, _FEWEST_REPLAYED = 3, 1200
+
+logger = logging.getLogger(__name__)
+
+
+def split_corpus(
+    corpus: Corpus, learnt: TrainingStatistics | None, *, unsplit: Container[str], replayed: Container[Route]
+) -> Corpus:
+    """Nothing is held out of the `unsplit` languages, and old documents stay only on the `replayed` routes.
+
+    No document that a base model has `learnt` is left in dev or test, where it would flatter the new one.
+    """
+    seed, fresh = (
+        corpus.config.training.seed,
+        {lang: data.train.fresh for lang, data in corpus.languages.items()},
+    )
+    at_random = [
+        fresh[lang].records for lang, data in corpus.languages.items() if data.settings.split.by == "random"
+    ]
+    splitter, languages = Splitter(at_random, seed), {}
+    for lang, data in corpus.languages.items():
+        splits = _held_out(data, splitter, learnt, holds_out=lang not in unsplit)
+        if data.settings.sample is not None:
+            splits["train"] = sample(splits["train"], data.settings.sample, seed)
+        new = len(splits["train"]) if lang in unsplit else max(map(len, fresh.values()))
+        splits["train"] += _replayed(data, replayed, seed)[: max(_REPLAY_FACTOR * new, _FEWEST_REPLAYED)]
+        train, dev, test = (replace(data.train, records=splits[side]) for side in ("train", "dev", "test"))
+        languages[lang] = replace(data, train=train, dev=dev, test=test)
+    return replace(corpus, languages=languages)
+
+
+def unlearnt(records: list[Record], statistics: TrainingStatistics | None) -> list[Record]:
+    """Without the documents that a model is known to have learnt, or their near copies."""
+    learnt = statistics.has_learnt(stacked(record.sketch for record in records)) if statistics else None
+    return (
+        records
+        if learnt is None
+        else [record for record, seen in zip(records, learnt, strict=True) if not seen]
+    )
+
+
+def _held_out(
+    data: LanguageData, splitter: Splitter, learnt: TrainingStatistics | None, *, holds_out: bool
+) -> dict[str, list[Record]]:
+    lang, settings, fresh = data.train.lang, data.settings.split, data.train.fresh.records
+    given = {"test": data.test.records, "dev": data.dev.records}
+    splits = {"train": fresh} | {side: unlearnt(records, learnt) for side, records in given.items()}
+    for side, records in given.items():
+        if lost := len(records) - len(splits[side]):
+            logger.warning("%s %s: %s left out, since the model has learnt them", lang, side, f"{lost:,}")
+    shares = {side: getattr(settings, side) for side, records in given.items() if holds_out and not records}
+    # A document that only says what it is not cannot be scored.
+    scorable = unlearnt([record for record in fresh if not record.rejected], learnt)
+    if shares:
+        offsets = {record.offset for record in scorable}
+        splits |= splitter.split(scorable, shares, settings.by)
+        splits["train"] += [record for record in fresh if record.offset not in offsets]
+    for side, share in shares.items():
+        if not splits[side] and share * len(scorable) >= 2:
+            message = "%s: no %s documents could be held out without parting copies or a label's last example"
+            logger.warning(message, lang, side)
+    return splits
+
+
+def _replayed(data: LanguageData, routes: Container[Route], seed: int) -> list[Record]:
+    """The old documents with their labels on these routes, in an order of which any start is a fair
+    sample."""
+    old = []
+    for record in (record for record in data.train.records if record.replayed):
+        kept = {
+            name: labels for name, labels in record.label_sets.items() if (data.train.lang, name) in routes
+        }
+        old += [replace(record, label_sets=kept)] if kept else []
+    return [old[index] for index in stratified_order([record.labels for record in old], seed)]

@@ -1,0 +1,85 @@
+"""A small network that turns a large label set's many signals into one, as in stacked generalisation.
+
+It is a logistic regression with one hidden layer beside it, which lets the worth of one signal depend on
+another.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mhan.decision.scores import PADDING, Scores, Signals, signal_of_pairs
+from mhan.kernels.checks import check_array
+from mhan.kernels.ragged import Floats, Ints
+
+# The name of the signal that a stacker gives.
+STACKED = "stacked"
+# A head's logits mean little by themselves, so they are compared with those of the leaders: the first so many
+# labels by the signal `rank`.
+_LEADERS, _LOGIT, _GAP, _RANK = 10, "_logit", "_gap", "rank"
+
+
+@dataclass(frozen=True, eq=False)
+class Stacker:
+    """Its `inputs` are the names of signals, whose values are held within `limits` (2, inputs).
+
+    With a 1 after them, they go through `hidden` (inputs + 1, units) and `output` (units,), and beside that
+    through `linear` (inputs + 1,).
+    """
+
+    inputs: Sequence[str]
+    limits: Floats
+    hidden: Floats
+    output: Floats
+    linear: Floats
+
+    def __post_init__(self) -> None:
+        count, units = len(self.inputs), self.output.size
+        shapes = {
+            "limits": (2, count),
+            "hidden": (count + 1, units),
+            "output": (units,),
+            "linear": (count + 1,),
+        }
+        for name, shape in shapes.items():
+            check_array(getattr(self, name), f"the stacker's {name}", np.floating, shape)
+
+    def __call__(self, scores: Scores) -> Floats:
+        """Log-odds (documents, candidates)."""
+        rows = self._rows(scores)
+        log_odds = np.maximum(rows @ self.hidden, 0) @ self.output + rows @ self.linear
+        return signal_of_pairs(log_odds, scores.candidates)
+
+    def slopes(self, scores: Scores) -> dict[str, Floats]:
+        """How the log-odds change with each signal that is an input, (documents, candidates) each."""
+        by_input = ((self._rows(scores) @ self.hidden > 0) * self.output) @ self.hidden.T + self.linear
+        slopes: dict[str, Floats] = {}
+        for name, slope in zip(self.inputs, by_input.T, strict=False):
+            signal = name.replace(_GAP, _LOGIT)
+            slopes[signal] = slopes.get(signal, 0) + signal_of_pairs(slope, scores.candidates)
+        return slopes
+
+    def _rows(self, scores: Scores) -> Floats:
+        rows = input_rows(scores, self.inputs)
+        rows[:, :-1] = np.clip(rows[:, :-1], *self.limits)
+        return rows
+
+
+def gaps(signals: Signals, candidates: Ints) -> dict[str, Floats]:
+    """For each signal `NAME_logit`, the signal `NAME_gap`: how far it lies below that of the best leader."""
+    leads = (candidates != PADDING) & (signals.get(_RANK, np.zeros(1)) < np.log1p(_LEADERS - 0.5))
+    return {
+        name.replace(_LOGIT, _GAP): values
+        - np.where(leads, values, values.min(initial=0)).max(axis=1, keepdims=True)
+        for name, values in signals.items()
+        if name.endswith(_LOGIT)
+    }
+
+
+def input_rows(scores: Scores, names: Sequence[str]) -> Floats:
+    """These signals and then a 1, for each real candidate: (pairs, names + 1)."""
+    real = scores.candidates != PADDING
+    return np.stack(
+        [*(scores.signals[name][real] for name in names), np.ones(real.sum())], axis=1, dtype=np.float32
+    )

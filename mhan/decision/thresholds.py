@@ -1,0 +1,67 @@
+"""From probabilities to labels, and the thresholds that do it where a document may have several."""
+
+import numpy as np
+
+from mhan.kernels.ragged import Flags, Floats, Ints
+
+USUAL_THRESHOLD = 0.4
+_THRESHOLDS = np.linspace(0.1, 0.7, 25, dtype=np.float32)
+# A label gets a threshold of its own from this many dev documents.
+_OWN_THRESHOLD_SUPPORT = 30
+# Smoothing the F1 over thresholds finds the middle of a plateau, and passes over a lucky spike.
+_SMOOTHING = (1, 2, 3, 2, 1)
+_TIE_BREAK = 1e-6
+
+
+def decide(
+    probabilities: Floats,
+    multi_label: bool,
+    thresholds: Floats,
+    threshold: float | None = None,
+    *,
+    may_be_empty: bool = False,
+) -> Flags:
+    """probabilities (documents, candidates) -> which of them each document gets.
+
+    Every document gets its best label, unless its set `may_be_empty` or that is below a given `threshold`.
+    """
+    best = np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1)[:, None]
+    if threshold is None:
+        return (best & (not may_be_empty)) | (probabilities >= thresholds) if multi_label else best
+    return (probabilities >= threshold) & (best | multi_label)
+
+
+def best_threshold(
+    probabilities: Floats, truth: Floats, true_labels: float, may_be_empty: bool = False
+) -> tuple[float, float]:
+    """The one threshold for all labels with the best micro-F1, and that F1.
+
+    The arrays are (documents, candidates); `true_labels` also counts those that are no candidates.
+    """
+    decisions = (
+        decide(probabilities, True, threshold, may_be_empty=may_be_empty) for threshold in _THRESHOLDS
+    )
+    f1 = np.array([2 * truth[given].sum() / max(given.sum() + true_labels, 1) for given in decisions])
+    smooth = np.convolve(np.pad(f1, len(_SMOOTHING) // 2, "edge"), _SMOOTHING, "valid")
+    best = np.argmax(smooth - _TIE_BREAK * np.abs(_THRESHOLDS - USUAL_THRESHOLD))
+    return float(_THRESHOLDS[best]), float(f1[best])
+
+
+def label_thresholds(
+    candidates: Ints, probabilities: Floats, truth: Floats, support: Floats, may_be_empty: bool
+) -> Floats:
+    """A threshold for each label, (labels,): the best for all, which a common label moves half way to its
+    own.
+
+    `support` (labels,) counts each label's documents, and the other arrays are (documents, candidates).
+    """
+    common, f1 = best_threshold(probabilities, truth, support.sum(), may_be_empty)
+    thresholds = np.full(len(support), common, np.float32)
+    likely = probabilities >= _THRESHOLDS[0]
+    labels, chances, truth = candidates[likely], probabilities[likely], truth[likely]
+    for label in np.flatnonzero(support >= _OWN_THRESHOLD_SUPPORT):
+        # Giving a label raises micro-F1 when its chance of being right is above half of that F1.
+        gains = (truth[labels == label] - f1 / 2) @ (chances[labels == label, None] >= _THRESHOLDS)
+        best = _THRESHOLDS[np.argmax(gains - _TIE_BREAK * np.abs(_THRESHOLDS - common))]
+        thresholds[label] = (best + common) / 2
+    return thresholds

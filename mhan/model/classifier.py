@@ -1,0 +1,240 @@
+"""The one place where scorers, a combiner, thresholds and a guarantee are put together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mhan.data.label_set import LabelSet
+from mhan.decision.abstention import Abstention, Guarantee, Traits
+from mhan.decision.combiner import Combiner, padded_with_median
+from mhan.decision.hierarchy import Hierarchy
+from mhan.decision.scores import (
+    IMPOSSIBLE,
+    OVERRIDE,
+    PADDING,
+    Scores,
+    Signals,
+    all_labels,
+    candidate_table,
+    sigmoid,
+    softmax,
+)
+from mhan.decision.stacker import gaps
+from mhan.decision.thresholds import USUAL_THRESHOLD, decide
+from mhan.errors import MhanError
+from mhan.kernels.ragged import Flags, Floats, Ints, with_ancestors
+from mhan.scorers.base import Attribution, Batch, Scorer, TracedBatch
+from mhan.scorers.linear.openings import shortness
+
+# A signal that is weighed alone starts at this weight.
+_USUAL_ALONE = 0.8
+
+
+class Decision(NamedTuple):
+    """Each document's `candidates`, their `probabilities`, and which are `decided`: (documents, candidates).
+
+    Where only guaranteed labels were asked for, `abstained` says for each document why it has no answer.
+    """
+
+    candidates: Ints
+    probabilities: Floats
+    decided: Flags
+    abstained: list[str | None] | None = None
+
+
+class LogitProfile(NamedTuple):
+    """What the logits look like in the training languages, to compare a new language's with.
+
+    `background` (labels,) is a label's logit where it does not apply. `means` (labels, labels) has the mean
+    centred logits of each class, for a small single-label set.
+    """
+
+    background: Floats | None = None
+    means: Floats | None = None
+
+    def widened(self, labels: int) -> "LogitProfile":
+        return LogitProfile(
+            *(None if array is None else np.pad(array, (0, labels - len(array)), "mean") for array in self)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """Gives the labels of one set to the documents of one language, or of all untrained ones.
+
+    If the set is large, the scorers of the kinds in `proposers` choose the candidates; without any, every
+    label is scored. `thresholds` are (labels,). `mhan calibrate` adds a `guarantee`, and adaptation reads the
+    `profile`.
+    """
+
+    label_set: LabelSet
+    scorers: tuple[Scorer, ...]
+    combiner: Combiner
+    thresholds: Floats
+    proposers: tuple[str, ...] = ()
+    guarantee: Guarantee | None = None
+    profile: LogitProfile = field(default_factory=LogitProfile)
+
+    @classmethod
+    def unfitted(
+        cls, label_set: LabelSet, scorers: tuple[Scorer, ...], proposers: tuple[str, ...], *, trained: bool
+    ) -> "Classifier":
+        """With the usual weights for a `trained` language, or for any other.
+
+        Until a large set has a stacker, only its proposers' signals are weighed.
+        """
+        weighed = [scorer for scorer in scorers if scorer.kind in proposers or not proposers]
+        weights = {
+            name: usual.trained if trained else usual.untrained
+            for scorer in weighed
+            for name, usual in scorer.usual_weights.items()
+        }
+        weights = dict.fromkeys(weights, _USUAL_ALONE) if len(weights) == 1 else weights
+        zeros = np.zeros(len(label_set), np.float32)
+        return cls(label_set, scorers, Combiner(weights, zeros), zeros + USUAL_THRESHOLD, proposers)
+
+    def usual_share(self) -> float:
+        """The factor on all weights that would bring their sum to the usual one beside a linear model."""
+        usual = {
+            name: weight.trained for scorer in self.scorers for name, weight in scorer.usual_weights.items()
+        }
+        return sum(usual.get(name, 0) for name in self.combiner.weights) / sum(self.combiner.weights.values())
+
+    def score(self, batch: Batch, wanted: Ints | None = None) -> Scores:
+        """The `wanted` labels (k,) get scores even where no scorer proposes them."""
+        return self._without_hidden(self._score(batch, wanted))
+
+    def logits(self, scores: Scores) -> Floats:
+        """(documents, candidates)."""
+        logits = self.combiner.logits(scores)
+        if OVERRIDE not in scores.signals:
+            return logits
+        rival = 0 if self.label_set.multi_label else _others(logits, scores).max(axis=1, keepdims=True)
+        return np.where(
+            scores.candidates == PADDING, logits, np.maximum(logits, rival + scores.signals[OVERRIDE])
+        )
+
+    def probabilities(self, logits: Floats, candidates: Ints) -> Floats:
+        """(documents, candidates). No label is likelier than its ancestors."""
+        if np.isnan(probabilities := (sigmoid if self.label_set.multi_label else softmax)(logits)).any():
+            raise MhanError("the model's scores are not numbers, so its weights are damaged; train it again")
+        hierarchy = self._hierarchy(candidates)
+        return hierarchy.capped(probabilities, self.label_set.late_parents) if hierarchy else probabilities
+
+    def decide(self, scores: Scores, threshold: float | None = None) -> Decision:
+        """A `threshold` replaces the classifier's own."""
+        label_set, candidates = self.label_set, scores.candidates
+        probabilities = self.probabilities(self.logits(scores), candidates)
+        thresholds = self.thresholds[candidates]
+        decided = decide(
+            probabilities, label_set.multi_label, thresholds, threshold, may_be_empty=label_set.may_be_empty
+        )
+        decided &= candidates != PADDING
+        hierarchy = self._hierarchy(candidates)
+        return Decision(candidates, probabilities, hierarchy.closed(decided) if hierarchy else decided)
+
+    def vouch(self, scores: Scores, traits: Traits, logits: Floats | None = None) -> Decision:
+        """Decide on only the labels that the guarantee covers, which no override is among."""
+        logits = self.combiner.logits(scores) if logits is None else logits
+        probabilities = self.probabilities(logits, scores.candidates)
+        if self.guarantee is None:
+            reasons: list[str | None] = [Abstention.UNCALIBRATED.value] * len(logits)
+            return Decision(scores.candidates, probabilities, np.zeros(logits.shape, bool), reasons)
+        given, reasons = self.guarantee.decide(probabilities, logits, traits)
+        for row in (
+            np.flatnonzero((scores.signals[OVERRIDE] > 0).any(axis=1)) if OVERRIDE in scores.signals else ()
+        ):
+            given[row], reasons[row] = False, reasons[row] or Abstention.UNCERTAIN.value
+        return Decision(scores.candidates, probabilities, given, reasons)
+
+    def evidence(self, batch: TracedBatch, labels: Ints) -> Floats:
+        """What each word of one document adds to the log-odds of these labels: (k,) -> (words, k)."""
+        unmerged = self._score(batch, labels)
+        scores = self._without_hidden(unmerged)
+        places = (scores.candidates[0] == labels[:, None]).argmax(axis=1)
+
+        def log_odds(replaced: Signals) -> Floats:
+            return self.logits(scores._replace(signals={**scores.signals, **replaced}))[0, places]
+
+        (columns,) = unmerged.candidates
+        attribution = Attribution(columns[places], columns, self._directions(scores, places), log_odds)
+        return np.sum([scorer.evidence(batch, attribution) for scorer in self.scorers], axis=0)
+
+    def with_labels(self, label_set: LabelSet, changed: Callable[[Scorer], Scorer]) -> "Classifier":
+        """For the same set after an extension. `changed` gives each scorer as it is for the new labels."""
+        count, old = len(label_set), self.label_set
+        combiner, thresholds = self.combiner.with_labels(count), padded_with_median(self.thresholds, count)
+        # A merged label is given wherever one of its parts was.
+        if merged := [pair for pair in label_set.hidden.items() - old.hidden.items() if pair[1] >= 0]:
+            parts, wholes = np.array(merged).T
+            bias = combiner.bias.copy()
+            np.maximum.at(bias, wholes, bias[parts])
+            np.minimum.at(thresholds, wholes, thresholds[parts])
+            bias[parts] = bias[wholes]
+            combiner = replace(combiner, bias=bias)
+        scorers, profile = tuple(map(changed, self.scorers)), self.profile.widened(count)
+        return Classifier(label_set, scorers, combiner, thresholds, self.proposers, self.guarantee, profile)
+
+    def _score(self, batch: Batch, wanted: Ints | None = None) -> Scores:
+        """The candidates of a large set include the `wanted` labels (k,), and every candidate's ancestors."""
+        documents, labels, candidates = len(batch.documents), len(self.label_set), None
+        if self.proposers:
+            pairs = [scorer.propose(batch) for scorer in self.scorers if scorer.kind in self.proposers]
+            if wanted is not None:
+                parts = np.flatnonzero(np.isin(self.label_set.counts_for, wanted))
+                pairs.append((np.arange(documents)[:, None] * labels + parts).ravel())
+            found = with_ancestors(np.concatenate(pairs), self.label_set.ancestors)
+            candidates = candidate_table(found, documents, labels)
+        signals = {
+            name: signal for each in self.scorers for name, signal in each.score(batch, candidates).items()
+        }
+        short = self.combiner.short
+        return Scores(
+            all_labels(documents, labels) if candidates is None else candidates,
+            signals if candidates is None else signals | gaps(signals, candidates),
+            shortness(batch, short.limit) if short else np.zeros(documents, np.float32),
+        )
+
+    def _without_hidden(self, scores: Scores) -> Scores:
+        """Retired labels become padding, and so do the parts of a merged one, apart from its likeliest."""
+        if not self.label_set.hidden:
+            return scores
+        candidates = np.where(
+            scores.candidates == PADDING, PADDING, self.label_set.counts_for[scores.candidates]
+        )
+        rows, places = np.nonzero(np.isin(candidates, list(self.label_set.hidden.values())))
+        pairs = rows * (len(self.label_set) + 1) + candidates[rows, places]
+        order = np.argsort(-self.logits(scores)[rows, places], kind="stable")
+        losers = np.delete(order, np.unique(pairs[order], return_index=True)[1])
+        candidates[rows[losers], places[losers]] = PADDING
+        return scores._replace(candidates=candidates)
+
+    def _directions(self, scores: Scores, places: Ints) -> dict[str, Floats]:
+        """How the log-odds of one document's candidates at `places` rise with each signal, (candidates,
+        k)."""
+        (logits,), (combined,) = self.logits(scores), self.combiner.logits(scores)
+        directions = np.zeros((len(logits), len(places)), np.float32)
+        for number, place in enumerate(places):
+            if not self.label_set.multi_label and len(logits) > 1:
+                directions[:, number] = -softmax(np.where(np.arange(len(logits)) == place, -np.inf, logits))
+            directions[place, number] = 1
+        of_override = directions * (logits > combined)[:, None]
+        directions -= of_override
+        # Where only one label applies, an override stands on top of its best rival.
+        if OVERRIDE in scores.signals and not self.label_set.multi_label:
+            directions[_others(combined[None], scores).argmax()] += of_override.sum(axis=0)
+        slopes = self.combiner.slopes(scores)
+        return {name: slope[0, :, None] * directions for name, slope in slopes.items()} | {
+            OVERRIDE: of_override
+        }
+
+    def _hierarchy(self, candidates: Ints) -> Hierarchy | None:
+        ancestors = self.label_set.ancestors
+        return Hierarchy(ancestors, candidates) if ancestors else None
+
+
+def _others(logits: Floats, scores: Scores) -> Floats:
+    """The logits of the labels that cannot override."""
+    return np.where(scores.signals[OVERRIDE] > IMPOSSIBLE, IMPOSSIBLE, logits)

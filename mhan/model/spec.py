@@ -1,0 +1,183 @@
+"""All that is settled about a model before it is trained: its languages, label sets and vectors."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import NamedTuple
+
+from mhan.config.choices import source_of
+from mhan.config.schema import Config
+from mhan.data.document import Columns
+from mhan.data.label_set import LabelSet
+from mhan.data.relabelling import LabelRules
+from mhan.embeddings.embedding import Embedding, Sourced
+from mhan.scorers.transformer.pretrained import Transformer
+
+
+class Route(NamedTuple):
+    """A language under a label set."""
+
+    lang: str
+    label_set: str
+
+
+class Reading(NamedTuple):
+    """How a route's documents become vectors: through this `embedding` of the model's list, then the layers
+    of the trained language `lang`, with or without its `residuals`."""
+
+    embedding: int
+    lang: str
+    residuals: bool
+
+
+class Exposure(StrEnum):
+    """What a model has seen of a route's language. Predictions call this their `setting`."""
+
+    SUPERVISED = "supervised"  # documents with these labels
+    CROSS_LABEL_SET = "cross_label_set"  # documents with other labels
+    ADAPTED = "adapted"  # unlabelled text
+    ZERO_SHOT = "zero_shot"  # nothing
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What a model has seen of a language under one label set.
+
+    `documents` counts the labelled ones. Corrections are among them, but only other documents make the
+    network `trained`. `setting` is None until enough was seen to count as supervised or adapted.
+    """
+
+    documents: int = 0
+    trained: bool = False
+    setting: Exposure | None = None
+
+
+@dataclass(frozen=True)
+class Language:
+    """A language of the config. Its documents get labels from its `label_sets`, the main one first.
+
+    `embedding` is a place in the model's list, and `coverage` the share of its words found there. `seen` is
+    by label set, and `documents` counts the labelled ones under any. `detected_as` is the code that the
+    language detector gives its documents, where that is another.
+    """
+
+    label_sets: list[str]
+    embedding: int
+    seen: Mapping[str, Seen] = field(default_factory=dict)
+    documents: int = 0
+    coverage: float | None = None
+    detected_as: str | None = None
+    rules: LabelRules = field(default_factory=LabelRules)
+
+    @property
+    def trained(self) -> bool:
+        """Only such a language has layers and residuals in the network."""
+        return any(seen.trained for seen in self.seen.values())
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """`default_label_sets` serve the languages that are not among `languages`. `columns` are those that the
+    documents were read from."""
+
+    config: Config
+    embeddings: list[Sourced] = field(default_factory=list)
+    languages: dict[str, Language] = field(default_factory=dict)
+    label_sets: dict[str, LabelSet] = field(default_factory=dict)
+    default_label_sets: list[str] = field(default_factory=list)
+    columns: tuple[Columns, ...] = ()
+    versions: dict[str, str] = field(default_factory=dict)
+    transformer: Transformer | None = None
+
+    @property
+    def trained_languages(self) -> list[str]:
+        return [lang for lang, language in self.languages.items() if language.trained]
+
+    @property
+    def layer_owners(self) -> list[str]:
+        """The trained languages, and the anchors of label sets that were made from their names alone."""
+        anchors = (label_set.anchor for label_set in self.label_sets.values())
+        return list(dict.fromkeys([*self.trained_languages, *anchors]))
+
+    @property
+    def detectable(self) -> dict[str, str]:
+        """The language that each of the detector's codes stands for."""
+        languages = self.languages.items()
+        aliases = {language.detected_as: lang for lang, language in languages if language.detected_as}
+        return aliases | {lang: lang for lang in self.languages}
+
+    def label_sets_of(self, lang: str) -> list[str]:
+        return list(self.languages[lang].label_sets if lang in self.languages else self.default_label_sets)
+
+    def label_set_of(self, labels: Iterable[Sequence[str]], names: Sequence[str]) -> str:
+        """Which of these label sets some documents' labels are from: the first that has the most of them."""
+        if len(names) == 1:
+            return names[0]
+        counts, sets = Counter(label for given in labels for label in given), self.label_sets
+        return max(
+            names,
+            key=lambda name: sum(n for label, n in counts.items() if name in sets and label in sets[name]),
+        )
+
+    def seen(self, route: Route) -> Seen:
+        language = self.languages.get(route.lang)
+        return language.seen.get(route.label_set, Seen()) if language else Seen()
+
+    def documents_of(self, label_set: str) -> int:
+        """The set's labelled documents, in all languages."""
+        return sum(self.seen(Route(lang, label_set)).documents for lang in self.languages)
+
+    def labels_a_document(self, label_set: str) -> float:
+        """How many of the set's labels its training documents had on average."""
+        labels = self.label_sets[label_set]
+        return sum(labels.counts[column] for column in labels.columns.values()) / max(
+            self.documents_of(label_set), 1
+        )
+
+    def with_seen(self, route: Route, seen: Seen) -> "ModelSpec":
+        language = self.languages[route.lang]
+        language = replace(language, seen={**language.seen, route.label_set: seen})
+        return replace(self, languages=self.languages | {route.lang: language})
+
+    def exposure(self, route: Route) -> Exposure:
+        is_trained = route.lang in self.languages and self.languages[route.lang].trained
+        return self.seen(route).setting or (Exposure.CROSS_LABEL_SET if is_trained else Exposure.ZERO_SHOT)
+
+    def reading(self, route: Route, *, residuals: bool = True) -> Reading:
+        """A language uses its own layers under labels that they have learnt, and otherwise the anchor's."""
+        trained, embedding = self.seen(route).trained, self._embedding_number(route.lang)
+        assert embedding is not None
+        lang = route.lang if trained else self.label_sets[route.label_set].anchor
+        return Reading(embedding, lang, trained and residuals)
+
+    def vectors(self, lang: str) -> Sourced | None:
+        """A language's own embedding, or for one that the config did not name, a table of all languages."""
+        number = self._embedding_number(lang)
+        return None if number is None else self.embeddings[number]
+
+    def embedding(self, lang: str) -> Embedding:
+        """For a language that has `vectors`."""
+        sourced = self.vectors(lang)
+        assert sourced is not None
+        return sourced.embedding
+
+    def has_frozen_vectors(self, lang: str) -> bool:
+        sourced = self.vectors(lang)
+        return sourced is not None and not source_of(sourced.source).trainable
+
+    def aligned(self, lang: str, other: str) -> bool:
+        """Do words of the same meaning have like vectors in these two languages?"""
+        first, second = self.vectors(lang), self.vectors(other)
+        alike = first and second and first.space == second.space and self.has_frozen_vectors(lang)
+        return lang == other or bool(alike)
+
+    def _embedding_number(self, lang: str) -> int | None:
+        if lang in self.languages:
+            return self.languages[lang].embedding
+        return next((n for n, each in enumerate(self.embeddings) if source_of(each.source).universal), None)
+
+
+def common_label_sets(of_languages: Sequence[Sequence[str]]) -> list[str]:
+    """Those that all of these languages have, which can so serve any other."""
+    return [name for name in next(iter(of_languages), ()) if all(name in names for names in of_languages)]

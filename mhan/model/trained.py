@@ -1,0 +1,49 @@
+"""A trained model: its spec, its network and a classifier for each route."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from mhan.decision.statistics import TrainingStatistics
+from mhan.model.classifier import Classifier
+from mhan.model.spec import ModelSpec, Route
+from mhan.model.weights import NetworkWeights
+from mhan.network.sharing import ALL_LANGUAGES
+from mhan.scorers.base import Scorer
+from mhan.scorers.heads import HeadScorer, Linear
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """Each label set has a classifier under `ALL_LANGUAGES`, its fallback, for every route without one.
+
+    `metrics` holds the scores on dev and test and the training curves. `stored_format` is that of the files
+    that the model was read from.
+    """
+
+    spec: ModelSpec
+    network: NetworkWeights
+    classifiers: dict[Route, Classifier]
+    statistics: TrainingStatistics = field(default_factory=TrainingStatistics)
+    metrics: dict[str, Any] = field(default_factory=dict)
+    stored_format: int | None = None
+
+    def classifier(self, route: Route) -> Classifier:
+        return self.classifiers.get(route) or self.fallback(route.label_set)
+
+    def fallback(self, label_set: str) -> Classifier:
+        return self.classifiers[Route(ALL_LANGUAGES, label_set)]
+
+    @property
+    def scorers(self) -> list[Scorer]:
+        """Each one once, though routes may share it."""
+        return list(dict.fromkeys(scorer for each in self.classifiers.values() for scorer in each.scorers))
+
+    @property
+    def network_with_heads(self) -> NetworkWeights:
+        heads: defaultdict[str, dict[str, Linear]] = defaultdict(dict)
+        for name in self.spec.label_sets:
+            for scorer in self.fallback(name).scorers:
+                for source, head in scorer.heads.items() if isinstance(scorer, HeadScorer) else ():
+                    heads[source][name] = head
+        return self.network.with_heads(heads)

@@ -1,0 +1,1 @@
+"""What can be done with a model: train, extend, distil, calibrate and review."""

@@ -1,0 +1,48 @@
+"""Carry out a plan: train the network, teach the other scorers, fit the combiners, adapt, and score."""
+
+import shutil
+from dataclasses import replace
+from typing import Any
+
+from mhan.model import ModelSpec, TrainedModel
+from mhan.model.weights import NetworkWeights
+from mhan.operations.adapt import adapt
+from mhan.operations.changes import without_stale_guarantees
+from mhan.operations.combiners import fit_combiners
+from mhan.operations.plan import Action, Plan
+from mhan.operations.prototypes import with_prototypes
+from mhan.operations.scorers import teach_scorers
+from mhan.operations.scoring import with_scores
+from mhan.operations.statistics import training_statistics
+from mhan.runtime.backend import Backend
+from mhan.training.job import Job, Workspace
+
+
+def apply(plan: Plan, workspace: Workspace) -> TrainedModel:
+    if workspace.parts and not workspace.resume:
+        shutil.rmtree(workspace.parts, ignore_errors=True)
+    spec, trained, curves = _network(plan, workspace)
+    plan, network = replace(plan, spec=spec), trained.with_heads({})
+    classifiers = teach_scorers(plan, trained, workspace)
+    classifiers = fit_combiners(plan, Backend(spec, network, plan.corpus.config.training.device), classifiers)
+    model = TrainedModel(spec, network, classifiers, training_statistics(plan), curves)
+    for route in plan.routes(Action.ADAPT):
+        model = adapt(model, route, plan.corpus.languages[route.lang].unlabelled)
+    if plan.base:
+        model = without_stale_guarantees(plan.base, with_prototypes(plan, model))
+    return with_scores(plan, model)
+
+
+def _network(plan: Plan, workspace: Workspace) -> tuple[ModelSpec, NetworkWeights, dict[str, Any]]:
+    """The spec with any vectors that were learnt, the weights with their heads, and the training curves."""
+    routes = plan.routes(Action.FIT, Action.UPDATE)
+    if plan.base and not (routes or plan.named_sets):
+        return plan.spec, plan.base.network, {"history": [], "best_epoch": None}
+    # Torch and Lightning take seconds to import, which a mistake in the input should not wait for.
+    from mhan.training.network_fitting import fit_network
+
+    only_corrected = {route.lang for route in plan.taught()} - {route.lang for route in routes}
+    languages = {lang: data for lang, data in plan.corpus.languages.items() if lang not in only_corrected}
+    return fit_network(
+        Job(plan.spec, plan.base, plan.update, languages, routes, plan.learning_heads, workspace)
+    )

@@ -1,0 +1,217 @@
+"""From labelled documents that a model has not seen, to thresholds that `--auto` can rely on."""
+
+import logging
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from mhan.data.batching import batches
+from mhan.data.copies import mark_copies
+from mhan.data.document import Document
+from mhan.data.findings import documents as counted
+from mhan.data.label_set import LabelSet
+from mhan.data.targets import Targets, values_at
+from mhan.decision.abstention import Familiarity, Guarantee, Traits
+from mhan.decision.bounds import Claims, Ladder, fewest_documents
+from mhan.decision.fitting import DevScores, Prior, fit_combiner, out_of_fold_logits
+from mhan.decision.scores import Scores, sigmoid, stack
+from mhan.decision.thresholds import best_threshold
+from mhan.errors import MhanError
+from mhan.evaluation.outcomes import known_labels
+from mhan.kernels.ragged import Floats, Ints
+from mhan.model import Classifier, Exposure, LogitProfile, Route, TrainedModel
+from mhan.runtime.predictor import Predictor
+from mhan.system.progress import tracked
+
+# A language that was not trained on these labels shifts each label's logits far.
+_TRAINED, _UNTRAINED = Prior(0, 0.7, 1.0, label_bias=0.5), Prior(0, 0.7, 1.0, label_bias=2.0)
+# With fewer documents, the probabilities stay as they are.
+_FEWEST_TO_REFIT = 30
+# Sure labels could carry doubtful ones within the precision, but none may be this many times too risky.
+_MOST_RISK_FACTOR, _LEAST_PROBABILITY = 3, 0.501
+# Thresholds come from at most so many documents of a route.
+_MOST_DOCUMENTS = 20_000
+
+logger = logging.getLogger(__name__)
+
+
+class Sample(NamedTuple):
+    """One route's labelled documents. `truth` is (documents, candidates)."""
+
+    scores: Scores
+    truth: Floats
+    traits: Traits
+    labels: list[tuple[str, ...]]
+
+    def select(self, rows: Ints) -> "Sample":
+        labels = [self.labels[row] for row in rows.tolist()]
+        return Sample(self.scores.select(rows), self.truth[rows], self.traits.select(rows), labels)
+
+
+class Certified(NamedTuple):
+    """The `classifier` answers this `share` of the sample. If it has no guarantee, `needed` says about how
+    many documents would give one, if any number would."""
+
+    classifier: Classifier
+    share: float
+    needed: int | None
+
+
+def calibrate(
+    predictor: Predictor,
+    documents: Iterable[Document],
+    precision: float,
+    confidence: float,
+    label_set: str | None = None,
+) -> TrainedModel:
+    """Routes without documents stay as they were. `metrics["calibration"]` has an entry for each route."""
+    for name, value in (("precision", precision), ("confidence", confidence)):
+        if not (isinstance(value, Real) and 0.5 <= value < 1):
+            raise MhanError(
+                f"{name} is {value!r}; give at least 0.5 and less than 1, which no sample can show"
+            )
+    model = predictor.model
+    classifiers = dict(model.classifiers)
+    entries = {Route(own["lang"], own["label_set"]): own for own in model.metrics.get("calibration", ())}
+    for route, sample in samples(predictor, documents, label_set).items():
+        found = certify(model, route, sample, precision, confidence)
+        guarantee = found.classifier.guarantee
+        if len(sample.labels) >= _FEWEST_TO_REFIT or guarantee or model.classifier(route).guarantee:
+            classifiers[route] = found.classifier
+        entries[route] = {
+            **route._asdict(),
+            "documents": len(sample.labels),
+            "precision": float(precision),
+            "confidence": float(confidence),
+            "threshold": guarantee and guarantee.threshold,
+            "share": found.share,
+            "documents_needed": found.needed,
+        }
+        if not guarantee:
+            logger.warning("%s (%s): %s", *route, _shortfall(len(sample.labels), precision, found.needed))
+    return replace(
+        model, classifiers=classifiers, metrics=model.metrics | {"calibration": [*entries.values()]}
+    )
+
+
+def samples(
+    predictor: Predictor, documents: Iterable[Document], label_set: str | None
+) -> dict[Route, Sample]:
+    model, left_out = predictor.model, Counter[str]()
+    parts: defaultdict[Route, list[Sample]] = defaultdict(list)
+    for batch in batches(_unseen(model, tracked(documents, "Scoring"), left_out)):
+        reads, refusals = predictor.read(batch, label_set, traits=True)
+        left_out.update(own.error for own in refusals.values())
+        for route, positions, scores, traits in reads:
+            labels = known_labels(model.spec, [batch[own] for own in positions], route, label_set)
+            rows = np.flatnonzero([own is not None for own in labels])
+            left_out[f'no label in the set "{route.label_set}"'] += len(labels) - len(rows)
+            if len(rows) and sum(len(own.labels) for own in parts[route]) < _MOST_DOCUMENTS:
+                targets = Targets.of(labels, model.spec.label_sets[route.label_set])
+                truth = values_at(targets.values, scores.candidates)
+                parts[route].append(Sample(scores, truth, traits, [own or () for own in labels]).select(rows))
+    notes = [f"{counted(count)} left out: {why}" for why, count in left_out.items() if count]
+    if not parts:
+        raise MhanError("no document is left to calibrate on" + "".join(f"; {note}" for note in notes))
+    for note in notes:
+        logger.warning("%s", note)
+    return {route: _joined(own) for route, own in parts.items()}
+
+
+def certify(
+    model: TrainedModel, route: Route, sample: Sample, precision: float, confidence: float
+) -> Certified:
+    classifier = replace(model.classifier(route), guarantee=None, profile=LogitProfile())
+    label_set, logits = classifier.label_set, classifier.combiner.logits(sample.scores)
+    if len(logits) >= _FEWEST_TO_REFIT:
+        prior = _TRAINED if model.spec.exposure(route) is Exposure.SUPERVISED else _UNTRAINED
+        classifier, logits = _refitted(classifier, sample, prior)
+    familiarity = Familiarity.of(sample.traits, logits, label_set.multi_label)
+    rows = np.flatnonzero(familiarity.may_be_labelled(sample.traits, logits))
+    probabilities = classifier.probabilities(logits, sample.scores.candidates)
+    least = max(1 - _MOST_RISK_FACTOR * (1 - precision), _LEAST_PROBABILITY)
+    owner, column = np.nonzero(probabilities[rows] >= least)
+    places = rows[owner], column
+    ladder = Ladder(Claims(owner, probabilities[places], sample.truth[places] > 0))
+    threshold = ladder.threshold(precision, confidence)
+    if threshold is None:
+        growth, fewest = ladder.growth_needed(precision, confidence), fewest_documents(precision, confidence)
+        needed = growth and math.ceil(growth * len(logits))
+        return Certified(classifier, 0.0, needed or (fewest if len(logits) < fewest else None))
+    empty_below = _empty_below(
+        label_set, sample.select(rows), probabilities[rows], least, precision, confidence
+    )
+    guarantee = Guarantee(float(precision), float(confidence), threshold, familiarity, empty_below)
+    classifier = replace(classifier, guarantee=guarantee)
+    reasons = classifier.vouch(sample.scores, sample.traits, logits).abstained or []
+    return Certified(classifier, reasons.count(None) / len(reasons), None)
+
+
+def _refitted(classifier: Classifier, sample: Sample, prior: Prior) -> tuple[Classifier, Floats]:
+    """The classifier fitted to the sample, and logits from fits that did not see their documents."""
+    dev = DevScores.of(sample.scores, Targets.of(sample.labels, classifier.label_set), classifier.label_set)
+    # Most labels of a large set are no candidate of any document here.
+    prior, thresholds = prior._replace(label_bias=0) if classifier.proposers else prior, classifier.thresholds
+    logits = out_of_fold_logits(classifier.combiner, dev, prior)
+    if dev.multi_label:
+        best, _ = best_threshold(sigmoid(logits), dev.truth, dev.support.sum(), dev.may_be_empty)
+        thresholds = np.full_like(thresholds, best)
+    return replace(
+        classifier, combiner=fit_combiner(classifier.combiner, dev, prior), thresholds=thresholds
+    ), logits
+
+
+def _empty_below(
+    label_set: LabelSet,
+    sample: Sample,
+    probabilities: Floats,
+    least: float,
+    precision: float,
+    confidence: float,
+) -> float | None:
+    if not label_set.may_be_empty:
+        return None
+    chances, is_empty = 1 - probabilities.max(axis=1), np.array([not own for own in sample.labels])
+    rows = np.flatnonzero(chances >= least)
+    threshold = Ladder(Claims(rows, chances[rows], is_empty[rows])).threshold(precision, confidence)
+    return None if threshold is None else 1 - threshold
+
+
+def _unseen(model: TrainedModel, documents: Iterable[Document], left_out: Counter[str]) -> Iterator[Document]:
+    """The bound takes each document for a fresh draw."""
+    if model.statistics.hashes is None:
+        logger.warning("this model cannot recognise its training documents, so see that none is among these")
+    for document, is_learnt, is_repeated in mark_copies(documents, model.statistics.hashes):
+        if is_learnt:
+            left_out["the model was trained on the same text, or nearly, which would flatter it"] += 1
+        elif is_repeated:
+            left_out["a copy or near copy of an earlier one"] += 1
+        else:
+            yield document
+
+
+def _joined(parts: list[Sample]) -> Sample:
+    return Sample(
+        Scores.join([own.scores for own in parts]),
+        stack([own.truth for own in parts], 0),
+        Traits(*map(np.concatenate, zip(*(own.traits for own in parts), strict=True))),
+        [labels for own in parts for labels in own.labels],
+    )
+
+
+def _shortfall(count: int, precision: float, needed: int | None) -> str:
+    goal = f"a precision of {100 * precision:g}%"
+    if needed is None:
+        return (
+            f"even the surest labels of these {counted(count)} fall short of {goal}, so `--auto` gives none; "
+            "check their labels with `mhan review`, teach the model more, or ask for a lower --precision"
+        )
+    return (
+        f"{counted(count)} cannot show {goal}, so `--auto` gives no labels; "
+        f"that takes about {needed:,} or more, or a lower --precision"
+    )

@@ -1,0 +1,161 @@
+"""Fit the combiners and thresholds of the routes that the network has learnt, on their dev documents."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from mhan.data.targets import Targets
+from mhan.decision.combiner import Combiner, ShortTexts
+from mhan.decision.fitting import DevScores, Prior, fit_combiner, fit_pooled, fit_stacker, fit_thresholds
+from mhan.decision.stacker import STACKED
+from mhan.model import Classifier, Route
+from mhan.network.sharing import ALL_LANGUAGES
+from mhan.operations.adapt import logit_profile
+from mhan.operations.plan import Action, Plan
+from mhan.operations.scorers import Classifiers, starts_anew, task_of
+from mhan.runtime.backend import Backend
+from mhan.scorers.base import Labelled
+from mhan.scorers.linear.openings import HEADLINE_SIZE, labelled_openings
+from mhan.scorers.linear.scorer import OpeningsScorer
+from mhan.system.progress import tracked
+
+# A combiner needs no more dev documents than this.
+_MOST_DEV_DOCUMENTS = 5000
+# In an extension, an old combiner counts about as much as this many new dev documents.
+_OLD_FIT_DOCUMENTS, _NEAR_THE_OLD = 100, Prior(0.2, 0.15, 0.2)
+# The dev documents that are needed to fit a first stacker, and to replace an old one.
+_FIRST_STACKER_DOCUMENTS, _NEW_STACKER_DOCUMENTS = 50, 2000
+
+# A text is short below a limit, which is this share of the training documents' median size, with a cap.
+_SHORT_SHARE, _LARGEST_LIMIT = 0.25, 500
+# Each dev document gives two openings, so that the weights suit snippets as well as titles.
+_MOST_OPENED_DOCUMENTS, _DEV_OPENINGS = 500, 2
+_FOR_SHORT_TEXTS = Prior(0, 0.7, 1.0, 0.2)
+# Where no linear model helps, the largest weight for short texts starts at this.
+_SHORT_WEIGHT_ALONE = 0.3
+
+
+def fit_combiners(plan: Plan, backend: Backend, classifiers: Classifiers) -> Classifiers:
+    routes = plan.routes(Action.FIT, Action.UPDATE)
+    new = {route for route in routes if starts_anew(plan, route, classifiers[route])}
+    for name in filter(plan.taught, plan.learning_heads):
+        routes.append(Route(ALL_LANGUAGES, name))
+        new.update(routes[-1:] if name not in plan.old.label_sets else ())
+    dev = {
+        route: _dev_scores(plan, backend, route, classifiers[route])
+        for route in tracked(routes, "Calibrating")
+    }
+
+    classifiers = classifiers | _with_stackers(plan, classifiers, dev)
+    alike: defaultdict[tuple[object, ...], list[Route]] = defaultdict(list)
+    for route in routes:
+        classifier = classifiers[route]
+        if route in new:
+            alike[
+                route.lang == ALL_LANGUAGES, classifier.label_set.multi_label, *classifier.combiner.weights
+            ].append(route)
+        else:
+            classifiers[route] = _near_the_old(classifier, dev[route])
+    for (is_fallback, *_), group in alike.items():
+        starts, devs = [classifiers[route].combiner for route in group], [dev[route] for route in group]
+        # Dev has only trained languages, so it cannot tell which scorer carries over to others best.
+        for route, combiner in zip(group, fit_pooled(starts, devs, keep_mix=bool(is_fallback)), strict=True):
+            fitted = replace(
+                classifiers[route], combiner=combiner, thresholds=fit_thresholds(combiner, dev[route])
+            )
+            classifiers[route] = _with_short_texts(plan, backend, route, fitted)
+    for route in (route for route in routes if route.lang == ALL_LANGUAGES):
+        has_same_labels = route not in new and len(plan.old.label_sets[route.label_set]) == len(
+            dev[route].support
+        )
+        if not (has_same_labels and len(dev[route]) < _OLD_FIT_DOCUMENTS):
+            classifiers[route] = replace(
+                classifiers[route], profile=logit_profile(classifiers[route], dev[route])
+            )
+    return classifiers
+
+
+def _standing_for(plan: Plan, route: Route) -> list[Route]:
+    """The routes whose documents a route is fitted on. All trained languages stand in for an untrained
+    one."""
+    return plan.taught(route.label_set) if route.lang == ALL_LANGUAGES else [route]
+
+
+def _dev_scores(
+    plan: Plan, backend: Backend, route: Route, classifier: Classifier, *, short: bool = False
+) -> DevScores:
+    """Score the dev documents, or if `short` their openings. An untrained language has no residuals."""
+    name, routes, parts = route.label_set, _standing_for(plan, route), []
+    for source in routes:
+        documents = plan.dev(source).spread(
+            _MOST_OPENED_DOCUMENTS if short else 1 + _MOST_DEV_DOCUMENTS // len(routes)
+        )
+        dev = Labelled(
+            list(documents), Targets.of_records(documents.records, name, classifier.label_set, soft=not short)
+        )
+        dev = labelled_openings(dev, _DEV_OPENINGS) if short else dev
+        scores, readable, _ = backend.score(
+            source.lang, dev.documents, {name: classifier}, residuals=source == route
+        )
+        parts.append(
+            DevScores.of(
+                scores[name].select(readable), dev.targets[np.flatnonzero(readable)], classifier.label_set
+            )
+        )
+    return DevScores.join(parts)
+
+
+def _with_stackers(plan: Plan, classifiers: Classifiers, dev: dict[Route, DevScores]) -> Classifiers:
+    """Candidates come with many signals, which a stacker weighs. Routes with the same scorers share one."""
+    sharing: defaultdict[tuple[object, ...], list[Route]] = defaultdict(list)
+    for route in (route for route in dev if classifiers[route].proposers):
+        sharing[route.lang == ALL_LANGUAGES, *classifiers[route].scorers].append(route)
+    stacked: Classifiers = {}
+    for routes in sharing.values():
+        joined, old = DevScores.join([dev[route] for route in routes]), classifiers[routes[0]].combiner
+        if len(joined) >= (_NEW_STACKER_DOCUMENTS if old.stacker else _FIRST_STACKER_DOCUMENTS):
+            combiner = Combiner(
+                {STACKED: 1}, np.zeros_like(old.bias), fit_stacker(joined, plan.spec.config.training.seed)
+            )
+            stacked |= {route: replace(classifiers[route], combiner=combiner) for route in routes}
+    return stacked
+
+
+def _near_the_old(classifier: Classifier, dev: DevScores) -> Classifier:
+    combiner, old = fit_combiner(classifier.combiner, dev, _NEAR_THE_OLD), classifier.thresholds
+    # Dev says nothing of the labels that it lacks.
+    shares = np.float32(len(dev) / (len(dev) + _OLD_FIT_DOCUMENTS)) * (dev.support > 0)
+    return replace(
+        classifier, combiner=combiner, thresholds=old + shares * (fit_thresholds(combiner, dev) - old)
+    )
+
+
+def _with_short_texts(plan: Plan, backend: Backend, route: Route, classifier: Classifier) -> Classifier:
+    """Teach a classifier of long documents how to treat short ones, from its documents' openings.
+
+    A stacker knows a text's length by itself, and the papers' presets, which have no linear model, stay
+    plain.
+    """
+    sizes = [record.size for source in _standing_for(plan, route) for record in plan.train(source).records]
+    limit, usual = min(int(_SHORT_SHARE * np.median(sizes)), _LARGEST_LIMIT), classifier.combiner
+    if limit < 2 * HEADLINE_SIZE or classifier.proposers or not plan.spec.config.model.lexical:
+        return classifier
+    if route.lang == ALL_LANGUAGES:
+        scale, prior = (
+            _SHORT_WEIGHT_ALONE / max(usual.weights.values()),
+            _FOR_SHORT_TEXTS._replace(label_bias=0),
+        )
+        start = {name: scale * weight for name, weight in usual.weights.items()}
+    else:
+        scorers = (*classifier.scorers, replace(OpeningsScorer.fit(task_of(plan, [route])), limit=limit))
+        classifier, prior = replace(classifier, scorers=scorers), _FOR_SHORT_TEXTS
+        start = {name: weight.short for scorer in scorers for name, weight in scorer.usual_weights.items()}
+    fitted = fit_combiner(
+        Combiner(start, usual.bias), _dev_scores(plan, backend, route, classifier, short=True), prior
+    )
+    short = ShortTexts(limit, fitted.weights, fitted.bias - usual.bias)
+    return replace(
+        classifier,
+        combiner=Combiner(dict.fromkeys(start, 0.0) | dict(usual.weights), usual.bias, short=short),
+    )

@@ -1,0 +1,81 @@
+"""Learn a few corrections without forgetting. They are no fair sample, so they must not be taken for one."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from mhan.data.targets import Targets
+from mhan.kernels.ragged import Flags
+from mhan.model import Classifier, Route
+from mhan.operations.plan import Plan
+from mhan.runtime.backend import Backend
+from mhan.scorers.base import Corrections, Scorer, Task
+from mhan.scorers.linear.fitting import SILENT_MARGIN
+from mhan.scorers.linear.learning import correction_step
+
+# Corrections list only some of their labels if they should have at least so many labels beyond each one's
+# first, and have under this share of those.
+_FEWEST_FURTHER_LABELS, _PARTIAL_SHARE = 8, 0.25
+
+logger = logging.getLogger(__name__)
+
+
+def as_corrections(plan: Plan, routes: list[Route], task: Task) -> Task:
+    given = vstack([_given_now(plan, route) for route in routes], format="csr")
+    targets, fresh = task.train.targets, task.fresh
+    if _list_only_some(plan, routes[0].label_set, targets[np.flatnonzero(fresh)]):
+        logger.info(
+            "These documents have far fewer labels than usual, so the labels that they lack stay open"
+        )
+        targets = replace(targets, complete=targets.complete & ~fresh)
+    rows = np.flatnonzero(~_surplus(targets, given, fresh))
+    corrections = Corrections(given[rows], min(plan.spec.seen(route).documents for route in routes))
+    train = task.train._replace(targets=targets).select(rows)
+    return replace(task, train=train, dev=None, replayed=~fresh[rows], corrections=corrections)
+
+
+def beside_new_scorer(classifier: Classifier, scorer: Scorer, task: Task) -> Classifier:
+    """Add a linear model to a classifier that had none. While it is silent, it changes no decision.
+
+    The more it has learnt, the less the other scorers count. Where thresholds decide, their scale must stay.
+    """
+    combiner, (name, usual) = classifier.combiner, *scorer.usual_weights.items()
+    learnt = 0 if task.label_set.multi_label else correction_step(task).margin
+    factor = 1 + learnt * (min(classifier.usual_share(), 1) - 1)
+    shift = (factor - 1) * combiner.bias - usual.trained * SILENT_MARGIN
+    combiner = combiner.moved(dict.fromkeys(combiner.weights, factor), shift).with_weights(
+        {name: usual.trained}
+    )
+    return replace(classifier, scorers=(*classifier.scorers, scorer), combiner=combiner)
+
+
+def _given_now(plan: Plan, route: Route) -> csr_array:
+    """The labels that the base gives to the route's training documents, (documents, labels)."""
+    assert plan.base
+    classifier, documents = plan.base.classifier(route), list(plan.train(route))
+    backend = Backend(plan.base.spec, plan.base.network, plan.corpus.config.training.device)
+    scores = backend.score(route.lang, documents, {route.label_set: classifier}).scores[route.label_set]
+    decision, label_set = classifier.decide(scores), plan.spec.label_sets[route.label_set]
+    rows, places = np.nonzero(decision.decided)
+    columns = label_set.counts_for[decision.candidates[rows, places]]
+    given = np.ones(np.count_nonzero(columns >= 0), bool), (rows[columns >= 0], columns[columns >= 0])
+    return csr_array(given, shape=(len(documents), len(label_set))).astype(np.float32)
+
+
+def _list_only_some(plan: Plan, name: str, targets: Targets) -> bool:
+    """Do the documents name one of their several labels each, such as the one that an editor missed?"""
+    counts = targets.values.sum(axis=1)[targets.complete]
+    expected = np.count_nonzero(counts) * (plan.old.labels_a_document(name) - 1)
+    return bool(expected >= _FEWEST_FURTHER_LABELS and (counts - 1).clip(0).sum() < _PARTIAL_SHARE * expected)
+
+
+def _surplus(targets: Targets, given: csr_array, fresh: Flags) -> Flags:
+    """The documents (documents,) that would only make the commonest label likelier for every text.
+
+    They are those of its documents that are right already, beyond as many as lack it. One always stays.
+    """
+    has_commonest = targets.values[:, [targets.support.argmax()]].toarray()[:, 0] > 0
+    is_right = (abs(given - targets.values).sum(axis=1) == 0) & has_commonest & fresh
+    return is_right & (np.cumsum(is_right) > max(np.count_nonzero(~has_commonest), 1))

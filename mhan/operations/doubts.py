@@ -1,0 +1,110 @@
+"""Which new documents would teach the model most: those that it doubts, and that are unlike each other."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from mhan.data.batching import batches
+from mhan.data.copies import fingerprint
+from mhan.data.document import Document
+from mhan.decision.scores import PADDING
+from mhan.embeddings.embedding import unit_rows
+from mhan.kernels.ragged import Floats
+from mhan.model import Route
+from mhan.runtime.predictor import Group, Predictor
+
+# The queue is chosen from so many times its length of the most doubtful.
+_POOL_FACTOR = 5
+
+
+class Opinion(NamedTuple):
+    """What the model thinks of a document under one label set. Labels are columns of that set."""
+
+    suggested: list[int]
+    runner_up: int | None
+    probability: float
+    current: tuple[str, ...] | None = None
+
+
+@dataclass
+class Case:
+    """A document for a person to look at. Its `urgency`, from 0 to 1, is that of its worst label set."""
+
+    document: Document
+    urgency: float = 0
+    opinions: dict[Route, Opinion] = field(default_factory=dict)
+    mean: Floats = field(default_factory=lambda: np.zeros(0))
+
+    @property
+    def lang(self) -> str:
+        return next(iter(self.opinions)).lang
+
+
+def opinions(group: Group) -> Iterator[Opinion]:
+    for candidates, chances, decided in zip(*group.decision[:3], strict=True):
+        chosen = np.flatnonzero(decided)
+        others = np.where(decided | (candidates == PADDING), -1, chances)
+        yield Opinion(
+            candidates[chosen[np.argsort(-chances[chosen], kind="stable")]].tolist(),
+            int(candidates[others.argmax()]) if others.max() >= 0 else None,
+            float(chances.max()),
+        )
+
+
+def doubtful(
+    predictor: Predictor, documents: Iterable[Document], budget: int, label_set: str | None
+) -> list[Case]:
+    """The documents stream by, and only the pool is held."""
+    pool: dict[int, Case] = {}
+    for batch in batches(documents):
+        cases = _cases(predictor, batch, label_set)
+        pool = {fingerprint(own.document): own for own in reversed(cases)} | pool
+        pool = dict(heapq.nlargest(_POOL_FACTOR * budget, pool.items(), key=lambda pair: pair[1].urgency))
+    return _varied(list(pool.values()), budget)
+
+
+def _cases(predictor: Predictor, batch: list[Document], label_set: str | None) -> list[Case]:
+    cases: dict[int, Case] = {}
+    for read in predictor.read(batch, label_set, traits=True)[0]:
+        classifier = predictor.model.classifier(read.route)
+        group = Group(read.route, read.positions, classifier.decide(read.scores))
+        doubts = _doubt(group.decision.probabilities, classifier.label_set.multi_label)
+        if guarantee := classifier.guarantee:
+            # Junk is doubtful too, but there is nothing to learn from it.
+            doubts *= guarantee.familiarity.has_usual_words(read.traits)
+        for position, doubt, mean, opinion in zip(
+            read.positions, doubts.tolist(), read.traits.means, opinions(group), strict=True
+        ):
+            case = cases.setdefault(position, Case(batch[position], mean=mean.copy()))
+            case.urgency, case.opinions[read.route] = max(case.urgency, doubt), opinion
+    return [cases[position] for position in sorted(cases)]
+
+
+def _doubt(probabilities: Floats, multi_label: bool) -> Floats:
+    """How close the best two labels are or, among several, the share of them that is expected to be wrong."""
+    if multi_label:
+        wrong = np.minimum(probabilities, 1 - probabilities).sum(axis=1)
+        return wrong / np.maximum(probabilities.sum(axis=1), 1)
+    second, best = np.sort(np.pad(probabilities, ((0, 0), (1, 0))), axis=1)[:, -2:].T
+    return 1 - best + second
+
+
+def _varied(pool: list[Case], budget: int) -> list[Case]:
+    """Each choice makes the documents that are like it, in its language, worth less."""
+    languages, worth = np.array([own.lang for own in pool]), np.array([own.urgency for own in pool])
+    members = {lang: np.flatnonzero(languages == lang) for lang in set(languages.tolist())}
+    means = {lang: np.array([pool[own].mean for own in places]) for lang, places in members.items()}
+    # What all of a language's documents have in common says nothing of their subjects.
+    means = {lang: unit_rows(own - own.mean(axis=0)) for lang, own in means.items()}
+    novelty, chosen = np.ones(len(pool)), list[int]()
+    for _ in range(min(budget, len(pool))):
+        values = worth * novelty
+        values[chosen] = -1
+        chosen.append(best := int(values.argmax()))
+        places, own = members[pool[best].lang], means[pool[best].lang]
+        likeness = (own @ own[np.searchsorted(places, best)]).clip(0, 1)
+        novelty[places] = np.minimum(novelty[places], 1 - likeness**2)
+    return [pool[own] for own in chosen]

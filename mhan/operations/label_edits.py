@@ -1,0 +1,84 @@
+"""Rename, merge and retire a trained model's labels. No scorer changes, so no other label's logit moves."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+
+from mhan.config.schema import Config, LabelSettings
+from mhan.data.label_set import RETIRED, LabelSet
+from mhan.data.relabelling import canonical
+from mhan.errors import MhanError, did_you_mean
+from mhan.model import ModelSpec
+
+logger = logging.getLogger(__name__)
+
+
+def with_edited_labels(spec: ModelSpec, config: Config, *, has_documents: bool) -> ModelSpec:
+    """Apply `labels.rename` and `labels.exclude` to the model's label sets.
+
+    A language's keys apply to the sets that no other language has. A key that names none of the model's
+    labels is for the new documents, and without any it is a mistake.
+    """
+    label_sets, unused = dict(spec.label_sets), set[str]()
+    for lang, settings in [(None, config), *config.languages.items()]:
+        edits = _edits(settings.labels)
+        names = [
+            name for name in label_sets if settings.label_set in (None, name) and _may_edit(spec, lang, name)
+        ]
+        unused.update(label for label in edits if not any(label in label_sets[name] for name in names))
+        label_sets |= {name: edited(name, label_sets[name], edits) for name in names}
+    if unused and not has_documents:
+        known, label = (
+            [label for label_set in spec.label_sets.values() for label in label_set.columns],
+            min(unused),
+        )
+        fix = (
+            "move the key to the top level, since languages share it"
+            if label in known
+            else did_you_mean(label, known)
+        )
+        raise MhanError(f'labels: there is no label "{label}" here to rename or exclude; {fix}')
+    return replace(spec, label_sets=label_sets)
+
+
+def edited(name: str, label_set: LabelSet, edits: Mapping[str, str | None]) -> LabelSet:
+    """`edits` has each label's new name, or None to retire it. Labels that get one name are merged."""
+    resolve = label_set.vocabulary.resolve if label_set.vocabulary else str
+    edits = {resolve(old): new and resolve(new) for old, new in edits.items()}
+    edits = {old: new for old, new in edits.items() if old in label_set.columns and new != old}
+    if not edits:
+        return label_set
+    labels, counts, hidden = list(label_set.labels), list(label_set.counts), dict(label_set.hidden)
+    columns: dict[str, int] = {}
+    # A label that keeps its name keeps its column.
+    for label, column in sorted(label_set.columns.items(), key=lambda item: item[0] in edits):
+        new = edits.get(label, label)
+        if new is None:
+            hidden[column] = RETIRED
+        elif new in columns:
+            hidden[column] = columns[new]
+            counts[columns[new]] += counts[column]
+        else:
+            labels[column], columns[new] = new, column
+    if not columns:
+        raise MhanError(f'labels.exclude: this would leave the label set "{name}" with no label; keep one')
+    former = {old: new and edits.get(new, new) for old, new in label_set.former.items()} | edits
+    for old, new in edits.items():
+        logger.info('%s: "%s" %s', name, old, f'is now "{new}"' if new else "is retired")
+    return replace(
+        label_set,
+        labels=labels,
+        counts=counts,
+        hidden={column: hidden.get(whole, whole) for column, whole in hidden.items()},
+        former={old: new for old, new in former.items() if old not in columns},
+    )
+
+
+def _edits(settings: LabelSettings) -> dict[str, str | None]:
+    excluded = set(map(canonical, settings.exclude))
+    renamed = {canonical(old): canonical(new) for old, new in settings.rename.items()}
+    return {old: None if new in excluded else new for old, new in renamed.items()} | dict.fromkeys(excluded)
+
+
+def _may_edit(spec: ModelSpec, lang: str | None, name: str) -> bool:
+    return lang is None or {lang} == {other for other in spec.languages if name in spec.label_sets_of(other)}

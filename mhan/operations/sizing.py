@@ -1,0 +1,73 @@
+"""The defaults that follow the data. docs/training.md states each rule."""
+
+import logging
+from statistics import median
+
+import numpy as np
+
+from mhan.config.schema import Config, TrainingSettings
+from mhan.corpus.gathering import Corpus
+
+# A flat linear model costs documents × labels. A tree takes over from this many pairs, given so many labels,
+# and always from the last number of labels.
+_TREE_PAIRS, _FEWEST_TREE_LABELS, _ALWAYS_TREE_LABELS = 5_000_000, 64, 1000
+# The schema's defaults suit up to this many documents.
+_SMALL_CORPUS = 20_000
+_LARGEST_BATCH, _FEWEST_EPOCHS = 256, 3
+# A GPU that trains alone and has so many bytes takes a batch of so many documents.
+_GPU_BATCHES = {7e9: 512, 14e9: 1024}
+# As documents lengthen across this range of characters, word dropout rises across its document range.
+_CHARACTERS, _WORD_DROPOUT = (200, 2000), (0.1, 0.6)
+_SAMPLED_DOCUMENTS = 500
+# The papers' presets stay as they are.
+_SIZED_PRESETS = ("default", "accurate")
+
+logger = logging.getLogger(__name__)
+
+
+def takes_tree(config: Config, documents: int, labels: int) -> bool:
+    if config.model.solver != "auto":
+        return config.model.solver == "tree"
+    large = labels >= _ALWAYS_TREE_LABELS or (
+        labels >= _FEWEST_TREE_LABELS and documents * labels >= _TREE_PAIRS
+    )
+    return large and config.preset in _SIZED_PRESETS
+
+
+def fitting_batch(wanted: int, settings: TrainingSettings) -> int:
+    """Several devices already make a step larger, and must agree on its size."""
+    if wanted <= _LARGEST_BATCH:
+        return wanted
+    from mhan.training.hardware import lone_gpu_bytes
+
+    memory = lone_gpu_bytes(settings)
+    fitting = [size for least, size in _GPU_BATCHES.items() if memory >= least]
+    return min(wanted, max(fitting, default=_LARGEST_BATCH))
+
+
+def sized(corpus: Corpus) -> Config:
+    """The config, with the keys that nobody has set fitted to the size of the corpus."""
+    config, documents = corpus.config, sum(len(data.train) for data in corpus.languages.values())
+    if config.preset not in _SIZED_PRESETS or documents <= _SMALL_CORPUS:
+        return config
+    growth, usual = documents / _SMALL_CORPUS, TrainingSettings()
+    sample = (
+        document
+        for data in corpus.languages.values()
+        for document in data.train.spread(1 + _SAMPLED_DOCUMENTS * len(data.train) // documents)
+    )
+    batch_size = fitting_batch(usual.batch_size << round(np.log2(growth)), config.training)
+    length = median(len(document.full_text) for document in sample)
+    keys = {
+        "batch_size": batch_size,
+        "batch_tokens": usual.batch_tokens * batch_size // usual.batch_size,
+        "max_epochs": max(round(usual.max_epochs / growth**0.5), _FEWEST_EPOCHS),
+        "word_dropout": round(float(np.interp(length, _CHARACTERS, _WORD_DROPOUT)), 2),
+    }
+    if free := {key: value for key, value in keys.items() if key not in config.training.model_fields_set}:
+        logger.info(
+            "For %s documents: %s",
+            f"{documents:,}",
+            ", ".join(f"training.{key} {value}" for key, value in free.items()),
+        )
+    return config.model_copy(update={"training": config.training.model_copy(update=free)})

@@ -1,0 +1,29 @@
+"""Note what a run has learnt from, so that drift and leaks can be found later."""
+
+from mhan.data.copies import stacked, with_hashes_of
+from mhan.decision.statistics import Spread, TrainingStatistics
+from mhan.operations.plan import Plan
+from mhan.runtime.mean_embeddings import read_mean_embeddings
+
+# The fewest documents that give a language a spread, and the most that are read.
+_FEWEST_DOCUMENTS, _MOST_DOCUMENTS = 20, 2000
+# A later one needs more, or a few corrections would silence the warning of drift.
+_FEWEST_LATER_DOCUMENTS = 50
+# That of the first run is kept, and those of so many of the latest.
+_LATEST_SPREADS = 3
+
+
+def training_statistics(plan: Plan) -> TrainingStatistics:
+    spec, languages = plan.spec, plan.corpus.languages
+    old = plan.base.statistics if plan.base else TrainingStatistics(with_hashes_of(stacked(())))
+    new = stacked(record.sketch for data in languages.values() for record in data.train.records)
+    spreads = {
+        lang: runs for lang, runs in old.spreads.items() if plan.old.embedding(lang) is spec.embedding(lang)
+    }
+    for lang in dict.fromkeys(route.lang for route in plan.actions):
+        documents = languages[lang].train.fresh if languages[lang].train else languages[lang].unlabelled
+        means = read_mean_embeddings(spec.embedding(lang), documents.spread(_MOST_DOCUMENTS))
+        if len(means) >= (_FEWEST_LATER_DOCUMENTS if lang in spreads else _FEWEST_DOCUMENTS):
+            first, *later = [*spreads.get(lang, []), Spread.of(means)]
+            spreads[lang] = [first, *later[-_LATEST_SPREADS:]]
+    return TrainingStatistics(None if old.hashes is None else with_hashes_of(new, old.hashes), spreads)

@@ -1,0 +1,113 @@
+"""What the networks have in common as scorers: each is a linear head on a document vector."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from mhan.data.label_set import LabelSet
+from mhan.decision.scores import Signals, candidate_pairs, signal_of_pairs
+from mhan.kernels.checks import check_array
+from mhan.kernels.ragged import Floats, Ints
+from mhan.scorers.base import Attribution, Batch, Scorer, Sizes, State, TracedBatch
+
+# The heads propose this many labels of a large set, and find them for so many documents at a time.
+_PROPOSED, _DOCUMENTS_AT_ONCE = 100, 128
+
+
+class Linear(NamedTuple):
+    """weight (outputs, inputs), bias (outputs,)."""
+
+    weight: Floats
+    bias: Floats
+
+    def __call__(self, inputs: Floats) -> Floats:
+        outputs = inputs @ self.weight.T
+        outputs += self.bias
+        return outputs
+
+    def widened(self, outputs: int) -> "Linear":
+        """With more outputs, which never exceed all of the old ones."""
+        new = 0, outputs - len(self.bias)
+        return Linear(np.pad(self.weight, (new, (0, 0)), "mean"), np.pad(self.bias, new, "minimum"))
+
+
+@dataclass(frozen=True, eq=False)
+class HeadScorer(Scorer):
+    """`heads` are by the source of their vectors, which also names their signals.
+
+    Among candidates, a signal is the log-probability under a softmax over all labels, as the head learnt it.
+    The logit itself is then the signal `SOURCE_logit`.
+    """
+
+    heads: Mapping[str, Linear]
+    multilingual = True
+
+    @property
+    def label_count(self) -> int:
+        return len(next(iter(self.heads.values())).bias)
+
+    def propose(self, batch: Batch) -> Ints:
+        best, _ = self._search(batch)
+        return (np.arange(len(best))[:, None] * self.label_count + best).ravel()
+
+    def score(self, batch: Batch, candidates: Ints | None) -> Signals:
+        if candidates is None:
+            return {source: head(batch.vectors(source)) for source, head in self.heads.items()}
+        (documents, labels), (_, log_totals), signals = candidate_pairs(candidates), self._search(batch), {}
+        for source, (weight, bias) in self.heads.items():
+            logits = np.einsum("pw,pw->p", weight[labels], batch.vectors(source)[documents]) + bias[labels]
+            signals[source] = signal_of_pairs(logits - log_totals[source][documents], candidates)
+            signals[f"{source}_logit"] = signal_of_pairs(logits, candidates)
+        return signals
+
+    def evidence(self, batch: TracedBatch, attribution: Attribution) -> Floats:
+        nothing, by_source = np.zeros((len(attribution.candidates), len(attribution.labels)), np.float32), {}
+        for source, head in self.heads.items():
+            directions = sum(
+                attribution.directions.get(name, nothing) for name in (source, f"{source}_logit")
+            )
+            by_source[source] = head.weight[attribution.candidates].T @ directions
+        return batch.vector_shares(by_source)
+
+    def with_labels(self, label_set: LabelSet) -> Self:
+        if len(label_set) == self.label_count:
+            return self
+        return type(self)({source: head.widened(len(label_set)) for source, head in self.heads.items()})
+
+    def state(self) -> State:
+        heads = self.heads.items()
+        return State(
+            {}, {f"{name}.{part}": array for name, head in heads for part, array in head._asdict().items()}
+        )
+
+    @classmethod
+    def from_state(cls, state: State, sizes: Sizes) -> Self:
+        heads = {}
+        for source in cls.usual_weights:
+            heads[source] = head = Linear(*(state.arrays[f"{source}.{part}"] for part in Linear._fields))
+            check_array(head.weight, f"{source}.weight", np.float32, (sizes.labels, sizes.widths[source]))
+            check_array(head.bias, f"{source}.bias", np.float32, (sizes.labels,))
+        return cls(heads)
+
+    def parameters(self) -> dict[str, int]:
+        return {"heads": sum(array.size for head in self.heads.values() for array in head)}
+
+    def _search(self, batch: Batch) -> tuple[Ints, dict[str, Floats]]:
+        """The best labels (documents, proposed), and the logarithm of each softmax's sum (documents,)."""
+
+        def search() -> tuple[Ints, dict[str, Floats]]:
+            count, kept = len(batch.documents), min(_PROPOSED, self.label_count)
+            best = np.empty((count, kept), np.intp)
+            log_totals = {source: np.empty(count, np.float32) for source in self.heads}
+            for first in range(0, count, _DOCUMENTS_AT_ONCE):
+                block = slice(first, first + _DOCUMENTS_AT_ONCE)
+                logits = {source: head(batch.vectors(source)[block]) for source, head in self.heads.items()}
+                best[block] = np.argpartition(sum(logits.values()), -kept, axis=1)[:, -kept:]
+                for source, table in logits.items():
+                    peaks = table.max(axis=1)
+                    log_totals[source][block] = peaks + np.log(np.exp(table - peaks[:, None]).sum(axis=1))
+            return best, log_totals
+
+        return batch.once(self, search)

@@ -1,0 +1,104 @@
+"""How often training gave each label, and which labels it gave together. No single document is kept."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mhan.kernels.checks import check_array, check_indices, check_offsets, require
+from mhan.kernels.ragged import Floats, Ints
+from mhan.system.arrays import Arrays
+
+# A label's recent documents fade over this share of all documents.
+_RECENT_SHARE = 0.05
+# Pseudo-counts that keep a rare label from seeming to imply its companions.
+_SMOOTHING = 2
+# A stored count above this is damage.
+_MOST_DOCUMENTS = 10**8
+
+
+@dataclass(frozen=True, eq=False)
+class LabelCounts:
+    """Of so many `documents`, `together` (labels, labels) counts those that have both labels.
+
+    `recent` (labels,) counts each label's documents too, but the older a document, the less it weighs.
+    """
+
+    documents: int
+    together: csr_array
+    recent: Floats
+
+    @classmethod
+    def empty(cls, labels: int) -> Self:
+        return cls(0, csr_array((labels, labels), dtype=np.float32), np.zeros(labels, np.float32))
+
+    def with_documents(self, truth: csr_array, oldest_first: Ints | None) -> Self:
+        """With newer documents (documents, labels) counted too. Without an order, they are equally recent."""
+        count, total = truth.shape[0], self.documents + truth.shape[0]
+        if not count:
+            return self
+        fading = _fading(total)[self.documents :]
+        weights = np.full(count, fading.mean()) if oldest_first is None else fading[np.argsort(oldest_first)]
+        recent = self.recent * np.exp(-count / total / _RECENT_SHARE) + weights @ truth
+        return type(self)(total, (self.together + truth.T @ truth).tocsr(), recent.astype(np.float32))
+
+    def widened(self, labels: int) -> Self:
+        together = self.together.copy()
+        together.resize((labels, labels))
+        return type(self)(self.documents, together, np.pad(self.recent, (0, labels - len(self.recent))))
+
+    @cached_property
+    def support(self) -> Floats:
+        """How many documents each label has, (labels,)."""
+        return self.together.diagonal()
+
+    @cached_property
+    def trend(self) -> Floats:
+        """The log of how much commoner each label is in the last documents than in all, (labels,)."""
+        usual = _fading(max(self.documents, 1)).mean() * self.support
+        # Rounding keeps it constant, and so of no use to a stacker, where documents had no dates.
+        return (np.log1p(self.recent) - np.log1p(usual)).round(5)
+
+    @cached_property
+    def companions(self) -> csr_array:
+        """The share of a label's documents that have each other label, (labels, labels)."""
+        both = self.together.tocoo()
+        shares = (both.row != both.col) * both.data / (self.support[both.row] + _SMOOTHING)
+        return csr_array((shares, (both.row, both.col)), shape=both.shape)
+
+    def arrays(self) -> Arrays:
+        return {
+            "documents": np.array([self.documents]),
+            "recent": self.recent,
+            **sparse_arrays(self.together),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, labels: int) -> Self:
+        check_array(arrays["documents"], "counts.documents", shape=(1,))
+        check_indices(arrays["documents"], "counts.documents", _MOST_DOCUMENTS)
+        check_array(arrays["recent"], "counts.recent", np.floating, (labels,))
+        require((arrays["recent"] >= 0).all(), "counts.recent: a number is negative")
+        return cls(arrays["documents"].item(), sparse_from(arrays, (labels, labels)), arrays["recent"])
+
+
+def sparse_arrays(matrix: csr_array) -> Arrays:
+    return {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
+
+
+def sparse_from(arrays: Arrays, shape: tuple[int, int]) -> csr_array:
+    """The matrix of `sparse_arrays`, which has no negative value. SciPy does not check its indices."""
+    data, indices, starts = arrays["data"], arrays["indices"], arrays["indptr"]
+    check_array(data, "data", np.floating, (None,))
+    require((data >= 0).all(), "data: a number is negative")
+    check_array(indices, "indices", shape=data.shape)
+    check_indices(indices, "indices", shape[1])
+    check_offsets(starts, "indptr", len(data))
+    return csr_array((data.astype(np.float32, copy=False), indices, starts), shape=shape)
+
+
+def _fading(documents: int) -> Floats:
+    """The weight of each of so many documents, from the oldest to the newest."""
+    return np.exp(np.linspace(-1 / _RECENT_SHARE, 0, documents))

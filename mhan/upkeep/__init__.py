@@ -1,1 +1,0 @@
-"""Keep a model in use: thresholds with a guarantee, queues for review, and drift."""
