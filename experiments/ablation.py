@@ -84,10 +84,10 @@ def _lexical_score(bench: Bench, corpus: str, recipe: Recipe) -> Result:
     label_set = LabelSet(sorted({label for row in rows[held:] for label in row["labels"]}), [], False, lang)
     tuning, train, dev = (
         Labelled(
-            [Document(row["text"], row["title"]) for row in own],
-            Targets.of([row["labels"] for row in own], label_set.columns),
+            [Document(row["text"], row["title"]) for row in split],
+            Targets.of([row["labels"] for row in split], label_set.columns),
         )
-        for own in (rows[:held], rows[held:], read_split(bench.data, corpus, "dev"))
+        for split in (rows[:held], rows[held:], read_split(bench.data, corpus, "dev"))
     )
     term, truth = fit_linear(train, label_set.named_documents(), recipe, tuning), dev.targets.dense()[0]
 

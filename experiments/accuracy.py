@@ -43,11 +43,11 @@ def suite_table(suite: str, bench: Bench) -> Table:
             remember(bench.out, f"peers/{corpus}/{peer}", partial(tune_on_corpus, peer, bench.data, corpus))
             for peer in _PEERS
         ]
-        own = [
+        means = [
             mean(run[key][language_of(corpus)] for run in ours)
             for key in ("test", "stripped", "calibration_error")
         ]
-        rows.append((corpus, [*(100 * peer["test"] for peer in peers), *own[:2], 100 * own[2]]))
+        rows.append((corpus, [*(100 * peer["test"] for peer in peers), *means[:2], 100 * means[2]]))
     rows.append(("**mean**", [mean(column) for column in zip(*(values for _, values in rows), strict=True)]))
     header = ["corpus", *_PEERS.values(), "mhan", "mhan, stripped", "mhan's calibration error, %"]
     return Table(suite, header, [(name, list(values)) for name, values in rows], plotted=slice(4))

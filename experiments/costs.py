@@ -39,15 +39,17 @@ def training(bench: Bench) -> Table:
     joint = in_scratch(bench, "costs/train", partial(_train, bench, ["train"], NEWS))
     added = in_scratch(bench, "costs/extend", partial(_train, bench, ["extend", seven], [ADDED]))
     svms = [
-        remember(bench.out, f"peers/{own}/char_svm", partial(tune_on_corpus, "char_svm", bench.data, own))
-        for own in NEWS
+        remember(
+            bench.out, f"peers/{corpus}/char_svm", partial(tune_on_corpus, "char_svm", bench.data, corpus)
+        )
+        for corpus in NEWS
     ]
     rows: list[tuple[str, list[float | None]]] = [
-        (name, [own["seconds"], own["megabytes"], own["size"], own["test"][language_of(ADDED)]])
-        for name, own in (("`mhan train`, eight languages", joint), ("`mhan extend`, the eighth", added))
+        (name, [run["seconds"], run["megabytes"], run["size"], run["test"][language_of(ADDED)]])
+        for name, run in (("`mhan train`, eight languages", joint), ("`mhan extend`, the eighth", added))
     ]
     rows.append(
-        ("fitting the eight character SVMs once", [sum(own["fit_seconds"] for own in svms), None, None, None])
+        ("fitting the eight character SVMs once", [sum(svm["fit_seconds"] for svm in svms), None, None, None])
     )
     return Table(
         "training-costs",
@@ -69,7 +71,7 @@ def _predict(bench: Bench, scratch: Path) -> Result:
     starts = [run_mhan("predict", model, one) for _ in range(5)]
     results = {
         "one document, language detected": {
-            key: median(own[key] for own in starts) for key in ("seconds", "megabytes")
+            key: median(start[key] for start in starts) for key in ("seconds", "megabytes")
         }
     }
     for count in (100_000, 400_000):
@@ -86,7 +88,7 @@ def _predict(bench: Bench, scratch: Path) -> Result:
 def prediction(bench: Bench) -> Table:
     """From process start. The suite's documents repeat to make up 100,000."""
     results = in_scratch(bench, "costs/predict", partial(_predict, bench))
-    rows = [(name, [own["seconds"], own["megabytes"]]) for name, own in results.items()]
+    rows = [(name, [run["seconds"], run["megabytes"]]) for name, run in results.items()]
     return Table(
         "prediction-costs",
         ["`mhan predict`", "seconds", "peak MB of the main process"],

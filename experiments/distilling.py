@@ -44,7 +44,7 @@ def _trained(bench: Bench, preset: str) -> mhan.Model:
 def _named(bench: Bench) -> mhan.Model:
     labels = sorted({row["labels"][0] for row in read_split(bench.data, "topics5/en", "dev")})
     bench.out.mkdir(parents=True, exist_ok=True)
-    vocabulary = write_json_lines(bench.out / f"{_LABEL_SET}.jsonl", [{"id": own} for own in labels])
+    vocabulary = write_json_lines(bench.out / f"{_LABEL_SET}.jsonl", [{"id": label} for label in labels])
     return mhan.train({"vocabulary": vocabulary})
 
 
@@ -67,13 +67,15 @@ def _measure(bench: Bench, name: str) -> Result:
     folder: Path = bench.out / "models" / "topics5"
     MODELS[name](bench).save(folder, overwrite=True)
     model, rows = mhan.load(folder), [read_split(bench.data, f"topics5/{lang}", "test") for lang in TARGETS]
-    timed = [row for own in rows for row in own[1 : 1 + _TIMED_DOCUMENTS // len(rows)]]
-    model.predict([own[0] for own in rows])
+    timed = [row for language_rows in rows for row in language_rows[1 : 1 + _TIMED_DOCUMENTS // len(rows)]]
+    model.predict([language_rows[0] for language_rows in rows])
     began = time.process_time()
     model.predict(timed)
     speed = len(timed) / (time.process_time() - began)
     with caching_states():
-        scores = scores_of(model.evaluate([row for own in rows for row in own])["results"])
+        scores = scores_of(
+            model.evaluate([row for language_rows in rows for row in language_rows])["results"]
+        )
     return {"test": scores["test"], "speed": speed, "size": folder_megabytes(folder)}
 
 
@@ -100,7 +102,7 @@ def _new_label(bench: Bench) -> Result:
         "zh": having("sogou/zh", "test", "健康"),
         "fr": having("masakhanews/fr", "test", "health"),
     }
-    concepts = [{"id": own} for own in model.label_sets[_LABEL_SET]]
+    concepts = [{"id": label} for label in model.label_sets[_LABEL_SET]]
     concepts.append({"id": "health", "description": "Medicine, diseases, hospitals, doctors and patients"})
     sources = {
         "ten English examples": having("masakhanews/en", "dev", "health")[:10],
@@ -110,12 +112,12 @@ def _new_label(bench: Bench) -> Result:
     french = {"unlabelled": split_path(bench.data, "masakhanews/fr", "dev"), "label_set": _LABEL_SET}
     models = {name: model.extend(source, update="heads") for name, source in sources.items()}
     models |= {
-        f"{name}, then French adapted": own.extend({"languages": {"fr": french}})
-        for name, own in models.items()
+        f"{name}, then French adapted": base.extend({"languages": {"fr": french}})
+        for name, base in models.items()
     }
     for name, extended in models.items():
         results[name] = [
-            100 * sum(own.labels == ["health"] for own in extended.predict(rows)) / len(rows)
+            100 * sum(prediction.labels == ["health"] for prediction in extended.predict(rows)) / len(rows)
             for rows in (*health.values(), *others.values())
         ]
     return results

@@ -49,7 +49,7 @@ def _drops(bench: Bench, folder: Path, corpus: str) -> Result:
         )
         for order, prediction in zip(ORDERS, after, strict=True):
             drops[order].append(explanation.scores[label] - prediction.scores.get(label, 0))
-    return {order: mean(own) for order, own in drops.items()}
+    return {order: mean(values) for order, values in drops.items()}
 
 
 def deletion(bench: Bench) -> Table:

@@ -38,13 +38,13 @@ def made_up(words: list[str], documents: int, labels: int) -> Iterator[dict[str,
     for number in range(documents):
         language = number % len(_LANGUAGES)
         vocabulary = vocabularies[language]
-        own = [number // len(_LANGUAGES) % labels, *_zipf(generator, labels, (_LABELS_A_DOCUMENT - 1,))]
+        tags = [number // len(_LANGUAGES) % labels, *_zipf(generator, labels, (_LABELS_A_DOCUMENT - 1,))]
         picks = _zipf(generator, len(vocabulary), (_SENTENCES, _SENTENCE_WORDS))
-        picks[:, 0] = -1 - generator.choice(own, _SENTENCES) % len(vocabulary)
+        picks[:, 0] = -1 - generator.choice(tags, _SENTENCES) % len(vocabulary)
         yield {
             "text": " ".join(f"{' '.join(sentence)}!" for sentence in vocabulary[picks]),
             "lang": _LANGUAGES[language],
-            "labels": [f"tag {label}" for label in sorted(set(own))],
+            "labels": [f"tag {label}" for label in sorted(set(tags))],
         }
 
 

@@ -37,22 +37,22 @@ def corrections(bench: Bench) -> Table:
 
     def scores(model: mhan.Model) -> list[float]:
         return [
-            own
+            score
             for rows in (newer, tests)
-            for own in scores_of(model.evaluate(rows)["results"])["test"].values()
+            for score in scores_of(model.evaluate(rows)["results"])["test"].values()
         ]
 
     def retrained(batch: list[Row]) -> Result:
-        dev = {lang: {"dev": own["dev"]} for lang, own in bench.languages(TOPICS).items()}
+        dev = {lang: {"dev": files["dev"]} for lang, files in bench.languages(TOPICS).items()}
         overrides = {"label_set": "topics", "languages": dev}
         return {"scores": scores(mhan.train(old + batch, overrides))}
 
     by_id, rows = {row["id"]: row for row in pool}, [("before", scores(model))]
-    unlabelled = [{key: own for key, own in row.items() if key != "labels"} for row in pool]
+    unlabelled = [{key: value for key, value in row.items() if key != "labels"} for row in pool]
     for size in (20, 100):
         queue = [by_id[row["id"]] for row in model.review(unlabelled, budget=size)]
         drawn = (random.Random(seed).sample(pool, size) for seed in range(DRAWS))
-        by_chance = [scores(model.extend(own, update="heads", replay=old)) for own in drawn]
+        by_chance = [scores(model.extend(corrections, update="heads", replay=old)) for corrections in drawn]
         rows += [
             (f"a queue of {size}", scores(model.extend(queue, update="heads"))),
             (f"a queue of {size}, `--replay`", scores(model.extend(queue, update="heads", replay=old))),
@@ -74,7 +74,7 @@ def _flips_found(bench: Bench, corpus: str) -> Result:
     flipped = set(generator.sample(range(len(rows)), round(FLIPPED * len(rows))))
     for number in sorted(flipped):
         rows[number]["labels"] = [
-            generator.choice([own for own in labels if [own] != rows[number]["labels"]])
+            generator.choice([label for label in labels if [label] != rows[number]["labels"]])
         ]
     dev = bench.languages([corpus])[language_of(corpus)]["dev"]
     model = mhan.train(rows, {"dev": dev})
@@ -85,9 +85,9 @@ def _flips_found(bench: Bench, corpus: str) -> Result:
 
         documents = list(read_objects(rows, ReadOptions(need_labels=True)))
         ((group, given),) = judged(model._predictor, documents, None)
-        columns = np.array([labels.index(own) for (own,) in given])
+        columns = np.array([labels.index(label) for (label,) in given])
         worst = np.argsort(get_label_quality_scores(columns, group.decision.probabilities))[: len(flipped)]
-        found["cleanlab"] = float(np.mean([group.positions[own] in flipped for own in worst]))
+        found["cleanlab"] = float(np.mean([group.positions[place] in flipped for place in worst]))
     return found
 
 
@@ -103,21 +103,21 @@ def flips(bench: Bench) -> Table:
 def drift(bench: Bench) -> Table:
     """In how many of 20 samples it is reported."""
     model, generator = topics_model(bench), random.Random(0)
-    sources = {f"{own} test": read_split(bench.data, own, "test") for own in TOPICS} | {
+    sources = {f"{corpus} test": read_split(bench.data, corpus, "test") for corpus in TOPICS} | {
         "newer en": newer_news(bench, "test")
     }
     rows = [
         (
             name,
             [
-                sum(model.drift(generator.sample(own, size))[0]["drifted"] for _ in range(20))
+                sum(model.drift(generator.sample(source, size))[0]["drifted"] for _ in range(20))
                 for size in (30, 200)
             ],
         )
-        for name, own in sources.items()
+        for name, source in sources.items()
     ]
     return Table("loop-drift", ["documents", "30 a sample", "200 a sample"], rows, "samples", 0)
 
 
 if __name__ == "__main__":
-    main(__doc__, {own.__name__: own for own in (corrections, flips, drift)})
+    main(__doc__, {experiment.__name__: experiment for experiment in (corrections, flips, drift)})

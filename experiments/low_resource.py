@@ -28,7 +28,9 @@ def _svm(data: Path, corpus: str, seed: int) -> Result:
 
 
 def _alone(data: Path, corpora: list[str], model: mhan.Model) -> Result:
-    return {"alone": network_alone(model, [row for own in corpora for row in read_split(data, own, "test")])}
+    return {
+        "alone": network_alone(model, [row for corpus in corpora for row in read_split(data, corpus, "test")])
+    }
 
 
 def _one_seed(bench: Bench, seed: int) -> dict[str, dict[str, float]]:
@@ -40,14 +42,16 @@ def _one_seed(bench: Bench, seed: int) -> dict[str, dict[str, float]]:
 
     key = f"low_resource/{seed}"
     svms = {
-        language_of(own): bench.remember(f"{key}/svm/{own}", partial(_svm, bench.data, own, seed))
-        for own in CORPORA
+        language_of(corpus): bench.remember(f"{key}/svm/{corpus}", partial(_svm, bench.data, corpus, seed))
+        for corpus in CORPORA
     }
-    apart = {language_of(own): train(language_of(own), [own], [], {}) for own in CORPORA}
+    apart = {language_of(corpus): train(language_of(corpus), [corpus], [], {}) for corpus in CORPORA}
     joint = train("joint", CORPORA, ["bbc/en"], {})
     unaided = train("unaided", CORPORA, ["bbc/en"], {"training.scarce_below": 0})
     paper = {"preset": "pappas2017", "model.share": "both"}
-    hans = {language_of(own): train(f"han/{language_of(own)}", [own], [], paper) for own in CORPORA}
+    hans = {
+        language_of(corpus): train(f"han/{language_of(corpus)}", [corpus], [], paper) for corpus in CORPORA
+    }
     return {
         "character SVM": {lang: 100 * result["test"] for lang, result in svms.items()},
         "a model per language": {lang: result["test"][lang] for lang, result in apart.items()},

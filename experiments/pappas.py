@@ -81,8 +81,8 @@ def parameters(bench: Bench) -> Table:
     rows = []
     for count in (1, 2, 4, 8):
         languages = {
-            lang: {"train": own["dev"], "split": {"dev": 0}}
-            for lang, own in bench.languages(SUITES["news"][:count]).items()
+            lang: {"train": files["dev"], "split": {"dev": 0}}
+            for lang, files in bench.languages(SUITES["news"][:count]).items()
         }
         step = {"preset": "pappas2017", "training": {"max_epochs": 1, "min_epoch_steps": 1, "balance": 0}}
         step["model"] = {"max_sentences": 1}
@@ -92,7 +92,7 @@ def parameters(bench: Bench) -> Table:
             )["parameters"]
             for name in names
         ]
-        rows.append((str(count), [own["encoders"] + own["attention"] + own["heads"] for own in sizes]))
+        rows.append((str(count), [size["encoders"] + size["attention"] + size["heads"] for size in sizes]))
     return Table("pappas-parameters", ["languages", *names], rows, unit="parameters", digits=0)
 
 

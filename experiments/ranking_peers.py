@@ -40,18 +40,18 @@ def run_peer(
     began = time.process_time()
     rankings = peer.rank(test)
     rate = len(test) / (time.process_time() - began)
-    decided = [[label for label, score in own.items() if score >= threshold] for own in rankings]
+    decided = [[label for label, score in ranking.items() if score >= threshold] for ranking in rankings]
     return measure(rankings, decided, test) | {"cpu_seconds": seconds, "documents_a_second": rate}
 
 
 def measure(rankings: Sequence[Ranking], decided: Sequence[Sequence[str]], rows: Sequence[Row]) -> Result:
     """From 0 to 100, over all languages together. A label that train lacks counts as missed."""
     truths, discounts = [set(row["labels"]) for row in rows], 1 / np.log2(np.arange(_NDCG_RANKS) + 2)
-    hits = sum(len(truth.intersection(own)) for own, truth in zip(decided, truths, strict=True))
+    hits = sum(len(truth.intersection(assigned)) for assigned, truth in zip(decided, truths, strict=True))
     gains = [
-        sum(gain * (label in truth) for gain, label in zip(discounts, own, strict=False))
+        sum(gain * (label in truth) for gain, label in zip(discounts, ranking, strict=False))
         / discounts[: len(truth)].sum()
-        for own, truth in zip(rankings, truths, strict=True)
+        for ranking, truth in zip(rankings, truths, strict=True)
     ]
     return {"micro_f1": 200 * hits / sum(map(len, [*decided, *truths])), "ndcg": 100 * float(np.mean(gains))}
 
@@ -81,7 +81,7 @@ class Omikuji:
     def rank(self, rows: Sequence[Row]) -> list[Ranking]:
         vectors = self._vectorizer.transform(map(full_text, rows))
         best = (self._model.predict(_pairs(vectors, index), top_k=_SUGGESTIONS) for index in range(len(rows)))
-        return [{self._labels[column]: score for column, score in own} for own in best]
+        return [{self._labels[column]: score for column, score in pairs} for pairs in best]
 
     def _write(self, path: Path, vectors: csr_matrix, rows: Sequence[Row]) -> None:
         """In the text format of the Extreme Classification Repository."""
@@ -118,8 +118,8 @@ class HierarchicalFastText:
             [" ".join(words(full_text(row))) for row in rows], k=_SUGGESTIONS
         )
         return [
-            dict(zip(map(self._labels.__getitem__, own), map(float, each), strict=True))
-            for own, each in zip(tokens, scores, strict=True)
+            dict(zip(map(self._labels.__getitem__, row_tokens), map(float, each), strict=True))
+            for row_tokens, each in zip(tokens, scores, strict=True)
         ]
 
 
@@ -131,8 +131,8 @@ def _pairs(vectors: csr_matrix, index: int) -> list[tuple[int, float]]:
 def _best_threshold(rankings: Sequence[Ranking], rows: Sequence[Row]) -> float:
     pairs = [
         (score, label in row["labels"])
-        for own, row in zip(rankings, rows, strict=True)
-        for label, score in own.items()
+        for ranking, row in zip(rankings, rows, strict=True)
+        for label, score in ranking.items()
     ]
     scores, hits = np.array(sorted(pairs, reverse=True)).T
     f1 = np.cumsum(hits) / (np.arange(1, len(hits) + 1) + sum(len(row["labels"]) for row in rows))

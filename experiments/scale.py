@@ -36,7 +36,7 @@ def _spliced(rows: list[Row]) -> Iterator[dict[str, Any]]:
     unspaced = lang == "zh"
     sources = [list(row["text"]) if unspaced else row["text"].split(" ") for row in rows]
     size *= _CHARACTERS_A_CHINESE_WORD if unspaced else 1
-    sources = [own for own in sources if len(own) >= size]
+    sources = [source for source in sources if len(source) >= size]
     for _ in range(_DOCUMENTS_A_LANGUAGE):
         chosen = generator.sample(range(len(sources)), _STRETCHES)
         starts = (generator.randint(0, len(sources[number]) - size) for number in chosen)
@@ -64,11 +64,11 @@ def _train_at_the_papers_size(bench: Bench, scratch: Path) -> Result:
 
 def paper(bench: Bench) -> Table:
     """The default preset at the size of the Deutsche Welle corpus, on one thread."""
-    own, languages = (
+    run, languages = (
         in_scratch(bench, "scale/paper", partial(_train_at_the_papers_size, bench)),
         len(SUITES["news"]),
     )
-    row = [languages, own["labels"], own["cpu_seconds"] / 60, own["megabytes"], own["size"]]
+    row = [languages, run["labels"], run["cpu_seconds"] / 60, run["megabytes"], run["size"]]
     header = ["documents", "languages", "labels", "CPU minutes", "peak MB", "model MB"]
     return Table(
         "scale-paper", header, [(f"{languages * _DOCUMENTS_A_LANGUAGE:,}", row)], "MB", 0, slice(3, None)
@@ -129,8 +129,8 @@ def _bigru(bench: Bench) -> Result:
 def bigru(bench: Bench) -> Table:
     """Forward and backward passes of `yang2016` on one thread, over whole BBC articles in batches of 32."""
     torch.set_num_threads(1)
-    own = bench.remember("scale/bigru", partial(_bigru, bench))
-    rows = [(name, [rate, rate / own["padded"]]) for name, rate in own.items()]
+    rates = bench.remember("scale/bigru", partial(_bigru, bench))
+    rows = [(name, [rate, rate / rates["padded"]]) for name, rate in rates.items()]
     return Table(
         "scale-bigru", ["biGRU", "documents a second", "ratio"], rows, "documents a second", plotted=slice(1)
     )

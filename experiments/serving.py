@@ -120,8 +120,8 @@ def load(port: int, bodies: list[bytes], seconds: float) -> tuple[list[Answer], 
 
 def measure(model: str, file: str, seconds: float, peer: Path | None = None) -> dict[str, Any]:
     documents = [
-        {"id": own.id, "lang": own.lang, "title": own.title, "text": own.text}
-        for own in read_files([file], ReadOptions())
+        {"id": document.id, "lang": document.lang, "title": document.title, "text": document.text}
+        for document in read_files([file], ReadOptions())
     ]
     bodies = [json.dumps({"documents": [document]}, ensure_ascii=False).encode() for document in documents]
     lines = subprocess.run([*_MHAN, "predict", model, file], check=True, stdout=subprocess.PIPE).stdout

@@ -22,9 +22,9 @@ def _start(row: Row, words: int) -> str:
 
 def _accuracy_and_confidence(model: mhan.Model, rows: list[Row], texts: list[str]) -> list[float]:
     predictions = model.predict(texts, lang=rows[0]["lang"])
-    right = [own.labels == row["labels"] for own, row in zip(predictions, rows, strict=True)]
-    sure = [max(own.scores.values(), default=0) for own in predictions]
-    return [100 * float(np.mean(own)) for own in (right, sure)]
+    right = [prediction.labels == row["labels"] for prediction, row in zip(predictions, rows, strict=True)]
+    sure = [max(prediction.scores.values(), default=0) for prediction in predictions]
+    return [100 * float(np.mean(values)) for values in (right, sure)]
 
 
 def compare(bench: Bench, model: mhan.Model, split: str) -> Table:
@@ -44,7 +44,7 @@ def compare(bench: Bench, model: mhan.Model, split: str) -> Table:
             "25 words": [_start(row, 25) for row in rows],
         }
         for kind, texts in inputs.items():
-            figures = [own for each in models for own in _accuracy_and_confidence(each, rows, texts)]
+            figures = [figure for each in models for figure in _accuracy_and_confidence(each, rows, texts)]
             table.append((f"{name}, {kind}", figures))
     header = ["input", "as an article: accuracy", "confidence", "as a short text: accuracy", "confidence"]
     return Table(f"short-texts-{split}", header, table, "percent")
@@ -59,4 +59,4 @@ def test(bench: Bench) -> Table:
 
 
 if __name__ == "__main__":
-    main(__doc__, {own.__name__: own for own in (dev, test)})
+    main(__doc__, {experiment.__name__: experiment for experiment in (dev, test)})

@@ -73,7 +73,7 @@ def _seconds(words: Sequence[object]) -> Floats:
 def _quickest(runs: Mapping[str, Callable[[], Floats]], repeats: int) -> dict[str, Floats]:
     """The runs take turns, so that other work on the machine weighs on all alike."""
     rounds = [{name: run() for name, run in runs.items()} for _ in range(repeats)]
-    return {name: np.min([own[name] for own in rounds], axis=0) for name in runs}
+    return {name: np.min([timings[name] for timings in rounds], axis=0) for name in runs}
 
 
 def _fit_fasttext(rows: list[Row], ngrams: int, path: Path) -> Path:
@@ -113,11 +113,12 @@ def _against_fasttext(bench: Bench, corpus: str, scratch: Path) -> Result:
 def documents_a_second(bench: Bench) -> Table:
     """In CPU time, on one thread."""
     results = {
-        own: in_scratch(bench, f"speed/{own}", partial(_against_fasttext, bench, own)) for own in CORPORA
+        corpus: in_scratch(bench, f"speed/{corpus}", partial(_against_fasttext, bench, corpus))
+        for corpus in CORPORA
     }
     rows = [
-        (corpus, [*own.values(), *(100 * own["mhan"] / own[peer] for peer in _PEERS)])
-        for corpus, own in results.items()
+        (corpus, [*rates.values(), *(100 * rates["mhan"] / rates[peer] for peer in _PEERS)])
+        for corpus, rates in results.items()
     ]
     header = ["corpus", *results["bbc/en"], "% of fastText", "% of bigrams"]
     return Table("speed", header, rows, "documents a second", digits=0, plotted=slice(1, 5))
@@ -157,7 +158,9 @@ def _with_workers(bench: Bench, scratch: Path) -> Result:
         for way in ways
     )
     if any(
-        difference(first, own) > TOLERANCE for first, *others in zip(*outputs, strict=True) for own in others
+        difference(first, other) > TOLERANCE
+        for first, *others in zip(*outputs, strict=True)
+        for other in others
     ):
         raise SystemExit("the output depends on the workers")
     rates = {
@@ -179,13 +182,13 @@ def _with_threads(bench: Bench, rows: list[Row]) -> Result:
         with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
             predicted = list(pool.map(model.predict, shards))
         seconds = np.array([time.process_time() - used, time.monotonic() - start])
-        outputs[threads] = [own.to_dict() for shard in predicted for own in shard]
+        outputs[threads] = [prediction.to_dict() for shard in predicted for prediction in shard]
         return seconds
 
     seconds = _quickest({f"threads {count}": partial(run, count) for count in (1, 2)}, _PARALLEL_REPEATS)
     if max(map(difference, outputs[1], outputs[2])) > TOLERANCE:
         raise SystemExit("the output depends on the threads")
-    return {way: (len(rows) / own).tolist() for way, own in seconds.items()}
+    return {way: (len(rows) / taken).tolist() for way, taken in seconds.items()}
 
 
 def two_workers(bench: Bench) -> Table:
@@ -211,8 +214,8 @@ def _a_million(bench: Bench, scratch: Path) -> Result:
 
 def memory(bench: Bench) -> Table:
     """The news suite over and over, without languages. Made-up words keep the cache filling."""
-    own = in_scratch(bench, "speed/million", partial(_a_million, bench))
-    rows = [(f"{_MILLION:,}", [own["cpu_seconds"], own["megabytes"]])]
+    run = in_scratch(bench, "speed/million", partial(_a_million, bench))
+    rows = [(f"{_MILLION:,}", [run["cpu_seconds"], run["megabytes"]])]
     return Table("million", ["documents", "CPU seconds", "peak MB"], rows, "MB", 0, slice(1, 2))
 
 
@@ -229,10 +232,16 @@ def _side_by_side(bench: Bench, scratch: Path) -> Result:
 
 def two_trainings(bench: Bench) -> Table:
     """Wall time from process start, each with as many threads as it likes."""
-    own = in_scratch(bench, "speed/trainings", partial(_side_by_side, bench))
-    rows = [(" and ".join(_TRAINED), [*own.values(), own["beside another"] / own["alone"]])]
-    return Table("trainings", ["corpora", *own, "ratio"], rows, "seconds", 1, slice(2))
+    seconds = in_scratch(bench, "speed/trainings", partial(_side_by_side, bench))
+    rows = [(" and ".join(_TRAINED), [*seconds.values(), seconds["beside another"] / seconds["alone"]])]
+    return Table("trainings", ["corpora", *seconds, "ratio"], rows, "seconds", 1, slice(2))
 
 
 if __name__ == "__main__":
-    main(__doc__, {own.__name__: own for own in (documents_a_second, two_workers, memory, two_trainings)})
+    main(
+        __doc__,
+        {
+            experiment.__name__: experiment
+            for experiment in (documents_a_second, two_workers, memory, two_trainings)
+        },
+    )

@@ -37,7 +37,7 @@ class Task:
         )
         splits = [train[:: self.every], random.Random(0).sample(dev, min(_DEV_DOCUMENTS, len(dev))), test]
         return (
-            [[row | {"title": "", "text": row["title"]} for row in own] for own in splits]
+            [[row | {"title": "", "text": row["title"]} for row in split] for split in splits]
             if self.titles
             else splits
         )
@@ -54,7 +54,9 @@ def _mhan(bench: Bench, task: Task, columns: Sequence[str], scratch: Path) -> Re
         name: str(write_json_lines(scratch / f"{name}.jsonl", rows))
         for name, rows in (("train", train), ("dev", dev))
     }
-    config = write_json_lines(scratch / "run.yaml", [files | {"label_sets": {own: own for own in columns}}])
+    config = write_json_lines(
+        scratch / "run.yaml", [files | {"label_sets": {column: column for column in columns}}]
+    )
     result = run_mhan("train", config, "--out", scratch / "model", cache=scratch / "cache", one_thread=True)
     model = mhan.load(scratch / "model")
     # Loading the compiled code is part of the start.
@@ -66,14 +68,19 @@ def _mhan(bench: Bench, task: Task, columns: Sequence[str], scratch: Path) -> Re
         "size": folder_megabytes(scratch / "model"),
     }
     for name in columns:
-        answers: list[Any] = [own.label_sets[name] if own.label_sets else vars(own) for own in predictions]
+        answers: list[Any] = [
+            prediction.label_sets[name] if prediction.label_sets else vars(prediction)
+            for prediction in predictions
+        ]
         rows: list[Any] = test
         known = [
-            (own, row | {"labels": row[name]}) for own, row in zip(answers, rows, strict=True) if row[name]
+            (answer, row | {"labels": row[name]})
+            for answer, row in zip(answers, rows, strict=True)
+            if row[name]
         ]
         result[name] = measure(
-            [own["scores"] for own, _ in known],
-            [own["labels"] for own, _ in known],
+            [answer["scores"] for answer, _ in known],
+            [answer["labels"] for answer, _ in known],
             [row for _, row in known],
         )
     return result

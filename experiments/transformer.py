@@ -31,8 +31,8 @@ def _scores(bench: Bench, name: str, preset: str) -> dict[str, float]:
 
 def presets(name: str, bench: Bench) -> Table:
     runs = [_scores(bench, name, preset) for preset in ("default", "accurate")]
-    rows = [(corpus, [own[language_of(corpus)] for own in runs]) for corpus in (SUITES | ALONE)[name]]
-    rows += [("**mean**", [mean(own.values()) for own in runs])] * (len(rows) > 1)
+    rows = [(corpus, [run[language_of(corpus)] for run in runs]) for corpus in (SUITES | ALONE)[name]]
+    rows += [("**mean**", [mean(run.values()) for run in runs])] * (len(rows) > 1)
     return Table(f"transformer-{name}", ["corpus", "default", "`accurate`"], rows)
 
 
@@ -51,10 +51,10 @@ def _encoding_speeds(bench: Bench) -> Result:
     tokenizer = AutoTokenizer.from_pretrained(DEFAULT_TRANSFORMER)
     plain = AutoModel.from_pretrained(DEFAULT_TRANSFORMER, dtype="float32")
     articles = tokenizer([*map(full_text, read_split(bench.data, "bbc/en", "dev"))]).input_ids
-    texts = [tokenizer.decode(own[1 : PASSAGE_TOKENS - 1]) for own in articles if len(own) > PASSAGE_TOKENS]
+    texts = [tokenizer.decode(ids[1 : PASSAGE_TOKENS - 1]) for ids in articles if len(ids) > PASSAGE_TOKENS]
     settings = TransformerSettings()
     encoders = {
-        "`transformers`, float32": lambda own: plain(**tokenizer(own, padding=True, return_tensors="pt")),
+        "`transformers`, float32": lambda batch: plain(**tokenizer(batch, padding=True, return_tensors="pt")),
         "mhan, 8 bits": PassageReader(fetch(settings), settings, Device("cpu")),
     }
     seconds = dict.fromkeys(encoders, 0.0)
@@ -64,12 +64,12 @@ def _encoding_speeds(bench: Bench) -> Result:
             began = time.process_time()
             encode(texts[start : start + _PEER_BATCH])  # type: ignore[operator]
             seconds[name] += (time.process_time() - began) * (start > 0)
-    return {name: _TIMED_DOCUMENTS / own for name, own in seconds.items()}
+    return {name: _TIMED_DOCUMENTS / taken for name, taken in seconds.items()}
 
 
 def speed(bench: Bench) -> Table:
     speeds = bench.remember("transformer/speed", partial(_encoding_speeds, bench))
-    rows = [(name, [own]) for name, own in speeds.items()]
+    rows = [(name, [speed]) for name, speed in speeds.items()]
     return Table("transformer-speed", ["encoder", "documents a second"], rows, "documents a second")
 
 

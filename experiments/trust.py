@@ -44,7 +44,7 @@ def topics_model(bench: Bench) -> mhan.Model:
 
 
 def held_out(bench: Bench, corpus: str) -> list[Row]:
-    splits = [own for own in ("dev", "test") if split_path(bench.data, corpus, own).exists()]
+    splits = [split for split in ("dev", "test") if split_path(bench.data, corpus, split).exists()]
     return [row for split in splits for row in read_split(bench.data, corpus, split)]
 
 
@@ -61,9 +61,9 @@ def simulated(bench: Bench) -> Table:
                 claims = Claims(np.arange(size), chances, generator.random(size) < (1 - noise) * chances)
                 threshold = Ladder(claims).threshold(PRECISION, CONFIDENCE)
                 given.append(np.searchsorted(-population, -(threshold or 2)))
-            holds = [own == 0 or precisions[own - 1] >= PRECISION for own in given]
+            holds = [count == 0 or precisions[count - 1] >= PRECISION for count in given]
             shares = holds, np.divide(given, len(population)), precisions >= PRECISION
-            rows.append((f"{name}, {size} documents", [100 * float(np.mean(own)) for own in shares]))
+            rows.append((f"{name}, {size} documents", [100 * float(np.mean(values)) for values in shares]))
     return Table("trust-simulated", ["scores", "holds", "labelled", "best possible"], rows, "percent")
 
 
@@ -146,10 +146,14 @@ def _junk(articles: list[Row]) -> list[str]:
     def words(alphabet: str, count: int) -> str:
         return " ".join("".join(generator.choices(alphabet, k=generator.randint(2, 9))) for _ in range(count))
 
-    noise = [words(own, count) for own in (ascii_lowercase, "0123456789,.") for count in (3, 30, 100, 400)]
+    noise = [
+        words(alphabet, count)
+        for alphabet in (ascii_lowercase, "0123456789,.")
+        for count in (3, 30, 100, 400)
+    ]
     return [
         *PLACEHOLDERS,
-        *(f"{own} " * 30 for own in PLACEHOLDERS),
+        *(f"{placeholder} " * 30 for placeholder in PLACEHOLDERS),
         *noise,
         *(row["text"] for row in articles),
     ]
@@ -164,15 +168,15 @@ def unfamiliar(bench: Bench) -> Table:
         route, sample = _sample(model, held_out(bench, f"topics5/{lang}"))
         unseen = [row for row in read_split(bench.data, source, "test") if row["labels"][0] in classes]
         others = [
-            model._predictor.read([replace(own, lang=lang) for own in documents], traits=True)[0][0]
+            model._predictor.read([replace(document, lang=lang) for document in documents], traits=True)[0][0]
             for documents in (junk, [Document(row["text"], row["title"]) for row in unseen])
         ]
         shares = []
         for classifier, rest in _calibrated(model, route, sample, len(sample.labels) // 2, 20):
             if classifier.guarantee:
                 ordinary = _decide(classifier, rest)[1]
-                answers = [_decide(classifier, own)[1] for own in others]
-                labelled = [own.count(None) / len(own) for own in (ordinary, *answers)]
+                answers = [_decide(classifier, other)[1] for other in others]
+                labelled = [reasons.count(None) / len(reasons) for reasons in (ordinary, *answers)]
                 shares.append([ordinary.count("unfamiliar") / len(ordinary), *labelled])
         rows.append((lang, (100 * np.mean(shares, axis=0)).tolist()))
     header = [
@@ -186,4 +190,7 @@ def unfamiliar(bench: Bench) -> Table:
 
 
 if __name__ == "__main__":
-    main(__doc__, {own.__name__: own for own in (simulated, news, tags, zero_shot, unfamiliar)})
+    main(
+        __doc__,
+        {experiment.__name__: experiment for experiment in (simulated, news, tags, zero_shot, unfamiliar)},
+    )

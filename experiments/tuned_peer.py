@@ -25,7 +25,9 @@ def fine_tuned(data: Path, corpus: str) -> dict[str, Any]:
     # The table is nine tenths of the weights, and a few hundred documents touch little of it.
     model.get_input_embeddings().requires_grad_(False)
     steps = _EPOCHS * -(-len(train) // _BATCH)
-    optimizer = torch.optim.AdamW([own for own in model.parameters() if own.requires_grad], _RATE, fused=True)
+    optimizer = torch.optim.AdamW(
+        [parameter for parameter in model.parameters() if parameter.requires_grad], _RATE, fused=True
+    )
     schedule = get_linear_schedule_with_warmup(optimizer, int(_WARM_UP * steps), steps)
 
     def run(rows: Sequence[Row]) -> tuple[torch.Tensor, torch.Tensor]:

@@ -53,10 +53,12 @@ def _skewed(rows: list[Row]) -> list[list[Row]]:
     """For each class of 50 documents or more: those, and enough others to leave it 70%."""
     subsets = []
     for label in sorted({row["labels"][0] for row in rows}):
-        own, others = ([row for row in rows if (label in row["labels"]) == side] for side in (True, False))
-        if len(own) >= 50:
-            wanted = min(round(len(own) * (1 / _DOMINANT_SHARE - 1)), len(others))
-            subsets.append(own + random.Random(0).sample(others, wanted))
+        positives, others = (
+            [row for row in rows if (label in row["labels"]) == side] for side in (True, False)
+        )
+        if len(positives) >= 50:
+            wanted = min(round(len(positives) * (1 / _DOMINANT_SHARE - 1)), len(others))
+            subsets.append(positives + random.Random(0).sample(others, wanted))
     return subsets
 
 
@@ -91,12 +93,12 @@ def topics5(bench: Bench) -> Table:
         mean_row("adapted", [run["adapted"] for run in runs], TARGETS),
         mean_row(
             "one class is 70%: mean gain from adapting",
-            [{lang: mean(own) for lang, own in changes.items()}],
+            [{lang: mean(values) for lang, values in changes.items()}],
             TARGETS,
         ),
         mean_row(
             "one class is 70%: least gain from adapting",
-            [{lang: min(own) for lang, own in changes.items()}],
+            [{lang: min(values) for lang, values in changes.items()}],
             TARGETS,
         ),
     ]
@@ -119,8 +121,8 @@ def vectors(bench: Bench) -> Table:
     targets, rows = TARGETS[:-1], []
     for name, aligned in (("unaligned", False), ("aligned", True)):
         languages: dict[str, Any] = bench.languages(["topics5/en"])
-        for lang, own in bench.languages(f"topics5/{lang}" for lang in targets).items():
-            languages[lang] = {"test": own["test"], "label_set": "en"}
+        for lang, files in bench.languages(f"topics5/{lang}" for lang in targets).items():
+            languages[lang] = {"test": files["test"], "label_set": "en"}
         for lang, path in spaces(bench, targets, aligned=aligned).items():
             languages[lang]["embeddings"] = path
         rows.append(

@@ -210,7 +210,7 @@ class Model:
 
         named = documents if isinstance(documents, list | tuple) else [documents]
         are_files = isinstance(documents, str) or all(
-            isinstance(own, str) and os.path.lexists(own) for own in named
+            isinstance(entry, str) and os.path.lexists(entry) for entry in named
         )
         source, objects = _source_and_objects(documents, strings=are_files)
         return Model(distil(self._stored, configure_student(source, overrides, self._stored), objects))

@@ -22,7 +22,7 @@ QUICK = {
     "model.attention_size": 6,
     "training.max_epochs": 2,
     "training.min_epoch_steps": 10,
-    # The sample's languages are all scarce, and most tests want residuals.
+    # The sample's languages are all low-resource, and most tests want residuals.
     "training.scarce_below": 0,
     "training.learning_rate": 0.02,
     "training.accelerator": "cpu",
@@ -79,8 +79,8 @@ def outcome(probabilities, truth, multi_label=False, decided=None):
     known, ranked = probabilities.shape[1], np.argsort(-probabilities, axis=1, kind="stable")
     decided = decide(probabilities, multi_label, np.float32(0.5)) if decided is None else decided
     matrices = (
-        csr_array(own, dtype=np.float32)
-        for own in (truth, np.pad(decided, ((0, 0), (0, truth.shape[1] - known))))
+        csr_array(matrix, dtype=np.float32)
+        for matrix in (truth, np.pad(decided, ((0, 0), (0, truth.shape[1] - known))))
     )
     return Outcome(
         Route("en", "en"), "supervised", multi_label, list("abcdefgh"[: truth.shape[1]]), known,

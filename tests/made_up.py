@@ -8,7 +8,9 @@ from mhan.embeddings.embedding import Table, unit_rows
 from mhan.embeddings.subwords import SubwordEmbedding, learn_subwords
 
 SUBJECTS = ["arts", "money", "sport", "state", "health"]
-WORDS = np.array(["".join(own) for own in np.random.default_rng(0).choice(list("bcdfgklmnaeiou"), (480, 7))])
+WORDS = np.array(
+    ["".join(letters) for letters in np.random.default_rng(0).choice(list("bcdfgklmnaeiou"), (480, 7))]
+)
 COMMON, CLUES = WORDS[:80], WORDS[80:].reshape(2, len(SUBJECTS), -1)
 
 
@@ -16,12 +18,12 @@ def articles(count, seed, lang="en", subjects=range(4), era=0, tags=False):
     """Another `era` has other words for each subject. With `tags`, an article has up to two subjects."""
     generator, rows = np.random.default_rng(seed), []
     for number in range(count):
-        own = generator.choice(subjects, generator.integers(3) if tags else 1, replace=False)
+        chosen = generator.choice(subjects, generator.integers(3) if tags else 1, replace=False)
         clues = [
-            word for each in own for word in generator.choice(CLUES[era, each], generator.integers(1, 9))
+            word for each in chosen for word in generator.choice(CLUES[era, each], generator.integers(1, 9))
         ]
         words = [*clues, *generator.choice(CLUES[0, :4].ravel(), 2), *generator.choice(COMMON, 20)]
-        text, labels = " ".join(generator.permutation(words)), [SUBJECTS[each] for each in own]
+        text, labels = " ".join(generator.permutation(words)), [SUBJECTS[each] for each in chosen]
         rows.append({"id": f"{lang}{seed}-{number}", "lang": lang, "text": text, "labels": labels})
     return rows
 

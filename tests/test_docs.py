@@ -94,7 +94,7 @@ def test_with_the_real_table_the_demo_classifies_languages_that_it_never_saw(run
         pytest.skip("the multilingual table cannot be downloaded")
     assert run_cli("demo", "--out", tmp_path).code == 0
     results = json.loads((tmp_path / "model" / "metrics.json").read_bytes())["results"]
-    zero_shot = {own["lang"]: own["accuracy"] for own in results if own["setting"] == "zero_shot"}
+    zero_shot = {result["lang"]: result["accuracy"] for result in results if result["setting"] == "zero_shot"}
     assert list(zero_shot) == ["fr", "zh"]
     assert min(zero_shot.values()) >= 0.75
 
@@ -110,4 +110,6 @@ def test_links_lead_somewhere(page):
         assert linked.exists()
         if anchor:
             headings = re.findall(r"^#+ (.+)", linked.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]

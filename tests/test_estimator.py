@@ -63,11 +63,12 @@ def test_a_text_that_the_model_refuses_still_gets_an_answer(fitted, caplog):
 def test_languages_share_one_label_set_and_integers_keep_their_order():
     frame = pd.DataFrame(sample("en") + sample("de"))
     numbers = np.where(frame.labels.str[0].str.lower() == "sport", 10, 2)
-    own = classifier(max_epochs=2).fit(frame, numbers)
-    assert own.model_.languages == ["en", "de"] and len(own.model_.label_sets) == 1
-    assert own.classes_.tolist() == [2, 10]
+    fitted = classifier(max_epochs=2).fit(frame, numbers)
+    assert fitted.model_.languages == ["en", "de"] and len(fitted.model_.label_sets) == 1
+    assert fitted.classes_.tolist() == [2, 10]
     assert (
-        own.predict_proba(frame)[numbers == 10, 1].mean() > own.predict_proba(frame)[numbers == 2, 1].mean()
+        fitted.predict_proba(frame)[numbers == 10, 1].mean()
+        > fitted.predict_proba(frame)[numbers == 2, 1].mean()
     )
 
 

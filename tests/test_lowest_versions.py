@@ -12,9 +12,9 @@ from packaging.requirements import Requirement
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 EXTRAS = [
     line
-    for name, own in PROJECT["optional-dependencies"].items()
+    for name, requirements in PROJECT["optional-dependencies"].items()
     if name not in ("all", "dev", "peers")
-    for line in own
+    for line in requirements
 ]
 # Between them, these call every dependency.
 TESTS = [

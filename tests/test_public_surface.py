@@ -12,9 +12,9 @@ from mhan.server.app import create_app
 
 
 def parameters(name, function):
-    own = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    declared = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
     yield name
-    for position, each in enumerate(own):
+    for position, each in enumerate(declared):
         place = "keyword" if each.kind == each.KEYWORD_ONLY else f"position {position}"
         yield f"{name}({each.name}): {place}" + (
             "" if each.default is each.empty else f", default {each.default!r}"

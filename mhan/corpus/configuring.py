@@ -37,9 +37,9 @@ def config_source(paths: Sequence[str], lang: str | None = None) -> str | dict[s
     files: dict[str, Any] = {}
     for path, split in splits.items():
         files.setdefault(split, []).append(path)
-    for split, own in files.items():
+    for split, split_files in files.items():
         if split != "train":
-            logger.info("%s: taken for the %s split, by the name", some(own), split)
+            logger.info("%s: taken for the %s split, by the name", some(split_files), split)
     return {"languages": {lang: files}} if lang else files
 
 
@@ -89,8 +89,12 @@ def configure_student(
 
 def _embeddings_from_text(old: Mapping[str, Any]) -> dict[str, Any]:
     """Another language's vector file is of no use to a new one."""
-    own = old["embeddings"]
-    return {"embeddings": own} if source_of(own["source"]).needs_text and not own["align"] else {}
+    trained_with = old["embeddings"]
+    return (
+        {"embeddings": trained_with}
+        if source_of(trained_with["source"]).needs_text and not trained_with["align"]
+        else {}
+    )
 
 
 def _normalise_codes(config: Config, known: Collection[str] = ()) -> Config:

@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 
 from mhan.config.schema import LanguageSettings
-from mhan.corpus.negative_labels import read_denials
+from mhan.corpus.negative_labels import read_negative_labels
 from mhan.data.findings import some
 from mhan.data.relabelling import LabelRules, canonical, relabel
 from mhan.data.spool import Record
@@ -37,16 +37,16 @@ def label(
     records: Mapping[str, Splits], settings: Mapping[str, LanguageSettings], base: ModelSpec
 ) -> Labelling:
     """Fills each record's `label_sets`, and drops those that are left with nothing to teach."""
-    names = {lang: _name_sets(lang, records[lang], own, base) for lang, own in settings.items()}
+    names = {lang: _name_sets(lang, records[lang], language, base) for lang, language in settings.items()}
     vocabularies = _vocabularies(names, settings, base)
-    rules = {lang: label_rules(lang, own, base) for lang, own in settings.items()}
+    rules = {lang: label_rules(lang, language, base) for lang, language in settings.items()}
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for lang in rules:
         rename, exclude = rules[lang].rename, set(rules[lang].exclude)
         for split in _LABELLED:
             for record in records[lang][split]:
                 if split == "train" and base.label_sets:
-                    read_denials(record, base)
+                    read_negative_labels(record, base)
                 for name, labels in record.label_sets.items():
                     former = base.label_sets[name].former if name in base.label_sets else {}
                     record.label_sets[name] = relabel(labels, rename, exclude, vocabularies.get(name), former)
@@ -57,15 +57,15 @@ def label(
                 'the vocabulary of "%s" has no id, and no one name, for these labels, which are learnt as '
                 "they are written: %s", name, some(unknown),
             )  # fmt: skip
-    for lang, own in settings.items():
+    for lang, language in settings.items():
         rare = {}
         for name in names[lang]:
             # A label that the model has is never too rare.
             known = base.label_sets[name].columns if name in base.label_sets else {}
             seen = (label for label in (*counts[name], *rules[lang].rare) if label not in known)
-            rare[name] = {label for label in seen if counts[name][label] < own.labels.min_count}
+            rare[name] = {label for label in seen if counts[name][label] < language.labels.min_count}
         rules[lang] = replace(rules[lang], rare=sorted(set().union(*rare.values())))
-        _drop(lang, records[lang], rare, keeps_empty=own.labels.empty == "negative")
+        _drop(lang, records[lang], rare, keeps_empty=language.labels.empty == "negative")
     return Labelling(names, rules, vocabularies)
 
 
@@ -75,7 +75,7 @@ def _name_sets(lang: str, splits: Splits, settings: LanguageSettings, base: Mode
     named = dict.fromkeys([*settings.label_sets, *(name for record in records for name in record.label_sets)])
     taught = {
         *settings.label_sets,
-        *(name for own in splits["train"] if not own.replayed for name in own.label_sets),
+        *(name for record in splits["train"] if not record.replayed for name in record.label_sets),
     }
     if settings.label_set and (taught if base.label_sets else set(named)) - {settings.label_set}:
         raise MhanError(
@@ -89,7 +89,7 @@ def _name_sets(lang: str, splits: Splits, settings: LanguageSettings, base: Mode
     names = list(dict.fromkeys([*filter(None, [settings.label_set]), *named])) or old or [lang]
     # New documents may be of another set than the old ones beside them.
     for split, replayed in product(_LABELLED, (False, True)):
-        plain = [own for own in splits[split] if not own.label_sets and own.replayed == replayed]
+        plain = [record for record in splits[split] if not record.label_sets and record.replayed == replayed]
         if replayed:
             choices = list(dict.fromkeys([*names, *old]))
         else:
@@ -104,26 +104,31 @@ def _name_sets(lang: str, splits: Splits, settings: LanguageSettings, base: Mode
 def _has_named_labels(records: list[Record], base: ModelSpec) -> bool:
     """Are all their labels those of a set that has only names so far?"""
     labels = {label for record in records for label in record.labels}
-    return any(own.is_named_only and all(map(own.__contains__, labels)) for own in base.label_sets.values())
+    return any(
+        label_set.is_named_only and all(map(label_set.__contains__, labels))
+        for label_set in base.label_sets.values()
+    )
 
 
 def _vocabularies(
     names: Mapping[str, list[str]], settings: Mapping[str, LanguageSettings], base: ModelSpec
 ) -> dict[str, Vocabulary]:
     paths: dict[str, str] = {}
-    for lang, own in settings.items():
-        given = {name: each.vocabulary for name, each in own.label_sets.items() if each.vocabulary}
-        if own.vocabulary and names[lang][1:]:
+    for lang, language in settings.items():
+        given = {name: each.vocabulary for name, each in language.label_sets.items() if each.vocabulary}
+        if language.vocabulary and names[lang][1:]:
             raise MhanError(
                 f"vocabulary: there are the label sets {some(names[lang])}; move it under one in `label_sets`"
             )
-        for name, path in (({names[lang][0]: own.vocabulary} if own.vocabulary else {}) | given).items():
+        for name, path in (
+            ({names[lang][0]: language.vocabulary} if language.vocabulary else {}) | given
+        ).items():
             if paths.setdefault(name, path) != path:
                 raise MhanError(
                     f'the label set "{name}" has the vocabularies {paths[name]} and {path}; give it one'
                 )
     read = {path: Vocabulary.of(read_vocabulary(Path(path))) for path in dict.fromkeys(paths.values())}
-    old = {name: own.vocabulary for name, own in base.label_sets.items() if own.vocabulary}
+    old = {name: label_set.vocabulary for name, label_set in base.label_sets.items() if label_set.vocabulary}
     return old | {name: read[path] for name, path in paths.items()}
 
 
@@ -137,11 +142,11 @@ def label_rules(lang: str, settings: LanguageSettings, base: ModelSpec) -> Label
 def _drop(lang: str, splits: Splits, rare: Mapping[str, set[str]], *, keeps_empty: bool) -> None:
     for split in _LABELLED:
         for record in splits[split]:
-            kept = {name: relabel(own, {}, rare[name]) for name, own in record.label_sets.items()}
+            kept = {name: relabel(labels, {}, rare[name]) for name, labels in record.label_sets.items()}
             record.label_sets = {
-                name: own
-                for name, own in kept.items()
-                if own or keeps_empty or name in (record.rejected or ())
+                name: labels
+                for name, labels in kept.items()
+                if labels or keeps_empty or name in (record.rejected or ())
             }
             record.labels = sum(record.label_sets.values(), ())
         members = [record for record in splits[split] if record.label_sets]

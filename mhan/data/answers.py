@@ -11,7 +11,7 @@ from mhan.data.label_set import LabelSet
 from mhan.errors import MhanError
 
 # Besides a label, an answer may be "not LABEL", that no label applies, or "new: LABEL".
-DENIAL, NO_LABEL, NEW = "not ", "(none)", "new:"
+NEGATION, NO_LABEL, NEW = "not ", "(none)", "new:"
 
 _OTHER_SEPARATORS = re.compile("[,|\n،؛，；、]")
 # How alike a typo and a label are as a whole, and in the words that differ.
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 def resolve_answers(answers: Sequence[str], label_set: LabelSet, place: str) -> tuple[str, ...]:
     """Spell the answers as the model does. The reader has split their cell at every semicolon."""
-    if all(answer in label_set or answer.removeprefix(DENIAL) in label_set for answer in answers):
+    if all(answer in label_set or answer.removeprefix(NEGATION) in label_set for answer in answers):
         return tuple(answers)
     return tuple(dict.fromkeys(_Matcher(label_set, place).resolve(answers)))
 
@@ -55,20 +55,20 @@ class _Matcher:
             return answer
         if len(labels := self._labels_by_key.get(_key(answer), ())) == 1:
             return min(labels)
-        if answer.lower().startswith(DENIAL) and (denied := self._known(answer[len(DENIAL) :].strip())):
-            return DENIAL + denied
+        if answer.lower().startswith(NEGATION) and (rejected := self._known(answer[len(NEGATION) :].strip())):
+            return NEGATION + rejected
         return NO_LABEL if answer.lower() == NO_LABEL else None
 
     def _new(self, answer: str) -> str:
         """Refuse what may be a typo, since it would become a label for good."""
         if answer.lower().startswith(NEW) and (confirmed := answer[len(NEW) :].strip()):
             return self._known(confirmed) or confirmed
-        is_denial = answer.lower().startswith(DENIAL)
-        typed = answer[len(DENIAL) :].strip() if is_denial else answer
+        is_negative = answer.lower().startswith(NEGATION)
+        typed = answer[len(NEGATION) :].strip() if is_negative else answer
         names = {name.casefold(): name for name in self._names}
         close = get_close_matches(typed.casefold(), names, cutoff=_WHOLE_LIKENESS)
         meant = next((names[name] for name in close if _is_typo(typed.casefold(), name)), None)
-        if meant or is_denial:
+        if meant or is_negative:
             hint = f'did you mean "{meant}"?' if meant else "correct it."
             raise MhanError(
                 f'{self._place}: the model has no label "{typed}"; {hint} To add a label, write '

@@ -104,7 +104,7 @@ class Documents(Sequence[Document]):
         """The documents that are new to the model, without the replayed ones."""
         return replace(self, records=[record for record in self.records if not record.replayed])
 
-    def spread(self, most: int) -> "Documents":
+    def evenly_sampled(self, most: int) -> "Documents":
         """Take at most `most` documents, at even steps."""
         chosen = np.linspace(0, len(self), min(most, len(self)), endpoint=False, dtype=int)
         return Documents(self.spool, self.lang, [self.records[index] for index in chosen])

@@ -38,11 +38,11 @@ class Combiner:
     def logits(self, scores: Scores) -> Floats:
         """(documents, candidates)."""
         logits = self.offsets(scores)
-        for term in self.terms(scores).values():
-            logits += term
+        for contribution in self.contributions(scores).values():
+            logits += contribution
         return logits
 
-    def terms(self, scores: Scores) -> dict[str, Floats]:
+    def contributions(self, scores: Scores) -> dict[str, Floats]:
         """What each weighted signal adds to the logits, (documents, candidates) each."""
         signals = {**scores.signals, STACKED: self.stacker(scores)} if self.stacker else scores.signals
         return {name: weight * signals[name] for name, weight in self._weights_for(scores).items()}

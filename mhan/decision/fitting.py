@@ -201,7 +201,7 @@ def _log_loss(combiner: Combiner, dev: DevScores) -> Callable[["Tensor", "Tensor
 
     # A softmax has nothing to say of a document whose label is no candidate.
     dev = dev.select(np.flatnonzero(dev.truth.any(axis=1) | dev.multi_label))
-    by_name, unused = combiner.terms(dev.scores), np.zeros(dev.truth.shape)
+    by_name, unused = combiner.contributions(dev.scores), np.zeros(dev.truth.shape)
     terms = torch.tensor(np.stack([by_name.get(name, unused) for name in combiner.weights], -1, dtype=float))
     offsets, truth, candidates = map(
         torch.tensor, (combiner.offsets(dev.scores), dev.truth, dev.scores.candidates)

@@ -14,7 +14,7 @@ _PER_AXIS = 4
 _LEAST_VARIANCE = 1e-8
 
 
-class Spread(NamedTuple):
+class EmbeddingStatistics(NamedTuple):
     """Where the mean embeddings of so many `documents` lie: their `mean` (width,), and their main `axes`
     (axes, width), each divided by the standard deviation along it."""
 
@@ -33,10 +33,10 @@ class Spread(NamedTuple):
 @dataclass(frozen=True)
 class TrainingStatistics:
     """`hashes` recognise the training documents and their near copies, and are None if some documents are
-    not known. `spreads` has one for each run that taught a language enough documents."""
+    not known. `embeddings` has one for each run that taught a language enough documents."""
 
     hashes: Ints | None = None
-    spreads: Mapping[str, list[Spread]] = field(default_factory=dict)
+    embeddings: Mapping[str, list[EmbeddingStatistics]] = field(default_factory=dict)
 
     def has_learnt(self, sketches: Sketches) -> Flags | None:
         return None if self.hashes is None else recognised(sketches, self.hashes)

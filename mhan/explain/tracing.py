@@ -42,8 +42,10 @@ class Trace:
         for run, first in enumerate(bounds(counts)[:-1]):
             start, end = self._runs[run]
             if is_unspaced(word := text[start:end]):
-                own = [start + min((low + high) // 2, len(word) - 1) for low, high in embedding.spans(word)]
-                places[first : first + counts[run]] = own
+                middles = [
+                    start + min((low + high) // 2, len(word) - 1) for low, high in embedding.spans(word)
+                ]
+                places[first : first + counts[run]] = middles
         self._token_places, self._token_runs = places[kept], owners(counts)[kept]
         self._sentence_lengths, self._ids, self._table = (
             tokenised.sentence_lengths,
@@ -75,9 +77,9 @@ class Trace:
         edges, sentences = pairwise(bounds(self._sentence_lengths)), []
         for (first, end), weight in zip(edges, self._output.sentence_weights.tolist(), strict=True):
             start, stop = self._runs[self._token_runs[[first, end - 1]], [0, 1]].tolist()
-            own = token_words[first:end]
-            sums = np.bincount(own - own.min(), weights[first:end]).round(6).tolist()
-            spans = self.spans[own.min() : own.max() + 1].tolist()
+            sentence_words = token_words[first:end]
+            sums = np.bincount(sentence_words - sentence_words.min(), weights[first:end]).round(6).tolist()
+            spans = self.spans[sentence_words.min() : sentence_words.max() + 1].tolist()
             words = [Word._make([*span, total]) for span, total in zip(spans, sums, strict=True)]
             sentences.append(
                 Sentence(min(start, words[0].start), max(stop, words[-1].end), round(weight, 6), words)

@@ -77,7 +77,9 @@ def calibrate(
             )
     model = predictor.model
     classifiers = dict(model.classifiers)
-    entries = {Route(own["lang"], own["label_set"]): own for own in model.metrics.get("calibration", ())}
+    entries = {
+        Route(entry["lang"], entry["label_set"]): entry for entry in model.metrics.get("calibration", ())
+    }
     for route, sample in samples(predictor, documents, label_set).items():
         found = certify(model, route, sample, precision, confidence)
         guarantee = found.classifier.guarantee
@@ -106,21 +108,23 @@ def samples(
     parts: defaultdict[Route, list[Sample]] = defaultdict(list)
     for batch in batches(_unseen(model, tracked(documents, "Scoring"), left_out)):
         reads, refusals = predictor.read(batch, label_set, traits=True)
-        left_out.update(own.error for own in refusals.values())
+        left_out.update(refusal.error for refusal in refusals.values())
         for route, positions, scores, traits in reads:
-            labels = known_labels(model.spec, [batch[own] for own in positions], route, label_set)
-            rows = np.flatnonzero([own is not None for own in labels])
+            labels = known_labels(model.spec, [batch[position] for position in positions], route, label_set)
+            rows = np.flatnonzero([given is not None for given in labels])
             left_out[f'no label in the set "{route.label_set}"'] += len(labels) - len(rows)
-            if len(rows) and sum(len(own.labels) for own in parts[route]) < _MOST_DOCUMENTS:
+            if len(rows) and sum(len(part.labels) for part in parts[route]) < _MOST_DOCUMENTS:
                 targets = Targets.of(labels, model.spec.label_sets[route.label_set])
                 truth = values_at(targets.values, scores.candidates)
-                parts[route].append(Sample(scores, truth, traits, [own or () for own in labels]).select(rows))
+                parts[route].append(
+                    Sample(scores, truth, traits, [given or () for given in labels]).select(rows)
+                )
     notes = [f"{counted(count)} left out: {why}" for why, count in left_out.items() if count]
     if not parts:
         raise MhanError("no document is left to calibrate on" + "".join(f"; {note}" for note in notes))
     for note in notes:
         logger.warning("%s", note)
-    return {route: _joined(own) for route, own in parts.items()}
+    return {route: _joined(route_parts) for route, route_parts in parts.items()}
 
 
 def certify(
@@ -176,7 +180,7 @@ def _empty_below(
 ) -> float | None:
     if not label_set.may_be_empty:
         return None
-    chances, is_empty = 1 - probabilities.max(axis=1), np.array([not own for own in sample.labels])
+    chances, is_empty = 1 - probabilities.max(axis=1), np.array([not labels for labels in sample.labels])
     rows = np.flatnonzero(chances >= least)
     threshold = Ladder(Claims(rows, chances[rows], is_empty[rows])).threshold(precision, confidence)
     return None if threshold is None else 1 - threshold
@@ -197,10 +201,10 @@ def _unseen(model: TrainedModel, documents: Iterable[Document], left_out: Counte
 
 def _joined(parts: list[Sample]) -> Sample:
     return Sample(
-        Scores.join([own.scores for own in parts]),
-        stack([own.truth for own in parts], 0),
-        Traits(*map(np.concatenate, zip(*(own.traits for own in parts), strict=True))),
-        [labels for own in parts for labels in own.labels],
+        Scores.join([part.scores for part in parts]),
+        stack([part.truth for part in parts], 0),
+        Traits(*map(np.concatenate, zip(*(part.traits for part in parts), strict=True))),
+        [labels for part in parts for labels in part.labels],
     )
 
 

@@ -88,7 +88,7 @@ def _dev_scores(
     """Score the dev documents, or if `short` their openings. An untrained language has no residuals."""
     name, routes, parts = route.label_set, _standing_for(plan, route), []
     for source in routes:
-        documents = plan.dev(source).spread(
+        documents = plan.dev(source).evenly_sampled(
             _MOST_OPENED_DOCUMENTS if short else 1 + _MOST_DEV_DOCUMENTS // len(routes)
         )
         dev = Labelled(

@@ -61,7 +61,7 @@ def doubtful(
     pool: dict[int, Case] = {}
     for batch in batches(documents):
         cases = _cases(predictor, batch, label_set)
-        pool = {fingerprint(own.document): own for own in reversed(cases)} | pool
+        pool = {fingerprint(case.document): case for case in reversed(cases)} | pool
         pool = dict(heapq.nlargest(_POOL_FACTOR * budget, pool.items(), key=lambda pair: pair[1].urgency))
     return _varied(list(pool.values()), budget)
 
@@ -94,17 +94,17 @@ def _doubt(probabilities: Floats, multi_label: bool) -> Floats:
 
 def _varied(pool: list[Case], budget: int) -> list[Case]:
     """Each choice makes the documents that are like it, in its language, worth less."""
-    languages, worth = np.array([own.lang for own in pool]), np.array([own.urgency for own in pool])
+    languages, worth = np.array([case.lang for case in pool]), np.array([case.urgency for case in pool])
     members = {lang: np.flatnonzero(languages == lang) for lang in set(languages.tolist())}
-    means = {lang: np.array([pool[own].mean for own in places]) for lang, places in members.items()}
+    means = {lang: np.array([pool[place].mean for place in places]) for lang, places in members.items()}
     # What all of a language's documents have in common says nothing of their subjects.
-    means = {lang: unit_rows(own - own.mean(axis=0)) for lang, own in means.items()}
+    means = {lang: unit_rows(vectors - vectors.mean(axis=0)) for lang, vectors in means.items()}
     novelty, chosen = np.ones(len(pool)), list[int]()
     for _ in range(min(budget, len(pool))):
         values = worth * novelty
         values[chosen] = -1
         chosen.append(best := int(values.argmax()))
-        places, own = members[pool[best].lang], means[pool[best].lang]
-        likeness = (own @ own[np.searchsorted(places, best)]).clip(0, 1)
+        places, vectors = members[pool[best].lang], means[pool[best].lang]
+        likeness = (vectors @ vectors[np.searchsorted(places, best)]).clip(0, 1)
         novelty[places] = np.minimum(novelty[places], 1 - likeness**2)
-    return [pool[own] for own in chosen]
+    return [pool[place] for place in chosen]

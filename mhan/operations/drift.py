@@ -16,7 +16,7 @@ from mhan.data.copies import fingerprint
 from mhan.data.document import Document
 from mhan.data.findings import Finding
 from mhan.data.findings import documents as counted
-from mhan.decision.statistics import Spread
+from mhan.decision.statistics import EmbeddingStatistics
 from mhan.kernels.ragged import Floats
 from mhan.model import TrainedModel
 from mhan.runtime.mean_embeddings import read_mean_embeddings
@@ -42,8 +42,8 @@ def measure_drift(model: TrainedModel, documents: Iterable[Document]) -> list[di
             if place < _MOST_DOCUMENTS:
                 samples[lang][place : place + 1] = [Document(document.text, document.title)]
     return [
-        {"lang": lang, "documents": counts[lang], **_verdict(model, lang, own)}
-        for lang, own in samples.items()
+        {"lang": lang, "documents": counts[lang], **_verdict(model, lang, sample)}
+        for lang, sample in samples.items()
     ]
 
 
@@ -52,17 +52,17 @@ def drift_findings(entries: list[dict[str, Any]]) -> list[Finding]:
         Finding(
             "drift",
             True,
-            f"{own['lang']}: the {counted(own['documents'])} have drifted from what the model learnt, by "
-            f"{own['shift']:.1f} standard deviations, so it may be less accurate on them; teach it with "
+            f"{entry['lang']}: the {counted(entry['documents'])} have drifted from what the model learnt, by "
+            f"{entry['shift']:.1f} standard deviations, so it may be less accurate on them; teach it with "
             "`mhan review` and `mhan extend`, and run `mhan calibrate` on a sample of such documents.",
         )
-        for own in entries
-        if own["drifted"]
+        for entry in entries
+        if entry["drifted"]
     ]
-    for why in dict.fromkeys(own["why_not"] for own in entries if own["why_not"]):
-        languages = ", ".join(own["lang"] for own in entries if own["why_not"] == why)
+    for why in dict.fromkeys(entry["why_not"] for entry in entries if entry["why_not"]):
+        languages = ", ".join(entry["lang"] for entry in entries if entry["why_not"] == why)
         findings.append(Finding("drift_unknown", False, f"{languages}: drift was not measured, since {why}."))
-    if steady := [own["lang"] for own in entries if own["drifted"] is False]:
+    if steady := [entry["lang"] for entry in entries if entry["drifted"] is False]:
         findings.append(Finding("no_drift", False, f"{', '.join(steady)}: no sign of drift from the model."))
     return findings
 
@@ -71,20 +71,20 @@ def _verdict(model: TrainedModel, lang: str, documents: list[Document]) -> dict[
     unknown = {"shift": None, "drifted": None}
     if lang not in model.spec.trained_languages:
         return unknown | {"why_not": "the model was not trained on the language"}
-    if not (spreads := [own for own in model.statistics.spreads.get(lang, ()) if len(own.axes)]):
+    if not (spreads := [spread for spread in model.statistics.embeddings.get(lang, ()) if len(spread.axes)]):
         why = "the model is from an earlier release or had too few documents, and so has no statistics; "
         return unknown | {"why_not": why + "`mhan train` stores them"}
     means = read_mean_embeddings(
-        model.spec.embedding(lang), {fingerprint(own): own for own in documents}.values()
+        model.spec.embedding(lang), {fingerprint(document): document for document in documents}.values()
     )
     if len(means) < _FEWEST_DOCUMENTS:
         return unknown | {"why_not": f"that takes {_FEWEST_DOCUMENTS} different documents"}
     # Documents like those of any one run are known to the model.
-    drifted, shift = min(_compare(own, means) for own in spreads)
+    drifted, shift = min(_compare(spread, means) for spread in spreads)
     return {"shift": shift, "drifted": drifted, "why_not": None}
 
 
-def _compare(spread: Spread, means: Floats) -> tuple[bool, float]:
+def _compare(spread: EmbeddingStatistics, means: Floats) -> tuple[bool, float]:
     """The shift is the distance between the means, less what chance alone would give."""
     square = float(np.square(spread.axes @ (means.mean(axis=0) - spread.mean)).sum())
     noise = 1 / len(means) + 1 / spread.documents

@@ -40,8 +40,8 @@ def suspects(
 ) -> list[Case]:
     cases: dict[int, Case] = {}
     for group, labels in judged(predictor, documents, label_set):
-        own = predictor.model.spec.label_sets[group.route.label_set]
-        doubts = _suspicion(group, Targets.of(labels, own), own.multi_label).tolist()
+        group_set = predictor.model.spec.label_sets[group.route.label_set]
+        doubts = _suspicion(group, Targets.of(labels, group_set), group_set.multi_label).tolist()
         for position, doubt, opinion, current in zip(
             group.positions, doubts, opinions(group), labels, strict=True
         ):
@@ -50,7 +50,10 @@ def suspects(
                 max(case.urgency, doubt),
                 opinion._replace(current=current),
             )
-    return [cases[own] for own in sorted(cases, key=lambda own: (-cases[own].urgency, own))[:budget]]
+    return [
+        cases[position]
+        for position in sorted(cases, key=lambda place: (-cases[place].urgency, place))[:budget]
+    ]
 
 
 def judged(
@@ -63,9 +66,11 @@ def judged(
         for route in () if isinstance(routes, Refusal) else routes:
             routed[route].append(position)
     for route, positions in routed.items():
-        found = known_labels(model.spec, [documents[own] for own in positions], route, label_set)
-        labels = {position: own for position, own in zip(positions, found, strict=True) if own is not None}
-        members, places = [documents[own] for own in labels], np.array(list(labels), int)
+        found = known_labels(model.spec, [documents[position] for position in positions], route, label_set)
+        labels = {
+            position: given for position, given in zip(positions, found, strict=True) if given is not None
+        }
+        members, places = [documents[position] for position in labels], np.array(list(labels), int)
         sketches = stacked(map(sketch, members))
         learnt, stories = model.statistics.has_learnt(sketches), copy_groups(sketches)
         members = [document.without_addresses() for document in members]
@@ -82,15 +87,15 @@ def judged(
             folds = np.unique(stories, return_inverse=True)[1] % _FOLDS
             groups.append(_out_of_fold(predictor, route, Labelled(members, targets), folds, learnt))
         for group in groups:
-            own = places[group.positions].tolist()
-            yield group._replace(positions=own), [labels[position] for position in own]
+            group_places = places[group.positions].tolist()
+            yield group._replace(positions=group_places), [labels[position] for position in group_places]
 
 
 def _by_the_model(predictor: Predictor, route: Route, documents: list[Document], rows: Ints) -> list[Group]:
     groups, start = [], 0
     for batch in batches(replace(documents[row], lang=route.lang) for row in rows.tolist()):
         found, _ = predictor.score(batch, route.label_set)
-        groups += [own._replace(positions=rows[start:][own.positions].tolist()) for own in found]
+        groups += [group._replace(positions=rows[start:][group.positions].tolist()) for group in found]
         start += len(batch)
     return groups
 

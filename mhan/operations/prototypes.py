@@ -66,13 +66,15 @@ def _prototype(plan: Plan, name: str, column: int) -> _Prototype | None:
     label_set, spec = plan.spec.label_sets[name], plan.spec
     centres = {
         lang: runs[0].mean
-        for lang, runs in plan.base.statistics.spreads.items()
+        for lang, runs in plan.base.statistics.embeddings.items()
         if spec.has_frozen_vectors(lang)
     }
     examples = [_examples(plan, route, column) for route in plan.taught(name) if route.lang in centres]
     if examples and len(most := max(examples, key=len)) >= _FEWEST_EXAMPLES:
         lang = most.lang
-        directions = read_mean_embeddings(spec.embedding(lang), most.spread(_MOST_EXAMPLES)) - centres[lang]
+        directions = (
+            read_mean_embeddings(spec.embedding(lang), most.evenly_sampled(_MOST_EXAMPLES)) - centres[lang]
+        )
     elif not label_set.counts[column] and (lang := label_set.anchor) in centres:
         means = read_mean_embeddings(spec.embedding(lang), [label_set.named_documents(lang)[column]])
         # A description has fewer of the words that all documents have, so only their direction is removed.
@@ -88,7 +90,7 @@ def _classifier(
 ) -> Classifier | None:
     """The route's classifier with its prototypes brought up to date, or None if they are already."""
     assert plan.base
-    classifier, lang, old_spreads = model.classifier(route), route.lang, plan.base.statistics.spreads
+    classifier, lang, old_spreads = model.classifier(route), route.lang, plan.base.statistics.embeddings
     old = next((scorer for scorer in classifier.scorers if isinstance(scorer, PrototypeScorer)), None)
     # Statistics that this run stores are of the new label's documents, and so are no background for them.
     if route not in plan.taught() or lang in old_spreads:
@@ -97,7 +99,7 @@ def _classifier(
         }
     else:
         added = {}
-    scorer, spreads = old, model.statistics.spreads
+    scorer, spreads = old, model.statistics.embeddings
     if old and not model.spec.aligned(lang, classifier.label_set.anchor) and route in plan.taught():
         scorer = None
     elif old and lang in spreads and lang not in old_spreads:

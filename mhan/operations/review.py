@@ -9,7 +9,7 @@ from numbers import Integral
 from statistics import fmean
 from typing import Any
 
-from mhan.data.answers import DENIAL, NO_LABEL
+from mhan.data.answers import NEGATION, NO_LABEL
 from mhan.data.document import Document
 from mhan.data.findings import documents as counted
 from mhan.data.label_set import LabelSet
@@ -68,7 +68,7 @@ def _usable(
     left_out: Counter[str],
 ) -> Iterator[Document]:
     """With their languages, so that each is detected once."""
-    may_be_empty = any(own.may_be_empty for own in predictor.model.spec.label_sets.values())
+    may_be_empty = any(label_set.may_be_empty for label_set in predictor.model.spec.label_sets.values())
     for document in documents:
         says_none = labelled and may_be_empty and not document.labels_missing
         if _has_labels(document) != labelled and not says_none:
@@ -81,7 +81,7 @@ def _usable(
 
 def _queue(predictor: Predictor, cases: list[Case], asked: str | None) -> Queue:
     spec, explainer, tasks = predictor.model.spec, Explainer(predictor), []
-    named = bool(asked) or any(len(spec.label_sets_of(own.lang)) > 1 for own in cases)
+    named = bool(asked) or any(len(spec.label_sets_of(case.lang)) > 1 for case in cases)
     routes: dict[str, dict[Route, None]] = {}
     key_words = {
         lang: KeyWords(
@@ -90,7 +90,7 @@ def _queue(predictor: Predictor, cases: list[Case], asked: str | None) -> Queue:
         for lang in {case.lang for case in cases}
     }
     for case in tracked(cases, "Explaining"):
-        row, suggestions = _own_columns(case.document) | {"mhan_lang": case.lang}, {}
+        row, suggestions = _input_columns(case.document) | {"mhan_lang": case.lang}, {}
         for route, opinion in case.opinions.items():
             cells = _cells(spec.label_sets[route.label_set], route.lang, opinion)
             words = _strongest_words(
@@ -104,7 +104,7 @@ def _queue(predictor: Predictor, cases: list[Case], asked: str | None) -> Queue:
             name = route.label_set if named else None
             shown = {kind: answer_text(labels) for kind, labels in cells.items()}
             shown |= {"words": ", ".join(words), "correct": ""}
-            row |= {queue_column(kind, name): own for kind, own in shown.items()}
+            row |= {queue_column(kind, name): cells for kind, cells in shown.items()}
             suggestions[queue_column("correct", name)] = cells["suggestion"]
             routes.setdefault(queue_column("correct", name), {})[route] = None
         confidence = fmean(opinion.probability for opinion in case.opinions.values())
@@ -116,28 +116,28 @@ def _queue(predictor: Predictor, cases: list[Case], asked: str | None) -> Queue:
 
 
 def _choices(spec: ModelSpec, routes: Iterable[Route]) -> list[str]:
-    labels, denials = set[str](), set[str]()
+    labels, negatives = set[str](), set[str]()
     for lang, name in routes:
         label_set = spec.label_sets[name]
         shown = [_shown(label_set, label, lang) for label in label_set.columns]
         labels.update(shown, [NO_LABEL] * label_set.may_be_empty)
-        denials.update(DENIAL + label for label in shown)
-    return sorted(labels) + sorted(denials)
+        negatives.update(NEGATION + label for label in shown)
+    return sorted(labels) + sorted(negatives)
 
 
-def _own_columns(document: Document) -> dict[str, Any]:
+def _input_columns(document: Document) -> dict[str, Any]:
     """An earlier queue's answers go, or they would be taken for this one's."""
     if document.row is not None:
-        return {name: own for name, own in document.row.items() if not is_answer(str(name))}
+        return {name: value for name, value in document.row.items() if not is_answer(str(name))}
     fields = {"id": document.id, "title": document.title, "text": document.text}
-    return {name: own for name, own in fields.items() if own}
+    return {name: value for name, value in fields.items() if value}
 
 
 def _cells(label_set: LabelSet, lang: str, opinion: Opinion) -> dict[str, list[str]]:
     labels = {} if opinion.current is None else {"current": list(opinion.current)}
-    labels["suggestion"] = [label_set.labels[own] for own in opinion.suggested]
+    labels["suggestion"] = [label_set.labels[column] for column in opinion.suggested]
     labels["runner_up"] = [] if opinion.runner_up is None else [label_set.labels[opinion.runner_up]]
-    return {kind: [_shown(label_set, label, lang) for label in own] for kind, own in labels.items()}
+    return {kind: [_shown(label_set, label, lang) for label in of_kind] for kind, of_kind in labels.items()}
 
 
 def _shown(label_set: LabelSet, label: str, lang: str) -> str:

@@ -60,7 +60,7 @@ def with_scores(plan: Plan, model: TrainedModel) -> TrainedModel:
 def _scorable(base: TrainedModel, train: Documents) -> Documents:
     """A document that only says what it is not cannot be scored."""
     records = [record for record in train.fresh.records if not record.rejected]
-    return replace(train, records=unlearnt(records, base.statistics)).spread(_MOST_NEW_DOCUMENTS)
+    return replace(train, records=unlearnt(records, base.statistics)).evenly_sampled(_MOST_NEW_DOCUMENTS)
 
 
 def _scores(plan: Plan, model: TrainedModel, splits: list[tuple[str, Documents]]) -> Results:

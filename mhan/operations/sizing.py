@@ -54,7 +54,7 @@ def sized(corpus: Corpus) -> Config:
     sample = (
         document
         for data in corpus.languages.values()
-        for document in data.train.spread(1 + _SAMPLED_DOCUMENTS * len(data.train) // documents)
+        for document in data.train.evenly_sampled(1 + _SAMPLED_DOCUMENTS * len(data.train) // documents)
     )
     batch_size = fitting_batch(usual.batch_size << round(np.log2(growth)), config.training)
     length = median(len(document.full_text) for document in sample)

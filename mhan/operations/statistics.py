@@ -1,7 +1,7 @@
 """Note what a run has learnt from, so that drift and leaks can be found later."""
 
 from mhan.data.copies import stacked, with_hashes_of
-from mhan.decision.statistics import Spread, TrainingStatistics
+from mhan.decision.statistics import EmbeddingStatistics, TrainingStatistics
 from mhan.operations.plan import Plan
 from mhan.runtime.mean_embeddings import read_mean_embeddings
 
@@ -18,12 +18,14 @@ def training_statistics(plan: Plan) -> TrainingStatistics:
     old = plan.base.statistics if plan.base else TrainingStatistics(with_hashes_of(stacked(())))
     new = stacked(record.sketch for data in languages.values() for record in data.train.records)
     spreads = {
-        lang: runs for lang, runs in old.spreads.items() if plan.old.embedding(lang) is spec.embedding(lang)
+        lang: runs
+        for lang, runs in old.embeddings.items()
+        if plan.old.embedding(lang) is spec.embedding(lang)
     }
     for lang in dict.fromkeys(route.lang for route in plan.actions):
         documents = languages[lang].train.fresh if languages[lang].train else languages[lang].unlabelled
-        means = read_mean_embeddings(spec.embedding(lang), documents.spread(_MOST_DOCUMENTS))
+        means = read_mean_embeddings(spec.embedding(lang), documents.evenly_sampled(_MOST_DOCUMENTS))
         if len(means) >= (_FEWEST_LATER_DOCUMENTS if lang in spreads else _FEWEST_DOCUMENTS):
-            first, *later = [*spreads.get(lang, []), Spread.of(means)]
+            first, *later = [*spreads.get(lang, []), EmbeddingStatistics.of(means)]
             spreads[lang] = [first, *later[-_LATEST_SPREADS:]]
     return TrainingStatistics(None if old.hashes is None else with_hashes_of(new, old.hashes), spreads)

@@ -86,7 +86,7 @@ class _TokenRows:
     @property
     def nbytes(self) -> int:
         return sum(
-            own.nbytes for own in (self.states.rows, self.factors.rows, self.of_words, self._row_of_token)
+            array.nbytes for array in (self.states.rows, self.factors.rows, self.of_words, self._row_of_token)
         )
 
     def add(self, words: Words) -> None:

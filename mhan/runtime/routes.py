@@ -44,8 +44,8 @@ class Router:
 
     def check_labels(self, labels: list[str]) -> None:
         for label in labels:
-            if not any(label in own for own in self._spec.label_sets.values()):
-                known = [label for own in self._spec.label_sets.values() for label in own.columns]
+            if not any(label in label_set for label_set in self._spec.label_sets.values()):
+                known = [label for label_set in self._spec.label_sets.values() for label in label_set.columns]
                 raise MhanError(f'the model has no label "{label}"; {did_you_mean(label, known)}')
 
     def routes(self, document: Document, label_set: str | None) -> Routing:
@@ -54,14 +54,16 @@ class Router:
 
     def route_all(self, documents: Sequence[Document], label_set: str | None) -> list[Routing]:
         errors = [
-            own.error
-            or (None if has_content(own.text) or has_content(own.title) else "the document is empty")
-            for own in documents
+            document.error
+            or (
+                None if has_content(document.text) or has_content(document.title) else "the document is empty"
+            )
+            for document in documents
         ]
         routing = cache(partial(self._routing, label_set))
         return [
-            Refusal(own.lang, error) if error else routing(self.language(own), bool(own.lang))
-            for own, error in zip(documents, errors, strict=True)
+            Refusal(document.lang, error) if error else routing(self.language(document), bool(document.lang))
+            for document, error in zip(documents, errors, strict=True)
         ]
 
     def _routing(self, label_set: str | None, lang: str, is_declared: bool) -> Routing:

@@ -37,6 +37,8 @@ class TorchReader:
         # Documents of like length keep a recurrent encoder's steps full.
         order = np.argsort(sizes, kind="stable")[np.count_nonzero(sizes == 0) :]
         for part in budgeted(sizes[order].tolist(), _BATCH_TOKENS, len(order)):
-            batch = make_batch(read.documents.select(order[part])).map(lambda own: own.to(network.device))
+            batch = make_batch(read.documents.select(order[part])).map(
+                lambda tensor: tensor.to(network.device)
+            )
             vectors[order[part]] = network(batch).documents.numpy(force=True)
         return vectors, sizes > 0

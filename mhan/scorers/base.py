@@ -103,7 +103,7 @@ class Labelled(NamedTuple):
     def select(self, rows: Ints) -> "Labelled":
         return Labelled([self.documents[row] for row in rows.tolist()], self.targets[rows])
 
-    def spread(self, most: int) -> "Labelled":
+    def evenly_sampled(self, most: int) -> "Labelled":
         """At most so many, taken evenly from all over."""
         count = len(self.targets)
         return self.select(np.linspace(0, count - 1, min(most, count), dtype=int))

@@ -12,7 +12,7 @@ import numpy as np
 
 from mhan.data.label_set import LabelSet
 from mhan.decision.scores import IMPOSSIBLE, OVERRIDE, Signals
-from mhan.decision.statistics import Spread
+from mhan.decision.statistics import EmbeddingStatistics
 from mhan.kernels.checks import check_array, check_indices
 from mhan.kernels.ragged import Flags, Floats, Ints
 from mhan.scorers.base import Attribution, Batch, Scorer, Sizes, State, TracedBatch
@@ -55,7 +55,13 @@ class PrototypeScorer(Scorer):
 
     @classmethod
     def of(
-        cls, columns: Ints, directions: Floats, label_count: int, spread: Spread, *, borrowed: bool
+        cls,
+        columns: Ints,
+        directions: Floats,
+        label_count: int,
+        spread: EmbeddingStatistics,
+        *,
+        borrowed: bool,
     ) -> Self:
         """Fisher's discriminant between each direction and the documents of `spread`."""
         ridge, deviations = _BORROWED_SPREAD if borrowed else _OWN_SPREAD

@@ -54,7 +54,7 @@ def check_model(model: TrainedModel) -> None:
         _check_classifier(classifier, _vector_width(spec, route.lang))
     if statistics.hashes is not None:
         check_array(statistics.hashes, "hashes", np.uint32, (None,))
-    for lang, spreads in statistics.spreads.items():
+    for lang, spreads in statistics.embeddings.items():
         for spread in spreads:
             check_array(spread.mean, "spreads.mean", np.floating, (_vector_width(spec, lang),))
             check_array(spread.axes, "spreads.axes", np.floating, (None, len(spread.mean)))

@@ -13,7 +13,7 @@ from mhan.data.vocabulary import Vocabulary
 from mhan.decision.abstention import Familiarity, Guarantee
 from mhan.decision.combiner import Combiner, ShortTexts
 from mhan.decision.stacker import Stacker
-from mhan.decision.statistics import Spread, TrainingStatistics
+from mhan.decision.statistics import EmbeddingStatistics, TrainingStatistics
 from mhan.embeddings.embedding import Sourced
 from mhan.errors import MhanError
 from mhan.model import Classifier, Exposure, Language, LogitProfile, ModelSpec, Route, Seen, TrainedModel
@@ -50,7 +50,7 @@ def take_apart(model: TrainedModel) -> Stored:
     classifiers = [
         _classifier_state(route, classifier, scorers) for route, classifier in model.classifiers.items()
     ]
-    spreads = [(lang, spread) for lang, of_runs in statistics.spreads.items() for spread in of_runs]
+    spreads = [(lang, spread) for lang, of_runs in statistics.embeddings.items() for spread in of_runs]
     manifest = {
         "config": spec.config.model_dump(mode="json"),
         "embeddings": [
@@ -194,9 +194,9 @@ def _classifier(state: State, label_set: LabelSet, scorers: Mapping[int, Scorer]
 
 
 def _statistics(manifest: Mapping[str, Any], arrays: Arrays) -> TrainingStatistics:
-    spreads: dict[str, list[Spread]] = {}
+    spreads: dict[str, list[EmbeddingStatistics]] = {}
     for number, entry in enumerate(manifest["spreads"]):
-        spread = Spread(entry["documents"], **under(f"spreads.{number}", arrays))
+        spread = EmbeddingStatistics(entry["documents"], **under(f"spreads.{number}", arrays))
         spreads.setdefault(entry["lang"], []).append(spread)
     return TrainingStatistics(arrays.get("hashes"), spreads)
 

@@ -39,7 +39,10 @@ class CodeSwitcher:
     @classmethod
     def of(cls, table: Table, counts: Sequence[Ints]) -> Self:
         """`counts` gives how often each language uses each token, (vocabulary,)."""
-        shares = sum(own / own.sum() * (own >= _FEWEST_OCCURRENCES) for own in counts)
+        shares = sum(
+            language_counts / language_counts.sum() * (language_counts >= _FEWEST_OCCURRENCES)
+            for language_counts in counts
+        )
         tokens = np.sort(
             np.argsort(-shares, kind="stable")[: min(_SWITCHED_TOKENS, np.count_nonzero(shares))]
         )

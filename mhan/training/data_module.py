@@ -17,7 +17,7 @@ from mhan.config.schema import TrainingSettings
 from mhan.embeddings.embedding import Table
 from mhan.kernels.ragged import Ints, budgeted
 from mhan.training import hardware
-from mhan.training.examples import Examples, Lesson
+from mhan.training.examples import Examples, LabelledBatch
 from mhan.training.packing import DeviceTables, Packed
 from mhan.training.schedule import epoch_steps
 
@@ -35,19 +35,19 @@ class Position:
 
 
 @dataclass
-class Load:
+class StepBatches:
     """What one step gets. For dev, `chosen` says which documents its one batch holds."""
 
-    lessons: list[Lesson] = field(default_factory=list)
+    batches: list[LabelledBatch] = field(default_factory=list)
     chosen: Ints | None = None
 
 
 @dataclass
 class _Loader(Dataset[Packed]):
-    """Loads are packed to leave a worker or to reach a GPU, and pinned for a copy that does not block."""
+    """Steps are packed to leave a worker or to reach a GPU, and pinned for a copy that does not block."""
 
     items: range
-    make: Callable[[int], Load]
+    make: Callable[[int], StepBatches]
     packs: bool
     pins: bool
     workers: int = 0
@@ -56,10 +56,10 @@ class _Loader(Dataset[Packed]):
         return len(self.items)
 
     def __getitem__(self, index: int) -> Packed:
-        load = self.make(self.items[index])
-        return Packed.of(load.lessons, load.chosen)
+        step = self.make(self.items[index])
+        return Packed.of(step.batches, step.chosen)
 
-    def __iter__(self) -> Iterator[Load | Packed]:
+    def __iter__(self) -> Iterator[StepBatches | Packed]:
         """A generator, because Lightning also asks for iterators that it never reads."""
         if not self.packs:
             yield from map(self.make, self.items)
@@ -73,8 +73,8 @@ class _Loader(Dataset[Packed]):
             multiprocessing_context="fork" if self.workers else None,
         )
         with _blocking_sigterm() if self.workers else nullcontext():
-            loads = iter(loader)
-        yield from loads
+            steps = iter(loader)
+        yield from steps
 
 
 @contextmanager
@@ -117,7 +117,7 @@ class DataModule(lightning.LightningDataModule):
         self._workers = hardware.workers(settings) if sys.platform == "linux" else 0
         self._packs = self._workers > 0 or hardware.accelerator(settings) != "cpu"
         self._pins = hardware.accelerator(settings) == "cuda"
-        self._train, self._dev = (_giving_ids(own) if self._packs else own for own in (train, dev))
+        self._train, self._dev = (_giving_ids(split) if self._packs else split for split in (train, dev))
         self._device_tables: DeviceTables | None = None
 
     @property
@@ -132,15 +132,17 @@ class DataModule(lightning.LightningDataModule):
         # A run that is resumed on other ranks goes on from the same share of the epoch.
         position.step, position.steps = position.step * count // max(position.steps, 1), count
 
-        def make(index: int) -> Load:
+        def make(index: int) -> StepBatches:
             generator = np.random.default_rng([settings.seed, epoch, index + 1])
-            return Load([self._train[lang].lesson(docs, settings, generator) for lang, docs in steps[index]])
+            return StepBatches(
+                [self._train[lang].labelled_batch(docs, settings, generator) for lang, docs in steps[index]]
+            )
 
         items = range(position.step * ranks + rank, len(steps), ranks)
         return _Loader(items, make, self._packs, self._pins, self._workers)
 
     def val_dataloader(self) -> _Loader:
-        """Each document once over all ranks. A rank with none gets an empty load, and so joins the others."""
+        """Each document once over all ranks. A rank with none gets an empty step, and so joins the others."""
         (rank, ranks), parts = self._rank, []
         for examples in self._dev.values():
             usable = examples.usable
@@ -150,25 +152,27 @@ class DataModule(lightning.LightningDataModule):
                 for part in budgeted(sizes, self._settings.batch_tokens, _DEV_DOCUMENTS)
             ]
 
-        def make(index: int) -> Load:
+        def make(index: int) -> StepBatches:
             if index >= len(parts):
-                return Load()
+                return StepBatches()
             examples, chosen = parts[index]
-            return Load([Lesson(examples.make_batch(examples.documents.select(chosen)), {})], chosen)
+            return StepBatches(
+                [LabelledBatch(examples.make_batch(examples.documents.select(chosen)), {})], chosen
+            )
 
         return _Loader(range(rank, max(len(parts), ranks), ranks), make, self._packs, self._pins)
 
     def transfer_batch_to_device(
-        self, batch: Load | Packed, device: torch.device, dataloader_idx: int
-    ) -> Load:
-        if isinstance(batch, Load):
+        self, batch: StepBatches | Packed, device: torch.device, dataloader_idx: int
+    ) -> StepBatches:
+        if isinstance(batch, StepBatches):
             return batch
         self._device_tables = self._device_tables or DeviceTables(self._tables, device)
-        return Load([*map(self._device_tables.look_up, batch.lessons_on(device))], batch.chosen)
+        return StepBatches([*map(self._device_tables.look_up, batch.batches_on(device))], batch.chosen)
 
 
 def _giving_ids(languages: Mapping[str, Examples]) -> dict[str, Examples]:
     return {
-        lang: replace(own, make_batch=replace(own.make_batch, vectors=None))
-        for lang, own in languages.items()
+        lang: replace(examples, make_batch=replace(examples.make_batch, vectors=None))
+        for lang, examples in languages.items()
     }

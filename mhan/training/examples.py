@@ -22,7 +22,7 @@ PLAIN_SHARE, SWITCHED_SHARE = 0.2, 0.4
 _SAMPLED_LABELS = 2048
 
 
-class Goal(NamedTuple):
+class BatchTargets(NamedTuple):
     """A batch's targets for the labels in `columns` (columns,): `values` and which are `known`, each
     (documents, columns). No other label gets a gradient. `log_chances` (columns,) are those of being among
     the columns, which the loss corrects for."""
@@ -33,15 +33,16 @@ class Goal(NamedTuple):
     log_chances: Tensor
 
 
-class Lesson(NamedTuple):
-    """`goals` are by label set."""
+class LabelledBatch(NamedTuple):
+    """`targets` are by label set."""
 
     batch: TokenBatch
-    goals: dict[str, Goal]
+    targets: dict[str, BatchTargets]
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Lesson":
-        return Lesson(
-            self.batch.map(change), {name: Goal(*map(change, own)) for name, own in self.goals.items()}
+    def map(self, change: Callable[[Tensor], Tensor]) -> "LabelledBatch":
+        return LabelledBatch(
+            self.batch.map(change),
+            {name: BatchTargets(*map(change, targets)) for name, targets in self.targets.items()},
         )
 
 
@@ -58,14 +59,16 @@ class Examples:
     sampled: frozenset[str] = frozenset()
     switch: CodeSwitcher | None = None
     plain_share: float = PLAIN_SHARE
-    scarce: bool = False
+    low_resource: bool = False
 
     @property
     def usable(self) -> Ints:
         """The documents that have a token."""
         return np.flatnonzero(self.documents.token_counts)
 
-    def lesson(self, chosen: Ints, settings: TrainingSettings, generator: np.random.Generator) -> Lesson:
+    def labelled_batch(
+        self, chosen: Ints, settings: TrainingSettings, generator: np.random.Generator
+    ) -> LabelledBatch:
         """Dropped sentences and tokens are left out altogether, which also saves their cost."""
         documents = self.documents.select(chosen)
         if settings.word_dropout or settings.sampled_tokens:
@@ -80,9 +83,11 @@ class Examples:
         batch = self.make_batch(self.switch(documents, generator) if is_plain and self.switch else documents)
         if is_plain:
             batch.residual_rows = None
-        return Lesson(batch, {name: self._goal(name, chosen, generator) for name in self.targets})
+        return LabelledBatch(
+            batch, {name: self._batch_targets(name, chosen, generator) for name in self.targets}
+        )
 
-    def _goal(self, label_set: str, chosen: Ints, generator: np.random.Generator) -> Goal:
+    def _batch_targets(self, label_set: str, chosen: Ints, generator: np.random.Generator) -> BatchTargets:
         targets = self.targets[label_set][chosen]
         columns = self.taught.get(label_set, np.arange(targets.values.shape[1]))
         chances = np.ones(len(columns), np.float32)
@@ -93,7 +98,7 @@ class Examples:
                 generator.choice(columns, _SAMPLED_LABELS, replace=False), targets.values.indices
             )
             chances = 1 - (1 - drawn) * (1 - self._shares[label_set][columns]) ** len(chosen)
-        return Goal(*map(torch.from_numpy, (columns, *targets.dense(columns), np.log(chances))))
+        return BatchTargets(*map(torch.from_numpy, (columns, *targets.dense(columns), np.log(chances))))
 
     @cached_property
     def _shares(self) -> dict[str, Floats]:

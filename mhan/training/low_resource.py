@@ -22,11 +22,11 @@ def low_resource_languages(spec: ModelSpec) -> list[str]:
 def as_low_resource(examples: Examples, spec: ModelSpec) -> Examples:
     """Each label that the documents have gains its own name as one more document."""
     lang, documents, targets = examples.make_batch.lang, examples.documents, dict(examples.targets)
-    for name, own in examples.targets.items():
+    for name, set_targets in examples.targets.items():
         label_set, embedding, present = (
             spec.label_sets[name],
             spec.embedding(lang),
-            np.flatnonzero(own.support),
+            np.flatnonzero(set_targets.support),
         )
         segmented = WordCache(lang).segment(label_set.named_documents(lang))
         documents += (
@@ -35,4 +35,4 @@ def as_low_resource(examples: Examples, spec: ModelSpec) -> Examples:
         for other in targets:
             labels = [[label_set.labels[column]] if other == name else None for column in present]
             targets[other] += Targets.of(labels, spec.label_sets[other])
-    return replace(examples, documents=documents, targets=targets, scarce=True)
+    return replace(examples, documents=documents, targets=targets, low_resource=True)

@@ -24,8 +24,8 @@ from mhan.kernels.ragged import Floats, Ints
 from mhan.model import Route
 from mhan.network.loss import binary_cross_entropy, multilingual_loss, negative_log_likelihood
 from mhan.storage.migrations.checkpoints import with_current_names
-from mhan.training.data_module import Load, Position
-from mhan.training.examples import Examples, Goal, Lesson
+from mhan.training.data_module import Position, StepBatches
+from mhan.training.examples import BatchTargets, Examples, LabelledBatch
 from mhan.training.torch_state import seed
 
 # A residual is updated only when its token occurs, so it takes longer strides.
@@ -69,9 +69,12 @@ class TrainingModule(lightning.LightningModule):
         for name in _in_order(parameters := dict(self.network.named_parameters())):
             if (parameter := parameters[name]).requires_grad:
                 # Decay would wear down the labels that an extension leaves alone.
-                own_decay = 0 if name.startswith("heads.") else decay
-                groups[self._rate_factor(name), own_decay].append(parameter)
-        options = [{"params": own, "factor": key[0], "weight_decay": key[1]} for key, own in groups.items()]
+                parameter_decay = 0 if name.startswith("heads.") else decay
+                groups[self._rate_factor(name), parameter_decay].append(parameter)
+        options = [
+            {"params": parameters, "factor": key[0], "weight_decay": key[1]}
+            for key, parameters in groups.items()
+        ]
         optimizer: torch.optim.Optimizer
         if self.settings.optimizer == "sgd":
             optimizer = torch.optim.SGD(options, momentum=_MOMENTUM)
@@ -86,7 +89,7 @@ class TrainingModule(lightning.LightningModule):
             return transformer.learning_rate / self.settings.learning_rate
         return RESIDUAL_RATE if parameter.endswith(".rows") else 1
 
-    def on_train_batch_start(self, batch: Load, batch_idx: int) -> None:
+    def on_train_batch_start(self, batch: StepBatches, batch_idx: int) -> None:
         position, settings = self.position, self.settings
         # Seeding each step lets a resumed run draw the same dropout.
         seeds = np.random.SeedSequence([settings.seed, position.total, self.global_rank])
@@ -96,7 +99,7 @@ class TrainingModule(lightning.LightningModule):
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = settings.learning_rate * group["factor"] * share
 
-    def training_step(self, batch: Load, batch_idx: int) -> Tensor:
+    def training_step(self, batch: StepBatches, batch_idx: int) -> Tensor:
         loss = self.loss(batch)
         self._loss_sum = self._loss_sum + loss.detach()
         self.position.step += 1
@@ -105,27 +108,32 @@ class TrainingModule(lightning.LightningModule):
             self._log({"loss": self._mean_loss()})
         return loss
 
-    def loss(self, load: Load) -> Tensor:
-        losses = [(self._weights[lesson.batch.lang], self._loss_of(lesson)) for lesson in load.lessons]
-        return multilingual_loss(losses, sum(len(lesson.batch.document_lengths) for lesson in load.lessons))
+    def loss(self, step: StepBatches) -> Tensor:
+        losses = [(self._weights[labelled.batch.lang], self._loss_of(labelled)) for labelled in step.batches]
+        return multilingual_loss(
+            losses, sum(len(labelled.batch.document_lengths) for labelled in step.batches)
+        )
 
-    def _loss_of(self, lesson: Lesson) -> Tensor:
-        network, (batch, goals) = self.network, lesson
+    def _loss_of(self, labelled: LabelledBatch) -> Tensor:
+        network, (batch, targets) = self.network, labelled
         classifiers = {
-            name: partial(_logits_of, network.heads[name], goal.columns) for name, goal in goals.items()
+            name: partial(_logits_of, network.heads[name], wanted.columns) for name, wanted in targets.items()
         }
         logits = network(batch, network.layers(batch)._replace(classifiers=classifiers)).logits
         losses = [
-            _label_loss(network.spec.label_sets[name], logits[name], goal) for name, goal in goals.items()
+            _label_loss(network.spec.label_sets[name], logits[name], wanted)
+            for name, wanted in targets.items()
         ]
         return torch.stack(losses).sum()
 
-    def validation_step(self, batch: Load, batch_idx: int) -> None:
+    def validation_step(self, batch: StepBatches, batch_idx: int) -> None:
         if batch.chosen is not None:
-            (lesson,) = batch.lessons
-            for name, logits in self.network(lesson.batch).logits.items():
-                best, labels = (own.cpu().numpy() for own in logits.topk(min(_DEV_LABELS, logits.shape[1])))
-                self._dev_logits.append((Route(lesson.batch.lang, name), batch.chosen, labels, best))
+            (labelled,) = batch.batches
+            for name, logits in self.network(labelled.batch).logits.items():
+                best, labels = (
+                    tensor.cpu().numpy() for tensor in logits.topk(min(_DEV_LABELS, logits.shape[1]))
+                )
+                self._dev_logits.append((Route(labelled.batch.lang, name), batch.chosen, labels, best))
 
     def on_validation_epoch_end(self) -> None:
         gathered: list[Any] = [self._dev_logits] * self.trainer.world_size
@@ -141,7 +149,7 @@ class TrainingModule(lightning.LightningModule):
                         _score(targets[chosen], labels, logits, self.network.spec.label_sets[name])
                     )
                     counts[lang] = len(chosen)
-        self._close_epoch({lang: float(np.mean(own)) for lang, own in scores.items()}, counts)
+        self._close_epoch({lang: float(np.mean(set_scores)) for lang, set_scores in scores.items()}, counts)
 
     def _close_epoch(self, scores: dict[str, float], counts: dict[str, int]) -> None:
         loss = self._mean_loss()
@@ -199,15 +207,15 @@ def _in_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: _PARTS.index(name.partition(".")[0]))
 
 
-def _label_loss(label_set: LabelSet, logits: Tensor, goal: Goal) -> Tensor:
+def _label_loss(label_set: LabelSet, logits: Tensor, wanted: BatchTargets) -> Tensor:
     """Among thousands of labels, nearly all of a sigmoid's gradient goes into saying no. A softmax over a
     document's labels learns the rare ones sooner, and calibration makes probabilities of it later."""
     if label_set.loss == "sampled softmax":
-        shares = goal.values / goal.values.sum(1, keepdim=True).clamp(min=1)
-        return negative_log_likelihood(logits - goal.log_chances, shares)
+        shares = wanted.values / wanted.values.sum(1, keepdim=True).clamp(min=1)
+        return negative_log_likelihood(logits - wanted.log_chances, shares)
     if label_set.loss == "sigmoid":
-        return binary_cross_entropy(logits.masked_fill(~goal.known, _MASKED), goal.values)
-    return negative_log_likelihood(logits, goal.values)
+        return binary_cross_entropy(logits.masked_fill(~wanted.known, _MASKED), wanted.values)
+    return negative_log_likelihood(logits, wanted.values)
 
 
 def _logits_of(head: nn.Linear, columns: Tensor, documents: Tensor) -> Tensor:

@@ -64,15 +64,17 @@ def _fit_on_tokens(job: Job, settings: TrainingSettings) -> tuple[ModelSpec, Net
     }
     frozen = len(base.spec.embeddings) if base and not job.update.moves_layers else 0
     learnt = [n for n in sorted(digests) if source_of(spec.embeddings[n].source).trainable and n >= frozen]
-    residual_tokens = {lang: own.tokens for lang, own in base.network.residuals.items()} if base else {}
+    residual_tokens = (
+        {lang: residual.tokens for lang, residual in base.network.residuals.items()} if base else {}
+    )
 
     train, dev, cut = {}, {}, []
     for lang, data in corpus.items():
-        splits = data.train, data.dev.spread(DEV_DOCUMENTS)
+        splits = data.train, data.dev.evenly_sampled(DEV_DOCUMENTS)
         number, embedding = spec.languages[lang].embedding, spec.embedding(lang)
         (tokens, cut_short), (dev_tokens, _) = (
-            tokenise(own, embedding, digests[number], spec.config.model, job.workspace.scratch)
-            for own in splits
+            tokenise(documents, embedding, digests[number], spec.config.model, job.workspace.scratch)
+            for documents in splits
         )
         cut += [f"{cut_short:,} of {len(data.train):,} in {lang}"] if cut_short else []
         if not len(tokens.ids):
@@ -102,8 +104,12 @@ def _fit_on_tokens(job: Job, settings: TrainingSettings) -> tuple[ModelSpec, Net
     )
     if settings.start_at_priors:
         start_at_priors(network)
-    tables = {lang: spec.embedding(lang).table for lang, own in dev.items() if own.make_batch.vectors}
-    inputs = {f"the vectors of {spec.embeddings[number].source}": own for number, own in digests.items()}
+    tables = {
+        lang: spec.embedding(lang).table for lang, examples in dev.items() if examples.make_batch.vectors
+    }
+    inputs = {
+        f"the vectors of {spec.embeddings[number].source}": digest for number, digest in digests.items()
+    }
     phase = Phase("Training the network", settings, inputs, None, train, dev, tables)
     curves = phase.run(job, network, base.network_with_heads if base else None)
     return _with_learnt_vectors(spec, network.tables), to_weights(network), curves

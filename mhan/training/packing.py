@@ -10,36 +10,37 @@ from torch import Tensor
 
 from mhan.embeddings.embedding import Table
 from mhan.kernels.ragged import Ints
-from mhan.training.examples import Lesson
+from mhan.training.examples import LabelledBatch
 
 
 @dataclass
 class Packed:
-    """`outlines` are the lessons with meta tensors, which have only a shape and a dtype. `buffers` hold
+    """`outlines` are the batches with meta tensors, which have only a shape and a dtype. `buffers` hold
     their numbers end to end."""
 
-    outlines: list[Lesson]
+    outlines: list[LabelledBatch]
     buffers: dict[torch.dtype, Tensor]
     chosen: Ints | None
 
     @classmethod
-    def of(cls, lessons: Sequence[Lesson], chosen: Ints | None) -> Self:
+    def of(cls, batches: Sequence[LabelledBatch], chosen: Ints | None) -> Self:
         flat: defaultdict[torch.dtype, list[Tensor]] = defaultdict(list)
 
         def outline(tensor: Tensor) -> Tensor:
             flat[tensor.dtype].append(tensor.flatten())
             return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
 
-        outlines = [lesson.map(outline) for lesson in lessons]
-        return cls(outlines, {dtype: torch.cat(own) for dtype, own in flat.items()}, chosen)
+        outlines = [labelled.map(outline) for labelled in batches]
+        return cls(outlines, {dtype: torch.cat(tensors) for dtype, tensors in flat.items()}, chosen)
 
     def pin_memory(self) -> Self:
         """torch's DataLoader calls this."""
-        return replace(self, buffers={dtype: own.pin_memory() for dtype, own in self.buffers.items()})
+        return replace(self, buffers={dtype: buffer.pin_memory() for dtype, buffer in self.buffers.items()})
 
-    def lessons_on(self, device: torch.device) -> list[Lesson]:
+    def batches_on(self, device: torch.device) -> list[LabelledBatch]:
         buffers = {
-            dtype: own.to(device, non_blocking=device.type == "cuda") for dtype, own in self.buffers.items()
+            dtype: buffer.to(device, non_blocking=device.type == "cuda")
+            for dtype, buffer in self.buffers.items()
         }
         ends = dict.fromkeys(buffers, 0)
 
@@ -48,7 +49,7 @@ class Packed:
             ends[outline.dtype] += outline.numel()
             return buffers[outline.dtype][start : ends[outline.dtype]].view(outline.shape)
 
-        return [lesson.map(fill) for lesson in self.outlines]
+        return [labelled.map(fill) for labelled in self.outlines]
 
 
 class DeviceTables:
@@ -62,10 +63,10 @@ class DeviceTables:
         }
         self._tables = {lang: copies[id(table)] for lang, table in tables.items()}
 
-    def look_up(self, lesson: Lesson) -> Lesson:
+    def look_up(self, labelled: LabelledBatch) -> LabelledBatch:
         """Ids (distinct,) -> vectors (distinct, width), unless the network learns the language's vectors."""
-        batch = lesson.batch
+        batch = labelled.batch
         if batch.lang not in self._tables:
-            return lesson
-        codes, scales = (own.index_select(0, batch.vectors) for own in self._tables[batch.lang])
-        return lesson._replace(batch=replace(batch, vectors=codes * scales[:, None]))
+            return labelled
+        codes, scales = (tensor.index_select(0, batch.vectors) for tensor in self._tables[batch.lang])
+        return labelled._replace(batch=replace(batch, vectors=codes * scales[:, None]))

@@ -41,13 +41,13 @@ def fit_passages(job: Job, settings: TrainingSettings) -> tuple[ModelSpec, Passa
     spec, chosen = job.spec, job.spec.config.model.transformer
     assert chosen
     reader = passage_reader(spec, settings.device)
-    read = {key: _states(own, reader, key) for key, own in _splits(job)}
+    read = {key: _states(documents, reader, key) for key, documents in _splits(job)}
     weights, train = _fit_frozen(job, settings, read), [key for key in read if key[1] == "train"]
     # An extension leaves the transformer alone, since the old probes and layers rest on its states.
     if train and chosen.fine_tune and job.base is None:
         spec, weights = _fine_tune(job, settings, reader, weights)
         reader = passage_reader(spec, settings.device)
-        read = {key: _states(own, reader, key) for key, own in _splits(job) if key in train}
+        read = {key: _states(documents, reader, key) for key, documents in _splits(job) if key in train}
     return spec, weights._replace(probes=_probes(job, {key[0]: read[key] for key in train}, reader))
 
 
@@ -105,9 +105,9 @@ def _fine_tune(
     assert transformer
 
     def tokens(key: Split) -> Tokenised:
-        cut = [[own.ids for own in reader.cut(each.full_text)] for each in documents[key]]
+        cut = [[passage.ids for passage in reader.cut(each.full_text)] for each in documents[key]]
         ids = np.concatenate([np.zeros(0, np.int32), *chain(*cut)])
-        return Tokenised(ids, *(np.fromiter(map(len, own), np.int32) for own in (chain(*cut), cut)))
+        return Tokenised(ids, *(np.fromiter(map(len, items), np.int32) for items in (chain(*cut), cut)))
 
     network = PassageNetwork.from_weights(job.spec, frozen).requires_grad_()
     network.transformer = encoder = PassageEncoder(transformer)
@@ -130,7 +130,7 @@ def _splits(job: Job) -> list[tuple[Split, Documents]]:
     return [
         ((lang, split), documents)
         for lang, data in job.languages.items()
-        for split, documents in (("train", data.train), ("dev", data.dev.spread(DEV_DOCUMENTS)))
+        for split, documents in (("train", data.train), ("dev", data.dev.evenly_sampled(DEV_DOCUMENTS)))
         if data.train
     ]
 
@@ -154,14 +154,14 @@ def _phase(
 
 def _states(documents: Documents, reader: PassageReader, split: Split) -> StoredStates:
     parts, what = {}, f"Running the transformer on {' '.join(split)}"
-    for start in tracked(list(_own_first(range(0, max(len(documents), 1), _DOCUMENTS_AT_ONCE))), what):
-        read = reader(own.full_text for own in documents[start : start + _DOCUMENTS_AT_ONCE])
+    for start in tracked(list(_this_rank_first(range(0, max(len(documents), 1), _DOCUMENTS_AT_ONCE))), what):
+        read = reader(document.full_text for document in documents[start : start + _DOCUMENTS_AT_ONCE])
         parts[start] = read.states.astype(np.float16), read.counts
     states, counts = zip(*(parts[start] for start in sorted(parts)), strict=True)
     return StoredStates(np.concatenate(states), np.concatenate(counts))
 
 
-def _own_first(starts: range) -> Iterator[int]:
+def _this_rank_first(starts: range) -> Iterator[int]:
     """Each rank begins with its own share, and then finds the others' in the cache if they have one."""
     if not torch.distributed.is_initialized():
         return iter(starts)

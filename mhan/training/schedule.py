@@ -13,8 +13,8 @@ Step = list[tuple[str, Ints]]
 
 # Short of equal shares, no language is repeated more often than this in an epoch, lest it be overfitted.
 _MOST_REPEATS = 3
-# A scarce language has no residuals to overfit with, and fills so many places with at most so many repeats.
-_SCARCE_QUOTA, _SCARCE_REPEATS = 500, 10
+# A low-resource language has no residuals to overfit with, so it may be repeated more often to fill a quota.
+_LOW_RESOURCE_QUOTA, _LOW_RESOURCE_REPEATS = 500, 10
 # A classifier with many labels learns each one more slowly.
 _MULTI_LABEL_PASSES = 1.5
 
@@ -52,8 +52,12 @@ def _quotas(
     repeats = (sizes.max() / sizes) ** settings.balance
     if settings.balance < 1:
         passes = [_MULTI_LABEL_PASSES if examples.multi_label else 1 for examples in languages.values()]
-        scarce = np.array([examples.scarce for examples in languages.values()]) & (settings.balance > 0)
-        fewest = scarce * np.minimum(min(_SCARCE_QUOTA, sizes.max()) / sizes, _SCARCE_REPEATS)
+        low_resource = np.array([examples.low_resource for examples in languages.values()]) & (
+            settings.balance > 0
+        )
+        fewest = low_resource * np.minimum(
+            min(_LOW_RESOURCE_QUOTA, sizes.max()) / sizes, _LOW_RESOURCE_REPEATS
+        )
         repeats = np.maximum(np.minimum(repeats, _MOST_REPEATS), fewest) * passes
     batches = (sizes * repeats / np.minimum(sizes, settings.batch_size)).sum()
     repeats *= max(1, settings.min_epoch_steps * batches_a_step / batches)

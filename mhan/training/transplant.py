@@ -22,7 +22,7 @@ def transplant(
         module.requires_grad_(update.moves_layers)
     taught = {}
     for name in base.spec.label_sets:
-        supports = [own.targets[name].support for own in train.values() if name in own.targets]
+        supports = [examples.targets[name].support for examples in train.values() if name in examples.targets]
         if supports and name in job.learning_heads:
             network.heads[name].requires_grad_()
             taught[name] = np.flatnonzero(np.sum(supports, axis=0))
@@ -33,7 +33,9 @@ def transplant(
             network.encoders[sharing.encoder_owner(lang)],
             network.attention[sharing.attention_owner(lang)],
         )
-        anchors = [own.anchor for name, own in base.spec.label_sets.items() if name in examples.targets]
+        anchors = [
+            label_set.anchor for name, label_set in base.spec.label_sets.items() if name in examples.targets
+        ]
         # A new language's own layers start where those that feed its classifier stand.
         if (
             anchors
@@ -44,7 +46,7 @@ def transplant(
             layers[1].load_state_dict(network.attention[sharing.attention_owner(anchors[0])].state_dict())
         reached = [*layers, *(network.heads[name] for name in examples.targets)]
         if examples.make_batch.vectors is None or any(
-            own.requires_grad for part in reached for own in part.parameters()
+            parameter.requires_grad for part in reached for parameter in part.parameters()
         ):
             teaching[lang] = replace(examples, taught=taught)
         elif lang in network.residuals and network.residuals[lang].rows.requires_grad:

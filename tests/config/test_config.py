@@ -61,8 +61,14 @@ def test_paths_are_relative_to_the_file_and_those_of_overrides_are_not(tmp_path)
 def test_a_language_inherits_the_top_level_but_not_its_files(tmp_path):
     text = "train: all.csv\nweight: 2\ncolumns: {text: Body}\n"
     text += "languages: {uk: {sample: 500, columns: {labels: Tags}}}"
-    own = load(tmp_path, text).language("uk")
-    assert (own.train, own.weight, own.sample, own.columns.text, own.columns.labels) == (
+    language = load(tmp_path, text).language("uk")
+    assert (
+        language.train,
+        language.weight,
+        language.sample,
+        language.columns.text,
+        language.columns.labels,
+    ) == (
         [],
         2,
         500,

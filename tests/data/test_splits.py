@@ -24,7 +24,7 @@ def test_a_split_is_stratified_and_leaves_each_label_an_example():
     for seed in range(10):
         sides = Splitter([records], seed).split(records, {"test": 0.2, "dev": 0.1}, "random")
         assert [len(sides[side]) for side in ("train", "dev", "test")] == [141, 20, 40]
-        assert Counter(own.labels[0] for own in sides["test"])["fifth"] == pytest.approx(8, abs=1)
+        assert Counter(record.labels[0] for record in sides["test"])["fifth"] == pytest.approx(8, abs=1)
         assert records[-1] in sides["train"]
 
 
@@ -32,9 +32,11 @@ def test_copies_and_translations_stay_on_one_side():
     english = [record(number // 2, "a", f"story-{number}") for number in range(100)]
     german = [record(1000 + number, "b", f"story-{number}") for number in range(100)]
     splitter = Splitter([english, german], 0)
-    first, second = (splitter.split(own, {"dev": 0.2}, "random") for own in (english, german))
-    assert not {own.fingerprint for own in first["dev"]} & {own.fingerprint for own in first["train"]}
-    assert [own.id for own in first["dev"]] == [own.id for own in second["dev"]]
+    first, second = (splitter.split(language, {"dev": 0.2}, "random") for language in (english, german))
+    assert not {record.fingerprint for record in first["dev"]} & {
+        record.fingerprint for record in first["train"]
+    }
+    assert [record.id for record in first["dev"]] == [record.id for record in second["dev"]]
     assert len(first["dev"]) == 20
 
 
@@ -43,7 +45,9 @@ def test_unrelated_files_that_number_their_rows_alike_are_split_apart():
     german = [replace(record(5000 + n, "b", str(n)), place=f"de.csv:{n}") for n in range(40)]
     for seed in range(5):
         splitter = Splitter([english, german], seed)
-        assert [len(splitter.split(own, {"dev": 0.1}, "random")["dev"]) for own in (english, german)] == [
+        assert [
+            len(splitter.split(language, {"dev": 0.1}, "random")["dev"]) for language in (english, german)
+        ] == [
             100,
             4,
         ]
@@ -52,7 +56,7 @@ def test_unrelated_files_that_number_their_rows_alike_are_split_apart():
 def test_a_split_by_date_holds_out_the_newest():
     records = [record(day, "a", date=f"{day}.03.2024") for day in (3, 10, 1, 21, 2, 9, 4, 8, 5, 7)]
     sides = Splitter([records], 0).split(records, {"test": 0.1, "dev": 0.2}, "date")
-    assert [[own.fingerprint for own in sides[side]] for side in ("test", "dev")] == [[21], [10, 9]]
+    assert [[record.fingerprint for record in sides[side]] for side in ("test", "dev")] == [[21], [10, 9]]
 
 
 def test_samples_are_seeded_counts_or_fractions():

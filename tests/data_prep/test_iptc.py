@@ -26,8 +26,12 @@ def test_the_vocabularies_have_parents_and_names_and_no_retired_concept(lay_out,
     workbook.save(file)
     prepare("iptc", out, lay_out({f"data/{WORKBOOK}": file.getvalue()}))
     everything, top = (read_vocabulary(out / "iptc" / f"{name}.jsonl") for name in ("all", "top"))
-    assert [(own.id, own.parents) for own in everything] == [("m:1", ()), ("m:3", ("m:1",)), ("m:4", ())]
-    assert [own.id for own in top] == ["m:1", "m:4"]
+    assert [(concept.id, concept.parents) for concept in everything] == [
+        ("m:1", ()),
+        ("m:3", ("m:1",)),
+        ("m:4", ()),
+    ]
+    assert [concept.id for concept in top] == ["m:1", "m:4"]
     assert (top[0].names, top[0].descriptions) == (
         {"en": "sport", "sv": "Idrott"},
         {"en": "Games of skill: tennis"},

@@ -29,7 +29,9 @@ def pieces():
 
 def assert_cut_alike(pieces, words):
     ids, counts = pieces.encode(words)
-    assert [own.tolist() for own in np.split(ids, np.cumsum(counts))[:-1]] == pieces.processor.encode(words)
+    assert [
+        word_ids.tolist() for word_ids in np.split(ids, np.cumsum(counts))[:-1]
+    ] == pieces.processor.encode(words)
 
 
 def test_words_of_every_script_are_cut_as_sentencepiece_cuts_them(pieces):

@@ -46,7 +46,7 @@ def test_single_label_scores_equal_scikit_learns(seed):
             sk.f1_score(true, said, average=average, zero_division=0)
         )
     rows = np.transpose(sk.precision_recall_fscore_support(true, said, zero_division=0))
-    np.testing.assert_allclose([list(own.values()) for own in result["per_label"].values()], rows)
+    np.testing.assert_allclose([list(scores.values()) for scores in result["per_label"].values()], rows)
     top_three = sk.top_k_accuracy_score(true, np.pad(probabilities, ((0, 0), (0, 1))), k=3, labels=range(6))
     assert result["precision_at_k"]["3"] == pytest.approx(top_three / 3)
     assert result["majority"] == pytest.approx(np.bincount(true).max() / 60)

@@ -195,17 +195,17 @@ def test_earlier_versions_of_doccano(labels, pairs):
 def test_argilla_1(labels, pairs):
     def record(annotation, status="Validated", text="One", inputs=None):
         guess = [{"label": "guessed", "score": 0.9}]
-        own = {"annotation": annotation, "annotation_agent": None, "status": status, "prediction": guess}
-        return {"text": text, "inputs": inputs or {"text": text}, **own}
+        fields = {"annotation": annotation, "annotation_agent": None, "status": status, "prediction": guess}
+        return {"text": text, "inputs": inputs or {"text": text}, **fields}
 
     records = record("a"), record(["a", "b"]), record(None, "Default"), record("a", "Discarded")
     assert labels(*records) == [("a",), ("a", "b"), None, None]
     table = pandas.DataFrame([record("a", text=None, inputs={"subject": "Hi", "body": "Two"})])
     assert pairs(table.to_csv()) == pairs(table.to_parquet(), "a.parquet") == [("Hi\nTwo", "a")]
-    votes = [{"user_id": "u", "value": own, "status": "submitted"} for own in "aab"]
+    votes = [{"user_id": "u", "value": label, "status": "submitted"} for label in "aab"]
     columns = {"user_id": ["u", "v"], "value": [["a", "b"], ["c"]], "status": ["submitted", "draft"]}
     suggested = {"text": "One", "label-suggestion": "guessed", "label-suggestion-metadata": {}}
-    records = ({**suggested, "label": own} for own in ([], votes, columns))
+    records = ({**suggested, "label": responses} for responses in ([], votes, columns))
     assert labels(*records) == [None, ("a",), ("a", "b")]
 
 
@@ -267,8 +267,8 @@ def test_what_a_database_writes_around_its_rows_is_no_document(pairs, content):
 
 def test_labels_that_are_written_with_their_type(labels):
     cells = {"S": "a"}, {"L": [{"S": "a"}, {"S": "b"}]}, {"NULL": True}, {"$numberInt": "3"}
-    assert labels(*({"text": "One", "tags": own} for own in cells)) == [("a",), ("a", "b"), None, ("3",)]
-    assert labels(*({"text": "One", "cats": own} for own in ({"S": 1}, {"N": 0}))) == [("S",), ()]
+    assert labels(*({"text": "One", "tags": cell} for cell in cells)) == [("a",), ("a", "b"), None, ("3",)]
+    assert labels(*({"text": "One", "cats": cats} for cats in ({"S": 1}, {"N": 0}))) == [("S",), ()]
     tags = {"arrayValue": {"values": [{"stringValue": "a"}]}}
     assert labels({"name": "a/1", "fields": {"body": {"stringValue": "One"}, "tags": tags}}) == [("a",)]
 

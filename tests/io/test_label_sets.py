@@ -74,9 +74,9 @@ def test_columns_of_zeros_and_ones_are_not_guessed(read):
 
 
 @pytest.mark.parametrize("columns", [Columns(), SETS])
-@pytest.mark.parametrize("own", [["Sport"], "Sport", {"labels": ["Sport"], "scores": {"Sport": 0.9}}])
-def test_a_record_may_bring_its_sets(read, own, columns):
-    record = {"text": "One", "label_sets": {"section": own, "tags": []}}
+@pytest.mark.parametrize("section", [["Sport"], "Sport", {"labels": ["Sport"], "scores": {"Sport": 0.9}}])
+def test_a_record_may_bring_its_sets(read, section, columns):
+    record = {"text": "One", "label_sets": {"section": section, "tags": []}}
     for documents in (
         read(json.dumps(record), "a.jsonl", columns=columns),
         read_objects([record], ReadOptions(columns, need_labels=True)),

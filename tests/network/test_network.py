@@ -20,8 +20,8 @@ from mhan.model import Language, ModelSpec
 from mhan.network.han import MHAN, Batch
 from mhan.network.recurrent import BiGRUEncoder
 from mhan.network.sharing import ALL_LANGUAGES
-from mhan.training.data_module import Load
-from mhan.training.examples import Goal, Lesson
+from mhan.training.data_module import StepBatches
+from mhan.training.examples import BatchTargets, LabelledBatch
 from mhan.training.module import TrainingModule
 
 WIDTH, SCALE = 7, 4
@@ -50,13 +50,17 @@ def batch(lang="en", documents=DOCUMENTS, residuals=None):
     )
 
 
-def lesson(made):
+def labelled_batch(made):
     targets = torch.eye(3)[: len(made.document_lengths)]
-    return Lesson(made, {made.lang: Goal(torch.arange(3), targets, targets >= 0, torch.zeros(3))})
+    return LabelledBatch(
+        made, {made.lang: BatchTargets(torch.arange(3), targets, targets >= 0, torch.zeros(3))}
+    )
 
 
-def loss_of(network, *lessons, weights=None):
-    return TrainingModule(network, load_config({}).training, weights or {"en": 1}, {}).loss(Load(lessons))
+def loss_of(network, *batches, weights=None):
+    return TrainingModule(network, load_config({}).training, weights or {"en": 1}, {}).loss(
+        StepBatches(batches)
+    )
 
 
 def weights_of(network):
@@ -84,9 +88,9 @@ def gru(inputs, weights, prefix, suffix=""):
 def yang_level(inputs, weights, level):
     prefix = f"encoders.0.{level}"
     states = np.hstack([gru(inputs, weights, prefix), gru(inputs[::-1], weights, prefix, "_reverse")[::-1]])
-    own = f"attention.0.{level}"
-    hidden = np.tanh(states @ weights[f"{own}.projection.weight"].T + weights[f"{own}.projection.bias"])
-    attention = softmax(hidden @ weights[f"{own}.context.weight"][0])
+    layer = f"attention.0.{level}"
+    hidden = np.tanh(states @ weights[f"{layer}.projection.weight"].T + weights[f"{layer}.projection.bias"])
+    attention = softmax(hidden @ weights[f"{layer}.context.weight"][0])
     return attention @ states, attention
 
 
@@ -119,8 +123,8 @@ def test_both_attention_levels_follow_the_equations(preset, level):
     words = Batch("en", ("en",), made.vectors[made.tokens], made.sentence_lengths, made.document_lengths)
     for output in (plain(words), network(made)):
         ours = output.logits["en"], output.word_weights, output.sentence_weights
-        for own, theirs in zip(ours, expected, strict=True):
-            np.testing.assert_allclose(own.detach(), theirs, atol=1e-5)
+        for mine, theirs in zip(ours, expected, strict=True):
+            np.testing.assert_allclose(mine.detach(), theirs, atol=1e-5)
 
 
 @pytest.mark.parametrize("attention", NORMALISERS)
@@ -171,7 +175,7 @@ def test_a_step_in_one_language_moves_only_its_own_and_the_shared_layers(share, 
     before = weights_of(network)
     # The residuals' projection has a gradient once their rows have left zero.
     for _ in range(2):
-        loss_of(network, lesson(batch("de", residuals=np.arange(10))), weights={"de": 1}).backward()
+        loss_of(network, labelled_batch(batch("de", residuals=np.arange(10))), weights={"de": 1}).backward()
         optimizer.step()
     moved = {name for name, value in weights_of(network).items() if not np.array_equal(value, before[name])}
     prefixes = [
@@ -220,35 +224,38 @@ def test_the_gru_of_a_cpu_and_that_of_a_gpu_agree():
 
 
 def test_the_loss_weighs_each_language():
-    network, lessons = (
+    network, batches = (
         build(labels={"en": 3, "de": 3}),
-        [lesson(batch("en")), lesson(batch("de", DOCUMENTS[:1]))],
+        [labelled_batch(batch("en")), labelled_batch(batch("de", DOCUMENTS[:1]))],
     )
     sums = [
         torch.nn.functional.cross_entropy(
-            network(made).logits[made.lang], goals[made.lang].values, reduction="sum"
+            network(made).logits[made.lang], targets[made.lang].values, reduction="sum"
         )
-        for made, goals in lessons
+        for made, targets in batches
     ]
     torch.testing.assert_close(
-        loss_of(network, *lessons, weights={"en": 1, "de": 3}), (sums[0] + 3 * sums[1]) / 4
+        loss_of(network, *batches, weights={"en": 1, "de": 3}), (sums[0] + 3 * sums[1]) / 4
     )
 
 
 def test_a_soft_target_is_learnt_as_it_is_and_a_masked_one_not_at_all():
     network, made = build(multi_label=True), batch(documents=DOCUMENTS[:1])
-    goal = Goal(
+    wanted = BatchTargets(
         torch.arange(3), torch.tensor([[0.3, 0, 0]]), torch.tensor([[True, True, False]]), torch.zeros(3)
     )
-    loss_of(network, Lesson(made, {"en": goal})).backward()
-    errors = (network(made).logits["en"].sigmoid() - goal.values) * goal.known
+    loss_of(network, LabelledBatch(made, {"en": wanted})).backward()
+    errors = (network(made).logits["en"].sigmoid() - wanted.values) * wanted.known
     torch.testing.assert_close(network.heads["en"].bias.grad, errors[0])
 
 
 @pytest.mark.parametrize("pooling", ["attention", "mean", "max"])
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_the_loss_runs_under_cudas_autocast_and_no_tensor_stays_on_the_cpu(pooling, multi_label):
-    network, made = build(pooling=pooling, multi_label=multi_label), lesson(batch(residuals=np.arange(10)))
+    network, made = (
+        build(pooling=pooling, multi_label=multi_label),
+        labelled_batch(batch(residuals=np.arange(10))),
+    )
     with fake_cuda(network) as to_cuda:
         loss = loss_of(network, made.map(to_cuda))
         # These two show that the check can fail.

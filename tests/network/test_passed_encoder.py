@@ -19,7 +19,7 @@ class Gated(nn.Module):
 @pytest.mark.parametrize(("encoder", "width"), [(Gated, 20), ({"name": Gated, "factor": 2}, 40)])
 def test_a_class_trains_and_its_model_opens_where_the_class_is_known(tmp_path, monkeypatch, encoder, width):
     model, test = quick(languages("en"), model__encoder=encoder), sample("en", "test")
-    assert any(isinstance(own, Gated) for own in model.network.modules())
+    assert any(isinstance(module, Gated) for module in model.network.modules())
     assert model.embed(test).shape == (len(test), width)
     model.save(tmp_path / "model")
     assert all_scores(mhan.load(tmp_path / "model"), test) == all_scores(model, test)

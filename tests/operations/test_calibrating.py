@@ -24,7 +24,7 @@ SAMPLE, NEW = articles(500, 10), articles(1500, 11)
 
 def precision(predictions, rows):
     pairs = zip(predictions, rows, strict=True)
-    return np.mean([label in row["labels"] for own, row in pairs for label in own.labels])
+    return np.mean([label in row["labels"] for prediction, row in pairs for label in prediction.labels])
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def test_a_precision_that_is_just_too_low_everywhere_passes_once_in_ten(labels_a
     generator, passed = np.random.default_rng(0), 0
     for _ in range(500):
         columns = np.arange(600), generator.uniform(0.9, 1, 600), generator.random(600) < 0.949
-        claims = Claims(*(np.repeat(own, labels_a_document) for own in columns))
+        claims = Claims(*(np.repeat(column, labels_a_document) for column in columns))
         passed += Ladder(claims).threshold(0.95, 0.9) is not None
     assert 0 < passed <= 55
 
@@ -54,31 +54,39 @@ def test_a_precision_that_is_just_too_low_everywhere_passes_once_in_ten(labels_a
 def test_auto_reaches_a_precision_that_the_model_alone_does_not(desk, calibrated):
     predictions = calibrated.predict(NEW, auto=True)
     assert precision(desk.predict(NEW), NEW) < 0.97 <= precision(predictions, NEW)
-    assert np.mean([bool(own.labels) for own in predictions]) > 0.5
-    assert all(bool(own.labels) != bool(own.abstained) and own.scores for own in predictions)
-    assert np.mean([own.abstained == "unfamiliar" for own in predictions]) < 0.04
+    assert np.mean([bool(prediction.labels) for prediction in predictions]) > 0.5
+    assert all(
+        bool(prediction.labels) != bool(prediction.abstained) and prediction.scores
+        for prediction in predictions
+    )
+    assert np.mean([prediction.abstained == "unfamiliar" for prediction in predictions]) < 0.04
 
 
 def test_junk_is_unfamiliar_and_other_languages_are_uncalibrated(calibrated):
     junk = calibrated.predict(["TEST DO NOT PUBLISH", "lorem ipsum " * 50], lang="en", auto=True)
-    assert [own.abstained for own in junk] == ["unfamiliar"] * 2
-    assert {own.abstained for own in calibrated.predict(articles(5, 3, "de"), auto=True)} == {"uncalibrated"}
+    assert [prediction.abstained for prediction in junk] == ["unfamiliar"] * 2
+    assert {prediction.abstained for prediction in calibrated.predict(articles(5, 3, "de"), auto=True)} == {
+        "uncalibrated"
+    }
 
 
 def test_a_sure_label_on_weak_evidence_is_withheld_but_not_for_being_short():
     generator = np.random.default_rng(0)
-    sizes, gists = generator.uniform(5, 8, 1000), unit_rows(1 + generator.random((1000, 4)))
+    sizes, means = generator.uniform(5, 8, 1000), unit_rows(1 + generator.random((1000, 4)))
     logits = np.column_stack([2 * sizes + generator.normal(0, 1, 1000), np.zeros(1000)])
-    guarantee = Guarantee(0.95, 0.9, 0.9, Familiarity.of(Traits(gists, sizes), logits, multi_label=False))
+    guarantee = Guarantee(0.95, 0.9, 0.9, Familiarity.of(Traits(means, sizes), logits, multi_label=False))
     new_sizes, best = np.array([[5, 7, 7, 7, 2], [10, 14, 12.2, 10, 10]])
     new_logits = np.column_stack([best, np.zeros(5)])
-    _, reasons = guarantee.decide(softmax(new_logits), new_logits, Traits(gists[:5], new_sizes))
+    _, reasons = guarantee.decide(softmax(new_logits), new_logits, Traits(means[:5], new_sizes))
     assert reasons == [None, None, "uncertain", "unfamiliar", "unfamiliar"]
 
 
 def test_without_auto_no_mean_embedding_is_computed_and_nothing_abstains(calibrated, monkeypatch):
     monkeypatch.setattr(backend, "mean_embeddings", None)
-    assert all(own.labels and "abstained" not in own.to_dict() for own in calibrated.predict(NEW[:50]))
+    assert all(
+        prediction.labels and "abstained" not in prediction.to_dict()
+        for prediction in calibrated.predict(NEW[:50])
+    )
 
 
 def test_it_says_how_many_documents_it_needs(desk, caplog):
@@ -106,7 +114,7 @@ def test_a_guarantee_is_saved_and_lasts_until_its_scores_change(calibrated, capl
     wider = calibrated.extend(articles(40, 4, "fr"))
     assert wider.predict(NEW[:50], auto=True) == expected and wider.info()["calibration"]
     moved = calibrated.extend(articles(40, 4, "de"), update="all")
-    assert {own.abstained for own in moved.predict(NEW[:50], auto=True)} == {"uncalibrated"}
+    assert {prediction.abstained for prediction in moved.predict(NEW[:50], auto=True)} == {"uncalibrated"}
     assert "en (desk) have changed" in caplog.text and not moved.info()["calibration"]
 
 
@@ -133,7 +141,9 @@ def test_tags_with_parents_may_be_answered_with_none(solver, tmp_path):
     )
     rows = articles(600, 2, tags=True)
     predictions = model.predict(rows, auto=True)
-    assert all("fun" in own.labels for own in predictions if {"arts", "sport"} & set(own.labels))
+    assert all(
+        "fun" in prediction.labels for prediction in predictions if {"arts", "sport"} & set(prediction.labels)
+    )
     rows = [
         row | {"labels": row["labels"] + ["fun"] * bool({"arts", "sport"} & set(row["labels"]))}
         for row in rows
@@ -141,8 +151,8 @@ def test_tags_with_parents_may_be_answered_with_none(solver, tmp_path):
     assert precision(predictions, rows) >= 0.8
     none = [
         not row["labels"]
-        for own, row in zip(predictions, rows, strict=True)
-        if not (own.labels or own.abstained)
+        for prediction, row in zip(predictions, rows, strict=True)
+        if not (prediction.labels or prediction.abstained)
     ]
     assert len(none) > 20 and np.mean(none) >= 0.8
 
@@ -155,9 +165,9 @@ def test_each_label_set_abstains_by_itself():
         ]
 
     model = quick(both(articles(300, 0)), label_sets={"desk": "desk", "day": "day"}).calibrate(both(SAMPLE))
-    answers = [own.label_sets for own in model.predict(NEW[:20], auto=True)]
-    assert any(own["desk"]["labels"] and "abstained" not in own["desk"] for own in answers)
-    assert {own["day"]["abstained"] for own in answers} == {"uncalibrated"}
+    answers = [prediction.label_sets for prediction in model.predict(NEW[:20], auto=True)]
+    assert any(answer["desk"]["labels"] and "abstained" not in answer["desk"] for answer in answers)
+    assert {answer["day"]["abstained"] for answer in answers} == {"uncalibrated"}
 
 
 def test_the_commands_and_the_servers_request(desk_folder, calibrated, run_cli, tmp_path):
@@ -167,9 +177,11 @@ def test_the_commands_and_the_servers_request(desk_folder, calibrated, run_cli, 
     assert "threshold" in run_cli("info", tmp_path / "auto").out
     run = run_cli("predict", tmp_path / "auto", new, "--auto")
     lines = list(map(json.loads, run.out.splitlines()))
-    assert f"No label for {sum(not own['labels'] for own in lines)} of 60 documents" in run.err
-    assert lines == [own.to_dict() for own in calibrated.predict(NEW[:60], auto=True)]
-    assert "uncertain" in {own.abstained for own in schemas.Predictions(predictions=lines).predictions}
+    assert f"No label for {sum(not line['labels'] for line in lines)} of 60 documents" in run.err
+    assert lines == [prediction.to_dict() for prediction in calibrated.predict(NEW[:60], auto=True)]
+    assert "uncertain" in {
+        prediction.abstained for prediction in schemas.Predictions(predictions=lines).predictions
+    }
     assert schemas.Query(documents=[], auto=True).question().request == Request(None, 5, None, True)
     assert run_cli("predict", tmp_path / "auto", new, "--auto", "--threshold", 0.5).code == 2
     with pytest.raises(MhanError, match="less than 1"):

@@ -15,7 +15,11 @@ def accuracy(model, rows):
 
 
 def mistakes(model, rows):
-    return [row for own, row in zip(model.predict(rows), rows, strict=True) if own.labels != row["labels"]]
+    return [
+        row
+        for prediction, row in zip(model.predict(rows), rows, strict=True)
+        if prediction.labels != row["labels"]
+    ]
 
 
 @pytest.mark.parametrize("replay", [None, OLD + GERMAN], ids=["alone", "replay"])
@@ -25,7 +29,7 @@ def test_newer_words_are_learnt_and_no_other_language_changes(desk, replay):
     assert accuracy(corrected, held_out) > accuracy(desk, held_out) + 0.2
     assert accuracy(corrected, OLD_TEST) > accuracy(desk, OLD_TEST) - 0.05
     assert all_scores(corrected, GERMAN) == all_scores(desk, GERMAN)
-    assert "de" in {own["lang"] for own in corrected.metrics["before"]}
+    assert "de" in {result["lang"] for result in corrected.metrics["before"]}
     assert corrected.info()["languages"]["en"]["documents"] == 270 + 80
 
 
@@ -39,15 +43,19 @@ def test_a_batch_of_one_label_is_learnt(desk, count):
 
 def test_not_this_label_is_learnt(desk):
     rows = mistakes(desk, articles(20, 34, era=1))[:5]
-    said = [own.labels[0] for own in desk.predict(rows)]
-    denials = [row | {"labels": [f"not {label}"]} for row, label in zip(rows, said, strict=True)]
-    corrected = desk.extend(denials, update="heads")
+    said = [prediction.labels[0] for prediction in desk.predict(rows)]
+    negatives = [row | {"labels": [f"not {label}"]} for row, label in zip(rows, said, strict=True)]
+    corrected = desk.extend(negatives, update="heads")
     assert corrected.label_sets == desk.label_sets
-    assert all(own.labels != [label] for own, label in zip(corrected.predict(rows), said, strict=True))
+    assert all(
+        prediction.labels != [label] for prediction, label in zip(corrected.predict(rows), said, strict=True)
+    )
 
 
 def test_a_corrected_document_is_not_replayed_with_its_old_label(desk):
-    row = OLD[0] | {"labels": [next(own for own in desk.label_sets["desk"] if [own] != OLD[0]["labels"])]}
+    row = OLD[0] | {
+        "labels": [next(label for label in desk.label_sets["desk"] if [label] != OLD[0]["labels"])]
+    }
     assert not mistakes(desk.extend([row], update="heads", replay=OLD + [OLD[0]] * 9), [row])
 
 
@@ -63,7 +71,7 @@ def test_every_language_that_changes_is_scored_or_named(desk_folder, run_cli, tm
         write_jsonl(tmp_path / "test.jsonl", articles(200, 40) + articles(50, 41, "de")),
     )
     assert "en (desk) fell from" in run.err and "no held-out documents" not in run.err
-    assert {own["lang"] for own in mhan.load(tmp_path / "next").metrics["before"]} == {"en", "de"}
+    assert {result["lang"] for result in mhan.load(tmp_path / "next").metrics["before"]} == {"en", "de"}
 
 
 def test_a_label_tree_learns_corrections():
@@ -101,7 +109,7 @@ def test_corrections_and_replayed_documents_may_be_of_different_sets(desk, overr
     corrected = both.extend(batch, update="heads", replay=OLD, overrides=overrides)
     assert corrected.label_sets == both.label_sets
     assert all_scores(corrected, OLD_TEST) == all_scores(both, OLD_TEST)
-    assert [own.labels for own in corrected.predict(batch, label_set="tags")] == [
+    assert [prediction.labels for prediction in corrected.predict(batch, label_set="tags")] == [
         row["labels"] for row in batch
     ]
 
@@ -112,6 +120,6 @@ def test_a_parent_that_comes_later_takes_its_childrens_scores(desk, tmp_path):
         desk.extend({"vocabulary": path}, update="heads")
     model = quick(articles(300, 0, tags=True))
     extended = model.extend({"vocabulary": path}, update="heads")
-    for old, new in zip(*(own.predict(OLD_TEST[:40]) for own in (model, extended)), strict=True):
+    for old, new in zip(*(version.predict(OLD_TEST[:40]) for version in (model, extended)), strict=True):
         assert {label: new.scores[label] for label in old.scores} == pytest.approx(old.scores, abs=1e-5)
         assert new.scores["fun"] >= max(old.scores["arts"], old.scores["sport"]) - 1e-5

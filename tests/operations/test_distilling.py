@@ -10,7 +10,7 @@ from mhan.data.targets import Targets
 
 
 def unlabelled(rows):
-    return [{key: own for key, own in row.items() if key != "labels"} for row in rows]
+    return [{key: value for key, value in row.items() if key != "labels"} for row in rows]
 
 
 def score(model, rows):

@@ -7,7 +7,7 @@ from made_up import articles
 
 
 def drifted(model, rows):
-    return [own["drifted"] for own in model.drift(rows)]
+    return [entry["drifted"] for entry in model.drift(rows)]
 
 
 def test_like_documents_have_not_drifted_and_newer_ones_have(desk):
@@ -32,7 +32,7 @@ def test_a_string_names_a_file(desk, tmp_path):
 def test_check_reports_it_without_labels(desk_folder, run_cli, tmp_path):
     file = write_jsonl(tmp_path / "new.jsonl", [{"text": row["text"]} for row in articles(100, 1, era=1)])
     report = json.loads(run_cli("check", file, "--model", desk_folder, "--lang", "en", "--json").out)
-    assert [own["kind"] for own in report["findings"] if own["serious"]] == ["drift"]
+    assert [finding["kind"] for finding in report["findings"] if finding["serious"]] == ["drift"]
     assert report["drift"][0]["shift"] > 1
     old = ROOT / "tests" / "storage" / "format-1" / "dense"
     assert "earlier release" in run_cli("check", SAMPLE / "en.train.jsonl", "--model", old).out

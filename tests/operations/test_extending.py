@@ -64,7 +64,7 @@ def test_a_new_label_is_learnt_and_an_absent_one_is_kept(three_labels, update, c
     assert "no new document has sport" in caplog.text
     assert extended.metrics["before"][0]["accuracy"] < extended.metrics["results"][0]["accuracy"]
 
-    old, new = (network_arrays(own._stored.network_with_heads) for own in (three_labels, extended))
+    old, new = (network_arrays(version._stored.network_with_heads) for version in (three_labels, extended))
     assert np.array_equal(old["heads.0.weight"][2], new["heads.0.weight"][2])
     moved = {name.partition(".")[0] for name in old if not np.array_equal(old[name], new[name])}
     assert moved == ({"heads"} if update == "heads" else {"heads", "encoders", "attention", "residuals"})
@@ -122,8 +122,8 @@ def test_a_languages_bias_is_found_whatever_its_classes_shares(shares):
 def test_adapting_reads_no_label_and_leaves_other_languages_alone(model, tmp_path, label_set):
     rows = sample("fr", "test") * 3
     files = [
-        write_jsonl(tmp_path / f"{number}.jsonl", own)
-        for number, own in enumerate([rows, [{**row, "labels": ["x"]} for row in rows]])
+        write_jsonl(tmp_path / f"{number}.jsonl", file_rows)
+        for number, file_rows in enumerate([rows, [{**row, "labels": ["x"]} for row in rows]])
     ]
     first, second = (
         model.extend({"languages": {"fr": {"unlabelled": path, "label_set": label_set}}}) for path in files
@@ -140,11 +140,13 @@ def test_self_training_gains_on_a_language_whose_logits_are_biased_and_noisy():
     generator = np.random.default_rng(0)
     classes, means = generator.choice(3, 300), 2 * (np.eye(3) - 1 / 3)
     vocabularies = generator.choice(list("abcdefghijklmnop"), (3, 40, 7))
-    documents = [Document(" ".join(map("".join, generator.choice(vocabularies[own], 15)))) for own in classes]
+    documents = [
+        Document(" ".join(map("".join, generator.choice(vocabularies[label], 15)))) for label in classes
+    ]
     logits = np.array([2, -1, -1]) + means[classes] + generator.normal(size=(300, 3))
     trust, bias, guesses = guess_labels(documents, logits, 1, means)
     raw, corrected, voted = (
-        (own.argmax(axis=1) == classes).mean() for own in (logits, logits - bias, guesses)
+        (scores.argmax(axis=1) == classes).mean() for scores in (logits, logits - bias, guesses)
     )
     assert trust > 0.5 and raw + 0.1 < corrected < voted - 0.05
 
@@ -169,11 +171,13 @@ def test_min_count_is_inherited_but_bans_no_label_and_spares_the_known_ones():
         {**rows["sport"][1], "labels": ["typo"]},
     ]
     extended = base.extend(newer, update="heads")
-    assert [own.label_sets["en"] for own in (base, extended)] == [
+    assert [version.label_sets["en"] for version in (base, extended)] == [
         ["politics", "sport"],
         ["politics", "sport", "business"],
     ]
-    assert [own.evaluate(sample("en", "test"))["results"][0]["documents"] for own in (base, extended)] == [
+    assert [
+        version.evaluate(sample("en", "test"))["results"][0]["documents"] for version in (base, extended)
+    ] == [
         12,
         16,
     ]
@@ -199,7 +203,7 @@ def test_an_adapted_language_can_be_trained_later():
     french = str(SAMPLE / "fr.test.jsonl")
     adapted = quick(languages("en", fr={"unlabelled": french}))
     trained = adapted.extend(french)
-    assert [own.predict(sample("fr", "test"))[0].setting for own in (adapted, trained)] == [
+    assert [version.predict(sample("fr", "test"))[0].setting for version in (adapted, trained)] == [
         "adapted",
         "supervised",
     ]

@@ -85,12 +85,15 @@ def test_an_empty_cell_teaches_only_the_other_set(both):
 def test_evaluate_gives_a_result_for_each_set_without_flags(both, files, tmp_path):
     both.save(tmp_path / "model")
     results = mhan.load(tmp_path / "model").evaluate(files / "new.csv")["results"]
-    assert [(own["label_set"], own["unseen_labels"]) for own in results] == [("section", []), ("tags", [])]
-    assert min(own["micro_f1"] for own in results) > 0.7
+    assert [(result["label_set"], result["unseen_labels"]) for result in results] == [
+        ("section", []),
+        ("tags", []),
+    ]
+    assert min(result["micro_f1"] for result in results) > 0.7
 
 
 def test_one_column_of_labels_is_scored_under_the_set_that_has_them(both):
-    assert [own["label_set"] for own in both.evaluate(sample("en", "test"))["results"]] == ["tags"]
+    assert [result["label_set"] for result in both.evaluate(sample("en", "test"))["results"]] == ["tags"]
 
 
 def test_two_label_columns_on_the_command_line(run_cli, files, tmp_path):
@@ -100,7 +103,7 @@ def test_two_label_columns_on_the_command_line(run_cli, files, tmp_path):
     run_cli("predict", tmp_path / "model", files / "new.csv", "--out", tmp_path / "out.csv")
     assert "mhan_Tags_labels" in (tmp_path / "out.csv").read_text("utf-8-sig").partition("\n")[0]
     results = json.loads(run_cli("evaluate", tmp_path / "model", files / "new.csv", "--json").out)["results"]
-    assert [own["label_set"] for own in results] == ["Section", "Tags"]
+    assert [result["label_set"] for result in results] == ["Section", "Tags"]
 
 
 def test_a_trained_language_gains_a_set_and_keeps_its_predictions():
@@ -141,9 +144,11 @@ def test_no_label_scores_above_its_parent(topics):
 def test_each_level_is_scored_as_scikit_learn_would(topics):
     rows = sample("en", "test")
     (result,) = topics.evaluate(rows)["results"]
-    assert [(own["level"], own["labels"]) for own in result["levels"]] == [(1, 2), (2, 3), (3, 1)]
+    assert [(level["level"], level["labels"]) for level in result["levels"]] == [(1, 2), (2, 3), (3, 1)]
     truth = [[row["labels"] == ["sport"], row["labels"] != ["sport"]] for row in rows]
-    said = [[label in own.labels for label in ("life", "state")] for own in topics.predict(rows)]
+    said = [
+        [label in prediction.labels for label in ("life", "state")] for prediction in topics.predict(rows)
+    ]
     assert result["levels"][0]["micro_f1"] == pytest.approx(
         f1_score(np.array(truth), np.array(said), average="micro")
     )
@@ -161,12 +166,17 @@ def test_no_label_is_an_answer_when_the_config_says_so(tmp_path):
     path, test = write_jsonl(tmp_path / "flags.jsonl", flagged(sample("en"))), flagged(sample("en", "test"))
     model = quick(path, labels__empty="negative")
     assert (
-        np.mean([own.labels == row["labels"] for own, row in zip(model.predict(test), test, strict=True)])
+        np.mean(
+            [
+                prediction.labels == row["labels"]
+                for prediction, row in zip(model.predict(test), test, strict=True)
+            ]
+        )
         > 0.85
     )
     assert model.evaluate(test)["results"][0]["documents"] == len(test)
     assert model.evaluate([row for row in test if not row["labels"]])["results"][0]["accuracy"] > 0.85
-    assert all(own.labels for own in quick(path, training__max_epochs=1).predict(test))
+    assert all(prediction.labels for prediction in quick(path, training__max_epochs=1).predict(test))
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from mhan.training import examples
 
 LABELS = 1100
 WORDS = np.array(
-    ["".join(own) for own in np.random.default_rng(0).choice(list("bcdfghklmnaeiou"), (4 * 1200, 8))]
+    ["".join(letters) for letters in np.random.default_rng(0).choice(list("bcdfghklmnaeiou"), (4 * 1200, 8))]
 )
 NAMES, CLUES = WORDS[:1200], WORDS[1200:].reshape(-1, 3)
 
@@ -24,10 +24,18 @@ NAMES, CLUES = WORDS[:1200], WORDS[1200:].reshape(-1, 3)
 def archive(count, seed, labels=range(LABELS), lang="en"):
     generator, rows = np.random.default_rng(seed), []
     for number in range(count):
-        own = [labels[number % len(labels)], generator.choice(labels)]
-        words = [*generator.choice(CLUES[own[0]], 2), NAMES[own[1]], *generator.choice(CLUES.ravel(), 3)]
+        chosen = [labels[number % len(labels)], generator.choice(labels)]
+        words = [
+            *generator.choice(CLUES[chosen[0]], 2),
+            NAMES[chosen[1]],
+            *generator.choice(CLUES.ravel(), 3),
+        ]
         rows.append(
-            {"text": " ".join(generator.permutation(words)), "lang": lang, "labels": [*map(str, NAMES[own])]}
+            {
+                "text": " ".join(generator.permutation(words)),
+                "lang": lang,
+                "labels": [*map(str, NAMES[chosen])],
+            }
         )
     return rows
 
@@ -73,7 +81,7 @@ def test_only_real_candidates_are_given(large):
     predictions = large.predict(
         ["…?x", *(row["text"] for row in TEST[:9])], lang="en", top_k=5000, threshold=0
     )
-    assert all(0 < len(own.labels) == len(own.scores) < 150 for own in predictions)
+    assert all(0 < len(prediction.labels) == len(prediction.scores) < 150 for prediction in predictions)
 
 
 def test_evidence_is_strongest_for_a_labels_own_words_and_any_label_can_be_asked_for(large):
@@ -96,7 +104,9 @@ def test_an_extension_adds_labels_and_keeps_the_old_ones(large):
 def test_a_new_language_leaves_the_old_predictions_alone(large):
     extended = large.extend(archive(200, 6, range(30), "fr"), overrides={"label_set": "tags"})
     # Copies, since the last digit can depend on the batch in which a word was first met.
-    before, after = (all_scores(pickle.loads(pickle.dumps(own)), TEST[:20]) for own in (large, extended))
+    before, after = (
+        all_scores(pickle.loads(pickle.dumps(version)), TEST[:20]) for version in (large, extended)
+    )
     assert after == before
     assert micro_f1(extended, archive(50, 7, range(30), "fr")) > 0.7
 

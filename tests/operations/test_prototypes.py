@@ -7,7 +7,7 @@ from made_up import CLUES, SUBJECTS, articles
 from scipy.stats import norm
 
 import mhan
-from mhan.decision.statistics import Spread
+from mhan.decision.statistics import EmbeddingStatistics
 from mhan.embeddings import sources
 from mhan.embeddings.embedding import Table, unit_rows
 from mhan.embeddings.subwords import SubwordEmbedding, learn_subwords
@@ -27,7 +27,7 @@ def on_topic(count, seed, lang):
 
 
 def share_of_health(model, rows):
-    return np.mean([own.labels == ["health"] for own in model.predict(rows)])
+    return np.mean([prediction.labels == ["health"] for prediction in model.predict(rows)])
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def base():
 
 @pytest.mark.parametrize("by", ["examples", "description"])
 def test_a_new_label_reaches_the_other_language(base, tmp_path, by):
-    names = "".join(f"{own},\n" for own in SUBJECTS[:4])
+    names = "".join(f"{subject},\n" for subject in SUBJECTS[:4])
     (path := tmp_path / "desks.csv").write_text(f"id,description\n{names}health,{' '.join(CLUES[0, 4])}\n")
     source = on_topic(10, 2, "en") if by == "examples" else {"vocabulary": path}
     base.extend(source, update="heads").save(tmp_path / "model")
@@ -55,8 +55,10 @@ def test_a_new_label_reaches_the_other_language(base, tmp_path, by):
     for lang in ("en", "de"):
         assert share_of_health(model, on_topic(100, 3, lang)) > 0.6
         assert share_of_health(model, articles(300, 4, lang)) < 0.04
-    row = next(own for own in on_topic(10, 3, "de") if model.predict([own])[0].labels == ["health"])
-    start, end, _ = max(model.explain(row).evidence["health"], key=lambda own: own[2])
+    row = next(
+        candidate for candidate in on_topic(10, 3, "de") if model.predict([candidate])[0].labels == ["health"]
+    )
+    start, end, _ = max(model.explain(row).evidence["health"], key=lambda span: span[2])
     assert row["text"][start:end] in CLUES[0, 4]
 
 
@@ -76,6 +78,6 @@ def test_a_prototype_applies_to_the_share_of_ordinary_documents_that_its_thresho
         3 + generator.normal(size=(40_000, 64)) * np.geomspace(2, 1, 64) ** (np.arange(64) < 16)
     )
     scorer = PrototypeScorer.of(
-        np.array([0]), generator.normal(size=(1, 64)), 1, Spread.of(means), borrowed=False
+        np.array([0]), generator.normal(size=(1, 64)), 1, EmbeddingStatistics.of(means), borrowed=False
     )
     assert (scorer.head(means) > 0).mean() == pytest.approx(norm.sf(2.75), abs=0.002)

@@ -17,7 +17,7 @@ from mhan.io.reader import read_objects
 
 NEW = articles(200, 20)
 TRUTH = {row["id"]: row["labels"][0] for row in NEW}
-UNLABELLED = [{key: own for key, own in row.items() if key != "labels"} for row in NEW]
+UNLABELLED = [{key: value for key, value in row.items() if key != "labels"} for row in NEW]
 
 
 def documents_of(model, lang="en"):
@@ -27,7 +27,9 @@ def documents_of(model, lang="en"):
 def test_the_queue_has_the_doubtful_once_each(desk):
     rows = desk.review(UNLABELLED * 2, budget=20)
     assert len({row["id"] for row in rows}) == 20
-    wrong = np.mean([own.labels != row["labels"] for own, row in zip(desk.predict(NEW), NEW, strict=True)])
+    wrong = np.mean(
+        [prediction.labels != row["labels"] for prediction, row in zip(desk.predict(NEW), NEW, strict=True)]
+    )
     assert np.mean([row["mhan_suggestion"] != TRUTH[row["id"]] for row in rows]) > 2 * wrong
     assert all(row["mhan_runner_up"] in set(SUBJECTS) - {row["mhan_suggestion"]} for row in rows)
     assert all(word in row["text"].split() for row in rows for word in row["mhan_words"].split(", "))
@@ -45,7 +47,7 @@ def test_wrong_labels_that_were_trained_on_are_found(solver):
     for row in rows[:15]:
         row["labels"] = [SUBJECTS[(SUBJECTS.index(row["labels"][0]) + 1) % 4]]
     queue = quick(rows, model__solver=solver).review(rows, budget=15)
-    found = [row for row in queue if row["id"] in {own["id"] for own in rows[:15]}]
+    found = [row for row in queue if row["id"] in {flipped["id"] for flipped in rows[:15]}]
     # A fifth of these articles are ambiguous, and a random queue would find one.
     assert len(found) >= 7 and all(row["mhan_current"] != row["mhan_suggestion"] for row in found)
 
@@ -87,7 +89,9 @@ def test_label_studios_export_teaches_only_what_was_annotated(desk, tmp_path):
 
 
 def test_each_label_set_has_its_columns_and_a_blank_is_not_none(tmp_path):
-    (tmp_path / "v.csv").write_text("id,name\n" + "".join(f"{own},{own.title()} news\n" for own in SUBJECTS))
+    (tmp_path / "v.csv").write_text(
+        "id,name\n" + "".join(f"{subject},{subject.title()} news\n" for subject in SUBJECTS)
+    )
     rows = [
         {"text": row["text"], "Tags": row["labels"], "Day": "ab"[n % 2]}
         for n, row in enumerate(articles(200, 0, tags=True))
@@ -102,7 +106,7 @@ def test_each_label_set_has_its_columns_and_a_blank_is_not_none(tmp_path):
     assert all(row["mhan_tags_runner_up"].endswith(" news") for row in queue)
     for row, answer in zip(queue, ["Arts news, sport news", "(none)", "not Money news"], strict=False):
         row["mhan_tags_correct"] = answer
-    old, new = (own._stored.spec for own in (model, model.extend(queue, update="heads")))
+    old, new = (version._stored.spec for version in (model, model.extend(queue, update="heads")))
     assert (new.documents_of("tags"), new.documents_of("day")) == (old.documents_of("tags") + 3, 180)
     assert np.subtract(new.label_sets["tags"].counts, old.label_sets["tags"].counts).tolist() == [1, 0, 1, 0]
 

@@ -38,7 +38,7 @@ def snippets(count, seed):
 def test_snippets_are_as_sure_as_they_are_right_and_articles_stay_as_they_were(model):
     rows = snippets(500, 1)
     truth = np.array([SUBJECTS.index(row["labels"][0]) for row in rows])
-    new, old = (np.array(all_scores(own, rows)) for own in (model, plain(model)))
+    new, old = (np.array(all_scores(version, rows)) for version in (model, plain(model)))
     assert np.log(new[range(500), truth] + 1e-6).mean() > np.log(old[range(500), truth] + 1e-6).mean()
     assert new.max(axis=1).mean() == pytest.approx((new.argmax(axis=1) == truth).mean(), abs=0.1)
     assert all_scores(model, titled(20, 2)) == all_scores(plain(model), titled(20, 2))
@@ -63,7 +63,7 @@ def test_a_headline_is_explained_by_the_word_that_decided(model):
 def test_corrected_headlines_and_new_labels_are_learnt(model):
     rows = [{"text": f"zebra{number} quartz", "labels": ["money"], "lang": "en"} for number in range(5)]
     corrected = model.extend(rows, update="heads", replay=titled(300, 0))
-    assert [own.labels for own in corrected.predict(rows)] == [["money"]] * 5
+    assert [prediction.labels for prediction in corrected.predict(rows)] == [["money"]] * 5
     grown = model.extend(titled(100, 5, subjects=range(5)), update="heads")
     assert grown.predict(" ".join(CLUES[0, 4, :4]), lang="en")[0].labels == ["health"]
 
@@ -76,5 +76,5 @@ def test_a_model_of_short_documents_needs_none_of_this():
 
 def test_openings_are_whole_words_or_a_headline_of_characters():
     pieces = openings(Document("abcdefg " * 40, "Title"), 3)
-    assert [own.text.split() for own in pieces] == [["Title"], ["abcdefg"] * 8, ["abcdefg"] * 8]
-    assert [own.text for own in openings(Document("字" * 50), 2)] == ["字" * 20] * 2
+    assert [piece.text.split() for piece in pieces] == [["Title"], ["abcdefg"] * 8, ["abcdefg"] * 8]
+    assert [piece.text for piece in openings(Document("字" * 50), 2)] == ["字" * 20] * 2

@@ -91,9 +91,9 @@ def test_style_frequencies_are_scikit_learns():
         (bags.shapes, spec.shape_length, lambda words: shape_buckets(shapes_of(words), (1, 2, 3))[0]),
         (bags.short, spec.short_length, lambda words: short_buckets(words, 4)),
     ):
-        own = [[bucket for bucket in buckets_of(text.split()).tolist() if bucket] for text in texts]
-        columns = sorted(set().union(*own))
-        counts = np.array([[row.count(bucket) for bucket in columns] for row in own])
+        rows = [[bucket for bucket in buckets_of(text.split()).tolist() if bucket] for text in texts]
+        columns = sorted(set().union(*rows))
+        counts = np.array([[row.count(bucket) for bucket in columns] for row in rows])
         expected = TfidfTransformer(use_idf=False, sublinear_tf=True).fit_transform(counts)
         order = np.lexsort((bag.terms, np.repeat(np.arange(len(texts)), bag.lengths)))
         assert bag.terms[order].tolist() == [columns[column] for column in expected.indices]

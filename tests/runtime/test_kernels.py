@@ -54,11 +54,11 @@ def test_buckets_are_those_that_the_format_defines(words, sizes):
     expected = []
     for word in words:
         bare = (word := unicodedata.normalize("NFKC", word).lower()).strip(".«،") or word
-        expected.append(list(ngram_buckets(f" {bare} ", sizes, lambda own: not is_unspaced(own))))
+        expected.append(list(ngram_buckets(f" {bare} ", sizes, lambda ngram: not is_unspaced(ngram))))
         expected[-1] += [zlib.crc32(bare.encode()) >> 9 | WORD_BUCKETS] * (not is_unspaced(bare))
     runs = [list(ngram_buckets(word, sizes, is_unspaced)) for word in words]
     for hashed, lists in ((word_buckets(words, sizes), expected), (run_buckets(words, sizes), runs)):
-        assert [own.tolist() for own in np.split(hashed[0], np.cumsum(hashed[1]))[:-1]] == lists
+        assert [buckets.tolist() for buckets in np.split(hashed[0], np.cumsum(hashed[1]))[:-1]] == lists
 
 
 def test_dense_and_sparse_rows_add_up_as_a_matrix_product():
@@ -96,8 +96,8 @@ def test_a_layer_of_any_size_is_a_matrix_product(items, depth, width):
 @given(st.lists(st.lists(st.integers(0, 9), max_size=20), min_size=1, max_size=3))
 def test_terms_are_tallied_as_a_counter_would(segments):
     found, totals, sizes = tally(np.array([*chain(*segments)], int), np.array([*map(len, segments)]))
-    expected = [Counter(own) for own in segments]
-    assert list(zip(found, totals, strict=True)) == [pair for own in expected for pair in own.items()]
+    expected = [Counter(segment) for segment in segments]
+    assert list(zip(found, totals, strict=True)) == [pair for counter in expected for pair in counter.items()]
     assert sizes.tolist() == [*map(len, expected)]
 
 
@@ -127,7 +127,7 @@ def test_stored_models_get_torchs_logits(folder):
     if not can_fold(model.spec.config.model):
         pytest.skip("it has only the path through torch")
     documents = [
-        Document(row["text"], row["title"]) for own in ("en", "ar", "zh") for row in sample(own, "test")
+        Document(row["text"], row["title"]) for code in ("en", "ar", "zh") for row in sample(code, "test")
     ]
     for lang in model.spec.trained_languages:
         name = model.spec.label_sets_of(lang)[0]
@@ -136,7 +136,7 @@ def test_stored_models_get_torchs_logits(folder):
             for fold in (True, False)
         )
         assert fast.readable.tolist() == slow.readable.tolist()
-        logits = (own.scores[name].signals["network"][own.readable] for own in (fast, slow))
+        logits = (reading.scores[name].signals["network"][reading.readable] for reading in (fast, slow))
         np.testing.assert_allclose(*logits, atol=2e-4)
 
 

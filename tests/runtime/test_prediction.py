@@ -60,7 +60,9 @@ def test_earlier_calls_change_not_even_a_last_digit(model):
     fresh, used = (Backend(stored.spec, stored.network) for _ in range(2))
     for document in documents[::-1]:
         used.score("en", [document], classifiers)
-    first, second = (own.score("en", documents, classifiers).scores["en"].signals for own in (fresh, used))
+    first, second = (
+        backend.score("en", documents, classifiers).scores["en"].signals for backend in (fresh, used)
+    )
     np.testing.assert_equal(first, second)
 
 
@@ -86,8 +88,8 @@ def test_the_compiled_path_and_torch_give_the_same_logits(variant, lang):
 
 
 def test_any_label_set_applies_to_any_language_and_says_so(variant):
-    own, other = (variant.predict(sample("es", "test")[:1], label_set=name)[0] for name in (None, "en"))
-    assert (own.label_set, own.setting, other.label_set, other.setting) == (
+    default, other = (variant.predict(sample("es", "test")[:1], label_set=name)[0] for name in (None, "en"))
+    assert (default.label_set, default.setting, other.label_set, other.setting) == (
         "es",
         "supervised",
         "en",
@@ -189,7 +191,7 @@ def test_a_full_cache_is_emptied_without_changing_a_score(model, model_folder, m
     small = mhan.load(model_folder)
     for row in MIXED:
         np.testing.assert_allclose(all_scores(small, [row]), all_scores(model, [row]), atol=1e-5)
-        assert sum(len(own.words) for own in small._predictor.backend._caches.values()) <= 60
+        assert sum(len(cache.words) for cache in small._predictor.backend._caches.values()) <= 60
 
 
 def test_untrained_languages_share_their_caches():
@@ -199,7 +201,7 @@ def test_untrained_languages_share_their_caches():
     model = mhan.Model(replace(stored, spec=universal))
     codes = [f"q{first}{second}" for first in "abcd" for second in "abcdefghij"]
     predictions = model.predict([{"text": "A goal.", "lang": code} for code in codes], label_set="en")
-    assert {own.setting for own in predictions} == {"zero_shot"}
+    assert {prediction.setting for prediction in predictions} == {"zero_shot"}
     assert len(model._predictor.backend._caches) == len(model._predictor.backend._readers) == 1
 
 
@@ -228,6 +230,6 @@ def test_frames_and_paths_are_documents_too(model, tmp_path):
     frame = pd.DataFrame(rows).drop(columns="labels")
     frame.to_csv(tmp_path / "rows.csv", index=False)
     for source in (frame, tmp_path / "rows.csv"):
-        assert [(own.id, own.labels) for own in model.predict(source)] == [
-            (own.id, own.labels) for own in model.predict(rows)
+        assert [(prediction.id, prediction.labels) for prediction in model.predict(source)] == [
+            (prediction.id, prediction.labels) for prediction in model.predict(rows)
         ]

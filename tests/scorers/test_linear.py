@@ -34,8 +34,8 @@ def test_the_solver_finds_liblinears_solution(gram, monkeypatch):
     kernel = svm.linear_kernel(design, eye_array(200, dtype=np.float32, format="csr"), 3)
     margins = kernel(svm.fit_duals(kernel, signs, np.zeros_like(signs), 2.0))
     expected = [
-        LinearSVC(C=2, tol=1e-8).fit(design.toarray(), own).decision_function(design.toarray())
-        for own in signs.T
+        LinearSVC(C=2, tol=1e-8).fit(design.toarray(), column).decision_function(design.toarray())
+        for column in signs.T
     ]
     np.testing.assert_allclose(margins.T, expected, atol=0.005)
 

@@ -107,8 +107,10 @@ def test_the_gradient_is_that_of_finite_differences(tree):
     moved = csr_array(row.toarray() + np.eye(FEATURES)[row.indices], dtype=np.float32)
     for label in (3, 20):
         before, after = (
-            Walk(tree, own).path_margins(np.arange(own.shape[0]), np.full(own.shape[0], label)).sum(axis=1)
-            for own in (row, moved)
+            Walk(tree, features)
+            .path_margins(np.arange(features.shape[0]), np.full(features.shape[0], label))
+            .sum(axis=1)
+            for features in (row, moved)
         )
         np.testing.assert_allclose(margin_gradient(tree, row, label), after - before, atol=1e-4)
 

@@ -26,7 +26,7 @@ def test_a_table_respells_as_the_function_does(words):
 
 def test_no_character_that_joins_the_one_before_stands_alone():
     parts = (unicodedata.decomposition(chr(code)).split() for code in range(sys.maxunicode))
-    joining = {chr(int(own[1], 16)) for own in parts if len(own) == 2 and own[0][0] != "<"}
+    joining = {chr(int(fields[1], 16)) for fields in parts if len(fields) == 2 and fields[0][0] != "<"}
     assert joining and not list(filter(stands_alone, joining))
 
 

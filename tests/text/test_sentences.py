@@ -139,7 +139,7 @@ def test_case_punctuation_and_unicode_form_do_not_change_a_words_features():
 
 @pytest.mark.parametrize("form", [unicodedata.normalize("NFD", "ガスの値段"), "ｶﾞｽの値段"])
 def test_unicode_form_does_not_change_the_features_of_unspaced_text(form):
-    (buckets, _, starts), (expected, _, _) = (run_buckets([own], (1, 2, 3)) for own in (form, "ガスの値段"))
+    (buckets, _, starts), (expected, _, _) = (run_buckets([word], (1, 2, 3)) for word in (form, "ガスの値段"))
     assert buckets.tolist() == expected.tolist()
     assert sorted(set(starts)) == [0, 2, 3, 4, 5]
 

@@ -20,4 +20,4 @@ def test_a_token_becomes_one_of_its_translations_throughout_a_document(monkeypat
     monkeypatch.setattr(code_switching, "_NOISE_SHARE", 0)
     switched = switch(documents, generator).ids
     assert np.array_equal(meaning[switched], ids) and np.mean(switched != ids) > 0.7
-    assert all(len(set(switched[:1000][ids[:1000] == own]) - {own}) <= 1 for own in range(MEANINGS))
+    assert all(len(set(switched[:1000][ids[:1000] == token]) - {token}) <= 1 for token in range(MEANINGS))

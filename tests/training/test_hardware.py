@@ -59,7 +59,7 @@ def frozen(tmp_path):
     """Overrides for frozen vectors, which are looked up on the device."""
     words = sorted({word for row in ROWS for word in row["text"].lower().split() if word.isalpha()})
     vectors = np.random.default_rng(0).normal(size=(len(words), 24)).round(3)
-    lines = [f"{word} {' '.join(map(str, own))}\n" for word, own in zip(words, vectors, strict=True)]
+    lines = [f"{word} {' '.join(map(str, vector))}\n" for word, vector in zip(words, vectors, strict=True)]
     (tmp_path / "words.vec").write_text(f"{len(words)} 24\n{''.join(lines)}", encoding="utf-8")
     return {"embeddings": str(tmp_path / "words.vec")}
 
@@ -87,7 +87,7 @@ def test_the_model_is_the_same_whatever_the_workers(frozen, is_frozen, monkeypat
     monkeypatch.setattr(
         Packed,
         "of",
-        lambda own, chosen: pack(own, chosen) if chosen is not None or os.getpid() != parent else 0,
+        lambda batches, chosen: pack(batches, chosen) if chosen is not None or os.getpid() != parent else 0,
     )
     ahead = quick(ROWS, training__workers=2, **overrides)
     assert ahead.metrics["history"] == expected.metrics["history"]
@@ -160,8 +160,8 @@ def test_each_launch_gives_a_process_its_rank(
     from lightning.fabric.utilities.rank_zero import rank_zero_only
     from lightning.pytorch.strategies import ddp
 
-    for own in (rank_zero_only, ddp.utils_rank_zero_only):
-        monkeypatch.setattr(own, "rank", 0)
+    for holder in (rank_zero_only, ddp.utils_rank_zero_only):
+        monkeypatch.setattr(holder, "rank", 0)
     set_variables(monkeypatch, variables)
     strategy = built(tmp_path, accelerator="cpu", **keys).strategy
     assert (strategy.global_rank, strategy.world_size) == (rank, world)
@@ -279,7 +279,9 @@ def test_standard_input_is_for_one_process(run_cli, tmp_path, monkeypatch):
     command = ["train", "-", "--out", tmp_path / "model", *QUICK_FLAGS]
     refused = run_cli(*command, "--set", "training.devices=2", stdin=text)
     assert (refused.code, "save the documents to a file" in refused.err) == (2, True)
-    monkeypatch.setattr(hardware, "devices_and_nodes", lambda own: (2 if own.devices == "auto" else 1, 1))
+    monkeypatch.setattr(
+        hardware, "devices_and_nodes", lambda settings: (2 if settings.devices == "auto" else 1, 1)
+    )
     alone = run_cli(*command, stdin=text)
     assert (alone.code, "so one device trains" in alone.err) == (0, True)
 
@@ -354,7 +356,7 @@ sys.meta_path.insert(0, Watch())
 from helpers import quick, sample
 quick(sample("en"))
 """
-    variables = {key: own for key, own in os.environ.items() if not key.startswith(("OMP_", "OPENBLAS_"))}
+    variables = {key: value for key, value in os.environ.items() if not key.startswith(("OMP_", "OPENBLAS_"))}
     variables["PYTHONPATH"] = os.pathsep.join(sys.path)
     ran = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, text=True)
     assert ran.stdout == "PASSIVE 1\n", ran.stderr
@@ -410,14 +412,14 @@ def test_cuda_gives_one_model_whatever_the_workers_and_keeps_the_callers_generat
 
 @pytest.mark.gpu
 def test_a_cuda_step_comes_pinned_and_never_waits(frozen, monkeypatch):
-    pinned, unpack = [], Packed.lessons_on
+    pinned, unpack = [], Packed.batches_on
 
     def unpacking(self, device):
-        pinned.extend(own.is_pinned() for own in self.buffers.values())
+        pinned.extend(buffer.is_pinned() for buffer in self.buffers.values())
         return unpack(self, device)
 
     # From the third step to the sixth, copies and optimiser included.
-    monkeypatch.setattr(Packed, "lessons_on", unpacking)
+    monkeypatch.setattr(Packed, "batches_on", unpacking)
     watch(monkeypatch, lambda module, _: torch.cuda.set_sync_debug_mode(2 * (2 <= module.position.total < 6)))
     try:
         quick(ROWS, training__workers=2, **ON_CUDA, **frozen)
@@ -433,5 +435,7 @@ def test_packed_batches_teach_several_label_sets_and_a_tree(two_sets, monkeypatc
     keys = {"model__solver": solver, "training__precision": "32-true", "model__dropout": 0}
     expected = quick(two_sets, **keys).metrics["history"]
     history = quick(two_sets, **keys, training__workers=1, training__accelerator=device).metrics["history"]
-    assert [own["loss"] for own in history] == pytest.approx([own["loss"] for own in expected], rel=0.05)
+    assert [epoch["loss"] for epoch in history] == pytest.approx(
+        [epoch["loss"] for epoch in expected], rel=0.05
+    )
     assert history[-1]["loss"] < history[0]["loss"]

@@ -12,13 +12,13 @@ GERMAN = sample("de")[:12]
 @pytest.fixture
 def drawn(monkeypatch):
     """For each language, how often training drew each document."""
-    counts, original = {}, Examples.lesson
+    counts, original = {}, Examples.labelled_batch
 
     def recording(self, chosen, *args):
         counts.setdefault(self.make_batch.lang, Counter()).update(chosen.tolist())
         return original(self, chosen, *args)
 
-    monkeypatch.setattr(Examples, "lesson", recording)
+    monkeypatch.setattr(Examples, "labelled_batch", recording)
     return counts
 
 
@@ -51,9 +51,9 @@ def test_the_network_knows_a_label_by_a_name_that_no_document_holds():
 
 
 def test_a_language_gains_residuals_only_from_enough_documents_to_choose_their_tokens():
-    scarce = mixed(13)
-    assert "de" not in with_residuals(scarce.extend(sample("de")[12:20], update="heads"))
-    assert "de" in with_residuals(scarce.extend(sample("de")[12:], update="heads"))
+    low_resource = mixed(13)
+    assert "de" not in with_residuals(low_resource.extend(sample("de")[12:20], update="heads"))
+    assert "de" in with_residuals(low_resource.extend(sample("de")[12:], update="heads"))
 
 
 def test_without_balance_a_scarce_language_is_not_repeated(drawn):

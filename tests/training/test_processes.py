@@ -243,8 +243,8 @@ def test_two_ranks_train_one_model(tmp_path, launches, mixed):
     assert two["history"][-1]["documents"] == one["history"][-1]["documents"] == {"en": 5, "de": 4, "es": 4}
     assert two["history"][-1]["mean"] > 0.6
     scores = [
-        np.mean([result["micro_f1"] for result in own["results"] if result["split"] == "test"])
-        for own in (one, two)
+        np.mean([result["micro_f1"] for result in metrics["results"] if result["split"] == "test"])
+        for metrics in (one, two)
     ]
     assert scores[1] == pytest.approx(scores[0], abs=0.1)
 
@@ -257,7 +257,7 @@ def test_predict_splits_its_input_among_the_ranks(model_folder, run_cli, tmp_pat
         tmp_path, ["--nproc-per-node", "2"], command=["-m", "mhan", "predict", model_folder, path]
     )
     ours, expected = (
-        [(own["id"], own["labels"]) for own in map(json.loads, out.splitlines())]
+        [(line["id"], line["labels"]) for line in map(json.loads, out.splitlines())]
         for out in (printed, run_cli("predict", model_folder, path).out)
     )
     assert ours == expected
@@ -269,7 +269,7 @@ def test_gradients_are_dense_as_nccl_needs(monkeypatch):
         TrainingModule,
         "on_after_backward",
         lambda self: layouts.update(
-            str(own.grad.layout) for own in self.parameters() if own.grad is not None
+            str(parameter.grad.layout) for parameter in self.parameters() if parameter.grad is not None
         ),
     )
     quick(sample("en"), training__max_epochs=1, training__precision="bf16-mixed")

@@ -35,14 +35,14 @@ def files(tmp_path):
     # Both languages have these, which show whether two files are aligned.
     numbers, shared = [str(number) for number in range(30)], generator.normal(size=(30, 16))
     whole = np.vstack([vectors, shared])
-    for name, words, own in [
+    for name, words, table in [
         ("en", WORDS, whole),
         ("xx", foreign, whole @ rotation),
         ("xx-aligned", foreign, whole),
         ("narrow", foreign, whole[:, :9]),
     ]:
         write_vectors(
-            WordEmbedding.from_vectors(words + numbers, own.astype(np.float32)), tmp_path / f"{name}.vec"
+            WordEmbedding.from_vectors(words + numbers, table.astype(np.float32)), tmp_path / f"{name}.vec"
         )
     (tmp_path / "en-xx.tsv").write_text("".join(f"{word}\t{word[::-1]}\n" for word in WORDS))
     for lang in ("en", "xx"):

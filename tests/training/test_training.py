@@ -18,7 +18,7 @@ from mhan.training.schedule import epoch_steps
 
 
 def same_weights(first, second):
-    ours, theirs = (network_arrays(own._stored.network_with_heads) for own in (first, second))
+    ours, theirs = (network_arrays(version._stored.network_with_heads) for version in (first, second))
     return all(np.array_equal(array, theirs[name]) for name, array in ours.items())
 
 
@@ -86,12 +86,21 @@ def test_one_export_is_routed_by_row_and_its_columns_are_remembered(tmp_path):
         }
     )
     assert model.label_sets == {"de": ["Sport", "Wirtschaft"], "en": ["business", "politics", "sport"]}
-    assert {lang: own["documents"] for lang, own in model.info()["languages"].items()} == {"de": 10, "en": 36}
+    assert {lang: entry["documents"] for lang, entry in model.info()["languages"].items()} == {
+        "de": 10,
+        "en": 36,
+    }
     newest = Counter(row["labels"][0].replace("technology", "business") for row in sample("en")[-12:])
-    test = next(own for own in model.metrics["results"] if (own["lang"], own["split"]) == ("en", "test"))
-    assert {label: own["support"] for label, own in test["per_label"].items() if own["support"]} == newest
-    assert [own.id for own in model.predict(tmp_path / "cms.csv")] == [row["id"] for row in rows]
-    assert [own["unseen_labels"] for own in model.evaluate(tmp_path / "cms.csv")["results"]] == [[], []]
+    test = next(
+        result for result in model.metrics["results"] if (result["lang"], result["split"]) == ("en", "test")
+    )
+    assert {
+        label: scores["support"] for label, scores in test["per_label"].items() if scores["support"]
+    } == newest
+    assert [prediction.id for prediction in model.predict(tmp_path / "cms.csv")] == [
+        row["id"] for row in rows
+    ]
+    assert [result["unseen_labels"] for result in model.evaluate(tmp_path / "cms.csv")["results"]] == [[], []]
 
 
 def test_a_stray_detection_does_not_become_a_language(caplog):
@@ -124,7 +133,7 @@ def test_a_folders_test_file_is_held_out_and_a_label_separator_is_remembered(tmp
             [{**row, "labels": f"{row['labels'][0]};news"} for row in sample("en", split)],
         )
     model = quick(tmp_path, label_separator="none", training__max_epochs=1)
-    assert [(own["split"], own["documents"]) for own in model.metrics["results"]] == [
+    assert [(result["split"], result["documents"]) for result in model.metrics["results"]] == [
         ("dev", 6),
         ("test", 16),
     ]
@@ -160,7 +169,7 @@ def test_a_hundred_languages_share_one_label_set():
     ]
     model = quick(rows, label_set="all", model__lexical=False)
     assert (len(model.languages), list(model.label_sets)) == (100, ["all"])
-    assert [own.labels for own in model.predict(rows)] == [row["labels"] for row in rows]
+    assert [prediction.labels for prediction in model.predict(rows)] == [row["labels"] for row in rows]
 
 
 def corpus(**sizes):
@@ -175,7 +184,7 @@ def test_steps_mix_languages_and_small_ones_are_repeated_within_bounds():
     steps = epoch_steps(corpus(en=3000, de=2500, fr=2000, fa=40), TrainingSettings(batch_tokens=100), epoch=0)
     batches = [batch for step in steps for batch in step]
     drawn = {
-        lang: np.bincount(np.concatenate([own for code, own in batches if code == lang]))
+        lang: np.bincount(np.concatenate([chosen for code, chosen in batches if code == lang]))
         for lang in ("en", "fa")
     }
     assert set(drawn["en"]) == {1}
@@ -208,7 +217,7 @@ def test_more_labels_than_the_solver_takes_at_once():
         {"text": f"w{n}x and {word}", "labels": [f"{n}"], "lang": "en"} for n in range(150) for word in "ab"
     ]
     model = quick(rows, split__dev=0, training__max_epochs=1)
-    assert [own.labels for own in model.predict(rows)] == [row["labels"] for row in rows]
+    assert [prediction.labels for prediction in model.predict(rows)] == [row["labels"] for row in rows]
 
 
 def test_length_limits_are_reported(caplog):

@@ -27,19 +27,24 @@ def test_the_folder_needs_neither_the_encoders_files_nor_the_cache(tiny, tmp_pat
     model.save(tmp_path / "model")
     shutil.rmtree(copy)
     monkeypatch.setenv("MHAN_CACHE", str(tmp_path / "empty"))
-    assert {own.suffix for own in (tmp_path / "model").iterdir()} == {".safetensors", ".json", ".md", ".csv"}
+    assert {file.suffix for file in (tmp_path / "model").iterdir()} == {
+        ".safetensors",
+        ".json",
+        ".md",
+        ".csv",
+    }
     for other in (mhan.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert all_scores(other, TEST) == all_scores(model, TEST)
 
 
 def test_a_score_does_not_depend_on_the_batch(accurate):
-    alone = [all_scores(accurate, [own])[0] for own in TEST[:4]]
+    alone = [all_scores(accurate, [row])[0] for row in TEST[:4]]
     np.testing.assert_allclose(all_scores(accurate, TEST)[:4], alone, atol=1e-5)
 
 
 def test_the_end_of_a_long_document_is_read(accurate):
-    start = " ".join(own["text"] for own in TEST[:3])
-    first, second = accurate.embed([f"{start} {own['text']}" for own in TEST[-2:]], lang="en")
+    start = " ".join(row["text"] for row in TEST[:3])
+    first, second = accurate.embed([f"{start} {row['text']}" for row in TEST[-2:]], lang="en")
     assert not np.allclose(first, second, atol=1e-3)
 
 
@@ -47,7 +52,7 @@ def test_only_fine_tuning_moves_the_transformer(accurate, tiny):
     keys = {"name": tiny, "fine_tune": True, "learning_rate": 1e-3, "quantise": False}
     tuned, frozen = quick(languages("en"), model__transformer=keys), accurate._stored.spec.transformer
     moved = tuned._stored.spec.transformer
-    assert any((moved.weights[name] != own).any() for name, own in frozen.weights.items())
+    assert any((moved.weights[name] != array).any() for name, array in frozen.weights.items())
     np.testing.assert_array_equal(moved.table.codes, frozen.table.codes)
     assert tuned.evaluate(TEST)["results"][0]["accuracy"] >= 0.7
 
@@ -121,7 +126,9 @@ def test_a_set_from_names_joins_the_trained_ones(accurate, tmp_path):
 def test_the_probe_learns_an_added_label(tiny):
     model = quick(articles(200, 0), model__transformer={"name": tiny, "quantise": False})
     extended = model.extend(articles(250, 1, subjects=range(5)), update="heads")
-    old, new = (own._stored.network_with_heads.passages.probes["en"].weight for own in (model, extended))
+    old, new = (
+        version._stored.network_with_heads.passages.probes["en"].weight for version in (model, extended)
+    )
     np.testing.assert_array_equal(new[:4], old)
     assert (
         np.linalg.norm(new[4] - old.mean(axis=0)) > np.linalg.norm(old - old.mean(axis=0), axis=1).min() / 2
@@ -129,9 +136,9 @@ def test_the_probe_learns_an_added_label(tiny):
 
 
 def test_a_student_reads_its_teachers_columns(tmp_path):
-    rows = [f"{own['text']},{own['labels'][0]},{len(own['text']) % 2}" for own in articles(120, 0)]
+    rows = [f"{row['text']},{row['labels'][0]},{len(row['text']) % 2}" for row in articles(120, 0)]
     (path := tmp_path / "cms.csv").write_text("\n".join(["text,section,tags", *rows]))
     sets = {"section": "section", "tags": "tags"}
     teacher = quick({"languages": {"en": {"train": path, "label_sets": sets}}})
-    student = teacher.distil([{"text": own["text"], "lang": "en"} for own in articles(120, 1)])
-    assert [own["label_set"] for own in student.evaluate(path, lang="en")["results"]] == list(sets)
+    student = teacher.distil([{"text": row["text"], "lang": "en"} for row in articles(120, 1)])
+    assert [result["label_set"] for result in student.evaluate(path, lang="en")["results"]] == list(sets)

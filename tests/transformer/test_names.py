@@ -6,7 +6,9 @@ from helpers import SAMPLE, sample
 import mhan
 from mhan import MhanError
 
-TOPICS = "id,name\n" + "".join(f"{own},{own}\n" for own in sorted({row["labels"][0] for row in sample("en")}))
+TOPICS = "id,name\n" + "".join(
+    f"{label},{label}\n" for label in sorted({row["labels"][0] for row in sample("en")})
+)
 WEATHER = "Morgen ziehen Gewitter und Sturmböen auf, die Temperaturen sinken auf zwölf Grad."
 
 
@@ -27,7 +29,7 @@ def test_a_vocabulary_alone_classifies_every_language(named, lang):
 def test_the_evidence_is_in_the_words_of_the_topic(named):
     text = "On Tuesday afternoon she watched the football championship with her aunt."
     explanation = named.explain(text)
-    start, end, _ = max(explanation.evidence[explanation.labels[0]], key=lambda own: own[2])
+    start, end, _ = max(explanation.evidence[explanation.labels[0]], key=lambda span: span[2])
     assert text[start:end] in ("football", "championship")
 
 
@@ -63,7 +65,9 @@ def test_a_model_without_a_transformer_cannot_gain_a_set_by_names(model, tmp_pat
 def test_one_correction_leaves_the_names_at_work(named):
     test = sample("en", "test")
     corrected = named.extend(sample("en")[:1], update="heads")
-    assert [own.labels for own in corrected.predict(test)] == [own.labels for own in named.predict(test)]
+    assert [prediction.labels for prediction in corrected.predict(test)] == [
+        prediction.labels for prediction in named.predict(test)
+    ]
 
 
 def test_a_further_set_stands_beside_the_named_one(named, tmp_path):
@@ -71,5 +75,5 @@ def test_a_further_set_stands_beside_the_named_one(named, tmp_path):
     spanish = [row | {"labels": [row["labels"][0] + "!"]} for row in sample("es")]
     for source, name in (({"vocabulary": path}, "sky"), (spanish, "desk")):
         extended = named.extend(source, overrides={"label_set": name, "training.max_epochs": 1})
-        (old,), (new,) = (own.predict([WEATHER]) for own in (named, extended))
+        (old,), (new,) = (version.predict([WEATHER]) for version in (named, extended))
         assert (list(new.label_sets), new.scores) == (["topics", name], old.scores)

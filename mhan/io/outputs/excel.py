@@ -51,7 +51,9 @@ def write(table: Table, path: Path, choices: Mapping[str, list[str]] | None = No
                     for part, text in enumerate(_parts(cell_text(value))):
                         _put_text(sheet, number, start + part, text)
         if choices:
-            places = {starts[table.columns.index(name)]: own for name, own in choices.items()}
+            places = {
+                starts[table.columns.index(name)]: column_choices for name, column_choices in choices.items()
+            }
             _add_drop_downs(workbook, sheet, table.rows, places)
         sheet.freeze_panes(1, 0)
         sheet.autofilter(0, 0, table.rows, sum(spans) - 1)
@@ -65,15 +67,15 @@ def _add_drop_downs(workbook: Any, sheet: Any, rows: int, choices: Mapping[int, 
     """The lists stand on a hidden sheet, since one in the rule itself holds only 255 characters."""
     lists, first = workbook.add_worksheet("Choices"), 0
     lists.hide()
-    for column, own in choices.items():
-        for row, choice in enumerate(own, first):
+    for column, column_choices in choices.items():
+        for row, choice in enumerate(column_choices, first):
             _put_text(lists, row, 0, choice)
-        source = f"=Choices!{xl_range_abs(first, 0, first + len(own) - 1, 0)}"
+        source = f"=Choices!{xl_range_abs(first, 0, first + len(column_choices) - 1, 0)}"
         # Several labels, or a new one, may be typed too.
         sheet.data_validation(
             1, column, rows, column, {"validate": "list", "source": source, "show_error": False}
         )
-        first += len(own)
+        first += len(column_choices)
 
 
 def _put_text(sheet: Any, row: int, column: int, text: str, style: Any = None) -> None:

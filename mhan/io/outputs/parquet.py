@@ -19,7 +19,7 @@ def write(table: Table, path: Path) -> None:
     text = pyarrow.string()
     names, scores = pyarrow.list_(text), pyarrow.map_(text, pyarrow.float64())
     kinds = {"labels": names, "names": names, "scores": scores}
-    types = [*_own_types(table), *(kinds.get(kind, text) for kind in table.added.values())]
+    types = [*_input_types(table), *(kinds.get(kind, text) for kind in table.added.values())]
     schema = pyarrow.schema(zip(map(cell_text, table.columns), types, strict=True))
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for columns in _batches(table):
@@ -27,7 +27,7 @@ def write(table: Table, path: Path) -> None:
             writer.write_table(pyarrow.Table.from_arrays(arrays, schema=schema))
 
 
-def _own_types(table: Table) -> list[Any]:
+def _input_types(table: Table) -> list[Any]:
     types = [pyarrow.null()] * (len(table.columns) - len(table.added))
     for columns in _batches(table):
         types = [_widened(kind, values) for kind, values in zip(types, columns, strict=False)]

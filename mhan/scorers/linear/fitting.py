@@ -78,7 +78,7 @@ def fit_linear(
     spec = prior.space.spec if prior else recipe.spec
 
     def counted(spec: FeatureSpec, labelled: Labelled, held_out: Sequence[Document] = ()) -> _Counted:
-        copies = labelled.spread(
+        copies = labelled.evenly_sampled(
             _MOST_COPIES if spec.style and recipe.copies and not recipe.correction else 0
         )
         texts = chain(labelled.documents, names, set_otherwise(copies.documents), held_out)
@@ -95,7 +95,7 @@ def fit_linear(
     on_trial = recipe.try_style and not spec.style
     trial = counted(
         replace(spec, style=True) if on_trial else spec,
-        train.spread(_TRIAL_DOCUMENTS) if sampled else train,
+        train.evenly_sampled(_TRIAL_DOCUMENTS) if sampled else train,
         dev.documents[:_MOST_DEV],
     )
     variants = [trial._replace(counts=trial.counts.without_style()), trial] if on_trial else [trial]

@@ -45,7 +45,7 @@ def learn_documents(task: Task, prior: LinearModel | None) -> LinearModel:
 
 def learn_openings(task: Task, prior: LinearModel | None) -> LinearModel:
     most = min(_MOST_OPENINGS, _MOST_PAIRS // len(task.label_set))
-    documents = task.train.spread(most)
+    documents = task.train.evenly_sampled(most)
     train = labelled_openings(documents, min(most // len(documents.targets), _OPENINGS_PER_DOCUMENT))
     recipe = replace(
         _OPENINGS_RECIPE, correction=task.corrections and correction_step(task)._replace(stride=1)

@@ -70,7 +70,7 @@ def _from_names(label_set: LabelSet, reader: PassageReader) -> Linear:
     weight = np.float32(_USUAL_SHARPNESS) * name_directions(label_set, reader)
     assert label_set.vocabulary
     # Where several labels may apply, each must pass the best that chance would give among those of its level.
-    levels = np.array([label_set.vocabulary.level(own) for own in label_set.labels])
+    levels = np.array([label_set.vocabulary.level(label) for label in label_set.labels])
     by_chance = _CHANCE_COSINE * np.sqrt(2 * np.log(1 + np.bincount(levels)[levels]))
     by_chance += _SIBLING_COSINE * (levels - 1)
     return Linear(weight, (-_USUAL_SHARPNESS * by_chance * label_set.multi_label).astype(np.float32))
@@ -114,7 +114,10 @@ def _from_documents(
     shares = (support + 0.5) / (count + 1)
     bias += np.log(shares / (1 - shares) if label_set.multi_label else shares) - weight @ mean
 
-    states, truth = np.concatenate([own for own, _ in samples]), vstack([own for _, own in samples])
+    states, truth = (
+        np.concatenate([sample_states for sample_states, _ in samples]),
+        vstack([sample_truth for _, sample_truth in samples]),
+    )
     names *= _NAMES_SHARE * _sharpness(states @ names.T, truth.toarray())
     # Among several labels a name is judged against the usual document, and not against the other names.
     bias = _DISCRIMINANT_SHARE * bias - names @ mean * label_set.multi_label

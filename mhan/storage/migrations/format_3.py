@@ -11,7 +11,7 @@ import numpy as np
 
 from mhan.config.choices import source_of
 from mhan.decision.stacker import STACKED
-from mhan.decision.statistics import Spread
+from mhan.decision.statistics import EmbeddingStatistics
 from mhan.model.spec import common_label_sets
 from mhan.network.sharing import ALL_LANGUAGES
 from mhan.scorers.prototypes import PrototypeScorer
@@ -158,7 +158,7 @@ def _with_prototypes(
         (entry for entry in manifest["embeddings"] if source_of(entry["source"]).universal), {}
     )
     spreads = {
-        entry["lang"]: Spread(entry["documents"], **under(f"spreads.{number}", arrays))
+        entry["lang"]: EmbeddingStatistics(entry["documents"], **under(f"spreads.{number}", arrays))
         for number, entry in reversed(list(enumerate(manifest.get("spreads", []))))
     }
 
