@@ -2,6 +2,7 @@
 
 import json
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -12,11 +13,14 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's l
 LINE = json.dumps({"text": "The striker scored a goal.", "lang": "en"}).encode() + b"\n"
 
 
-def fill_the_disk():
-    """Every write past the first kilobyte of a file fails, as it would on a full disk."""
-    import resource
-
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+# Once the compiled code is loaded, every write past a file's first kilobyte fails, as on a full disk.
+ON_A_FULL_DISK = """
+import resource, sys, mhan
+from mhan.cli.main import main
+mhan.load(sys.argv[2]).predict(["A goal."], lang="en")
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+sys.exit(main(sys.argv[1:]))
+"""
 
 
 @pytest.mark.parametrize("name", ["out.jsonl", "out.csv", "out.xlsx", "out.parquet", "out/"])
@@ -32,8 +36,17 @@ def test_a_full_disk_names_the_file_and_keeps_the_old_one(run_cli, model_folder,
     else:
         old.write_text("old")
     before = old.read_bytes()
-    process = start("predict", model_folder, news, "--out", f"{tmp_path}/{name}", preexec_fn=fill_the_disk)
-    message = process.communicate()[1].decode()
+    command = (
+        sys.executable,
+        "-c",
+        ON_A_FULL_DISK,
+        "predict",
+        model_folder,
+        news,
+        "--out",
+        f"{tmp_path}/{name}",
+    )
+    message = (process := subprocess.run(command, capture_output=True, text=True, check=False)).stderr
     assert (process.returncode, old.read_bytes()) == (2, before)
     assert f"{old}: cannot be written" in message and "Traceback" not in message
     assert not list(tmp_path.rglob("*.partial"))

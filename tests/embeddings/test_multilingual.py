@@ -75,4 +75,4 @@ def test_any_language_is_classified_zero_shot_and_extending_needs_no_download(hu
     monkeypatch.setenv("MHAN_CACHE", str(tmp_path / "empty"))
     extended = model.extend(sample("de"))
     assert hub.calls == 2
-    assert "choose one of en, de with --label-set" in extended.predict(sample("fr", "test"))[0].error
+    assert extended.predict(sample("fr", "test")[0]["text"])[0].scores == prediction.scores

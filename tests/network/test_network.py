@@ -16,7 +16,7 @@ from mhan.data.label_set import LabelSet
 from mhan.embeddings.embedding import Sourced
 from mhan.embeddings.tokenised import Tokenised
 from mhan.embeddings.words import WordEmbedding
-from mhan.model import Language, ModelSpec
+from mhan.model import Language, ModelSpec, Seen
 from mhan.network.han import MHAN, Batch
 from mhan.network.recurrent import BiGRUEncoder
 from mhan.network.sharing import ALL_LANGUAGES
@@ -35,7 +35,7 @@ def build(preset="default", labels=None, width=WIDTH, multi_label=False, **model
     spec = ModelSpec(
         config,
         [Sourced(WordEmbedding.from_vectors(["word"], np.ones((1, width))), "test.vec", "test")],
-        {lang: Language({lang: 1}, 0, 1) for lang in labels},
+        {lang: Language([lang], 0, {lang: Seen(1, True)}, 1) for lang in labels},
         {lang: LabelSet(list(map(str, range(n))), [1] * n, multi_label, lang) for lang, n in labels.items()},
     )
     torch.manual_seed(0)

@@ -100,7 +100,7 @@ def test_a_signal_that_reaches_the_workers_too_leaves_a_checkpoint(train, tmp_pa
 
 def test_a_run_that_stopped_after_its_last_epoch_only_finishes(train, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("mhan.training.run.fit_classifiers", lambda *args: killed())
+        patch.setattr("mhan.operations.apply.teach_scorers", lambda *args: killed())
         assert train("model").code == 137
     resumed = train("model", "--resume")
     assert (resumed.code, "Epoch" in resumed.err) == (0, False)
@@ -307,6 +307,6 @@ def test_resuming_minds_only_what_changes_the_network(train, monkeypatch):
     stop_at(monkeypatch, 2, lambda: signal.raise_signal(signal.SIGINT))
     train("model")
     refused = train("model", "--resume", "--set", "training.scarce_below=300")
-    assert "have changed: training.scarce_below" in refused.err
+    assert "have changed: the low-resource languages (training.scarce_below)" in refused.err
     resumed = train("model", "--resume", "--set", "training.scarce_below=5", "--set", "model.style=false")
     assert (resumed.code, "Resuming after step 3" in resumed.err) == (0, True)
