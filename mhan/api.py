@@ -15,6 +15,7 @@ from mhan.model import TrainedModel
 from mhan.runtime.predictor import TOP_K, Predictor
 from mhan.runtime.results import Prediction
 from mhan.storage.folder import read_model
+from mhan.storage.identity import model_id
 from mhan.storage.locating import locate
 
 if TYPE_CHECKING:
@@ -47,6 +48,11 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<mhan.Model of {', '.join(self.languages)}>"
+
+    @property
+    def id(self) -> str:
+        """The short id, from the model's content, that its predictions have as `model`."""
+        return model_id(self._stored)
 
     @property
     def languages(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Show a model's languages, label sets, sharing, size, scores and versions."""
+"""Show a model's id, languages, label sets, size, scores and line of descent."""
 
 import argparse
 

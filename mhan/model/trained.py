@@ -6,6 +6,7 @@ from typing import Any
 
 from mhan.decision.statistics import TrainingStatistics
 from mhan.model.classifier import Classifier
+from mhan.model.lineage import Generation
 from mhan.model.spec import ModelSpec, Route
 from mhan.model.weights import NetworkWeights
 from mhan.network.sharing import ALL_LANGUAGES
@@ -18,7 +19,8 @@ class TrainedModel:
     """Each label set has a classifier under `ALL_LANGUAGES`, its fallback, for every route without one.
 
     `metrics` holds the scores on dev and test and the training curves. `stored_format` is that of the files
-    that the model was read from.
+    that the model was read from. `generations` are the runs that made it, the oldest first. Read its id with
+    `storage.identity.model_id`, which fills in `known_id`; a changed copy starts without one.
     """
 
     spec: ModelSpec
@@ -27,6 +29,8 @@ class TrainedModel:
     statistics: TrainingStatistics = field(default_factory=TrainingStatistics)
     metrics: dict[str, Any] = field(default_factory=dict)
     stored_format: int | None = None
+    generations: tuple[Generation, ...] = ()
+    known_id: str | None = field(default=None, init=False, compare=False)
 
     def classifier(self, route: Route) -> Classifier:
         return self.classifiers.get(route) or self.fallback(route.label_set)

@@ -9,6 +9,7 @@ from mhan.model.weights import NetworkWeights
 from mhan.operations.adapt import adapt
 from mhan.operations.changes import without_stale_guarantees
 from mhan.operations.combiners import fit_combiners
+from mhan.operations.lineage import with_generation
 from mhan.operations.plan import Action, Plan
 from mhan.operations.prototypes import with_prototypes
 from mhan.operations.scorers import teach_scorers
@@ -30,7 +31,7 @@ def apply(plan: Plan, workspace: Workspace) -> TrainedModel:
         model = adapt(model, route, plan.corpus.languages[route.lang].unlabelled)
     if plan.base:
         model = without_stale_guarantees(plan.base, with_prototypes(plan, model))
-    return with_scores(plan, model)
+    return with_generation(plan, with_scores(plan, model))
 
 
 def _network(plan: Plan, workspace: Workspace) -> tuple[ModelSpec, NetworkWeights, dict[str, Any]]:

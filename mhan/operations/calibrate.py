@@ -25,7 +25,9 @@ from mhan.errors import MhanError
 from mhan.evaluation.outcomes import known_labels
 from mhan.kernels.ragged import Floats, Ints
 from mhan.model import Classifier, Exposure, LogitProfile, Route, TrainedModel
+from mhan.model.lineage import Generation
 from mhan.runtime.predictor import Predictor
+from mhan.storage.identity import model_id
 from mhan.system.progress import tracked
 
 # A language that was not trained on these labels shifts each label's logits far.
@@ -76,7 +78,7 @@ def calibrate(
                 f"{name} is {value!r}; give at least 0.5 and less than 1, which no sample can show"
             )
     model = predictor.model
-    classifiers = dict(model.classifiers)
+    classifiers, learnt = dict(model.classifiers), []
     entries = {
         Route(entry["lang"], entry["label_set"]): entry for entry in model.metrics.get("calibration", ())
     }
@@ -94,10 +96,16 @@ def calibrate(
             "share": found.share,
             "documents_needed": found.needed,
         }
+        learnt.append(
+            {**route._asdict(), "action": "calibrate", "documents": len(sample.labels), "replayed": 0}
+        )
         if not guarantee:
             logger.warning("%s (%s): %s", *route, _shortfall(len(sample.labels), precision, found.needed))
     return replace(
-        model, classifiers=classifiers, metrics=model.metrics | {"calibration": [*entries.values()]}
+        model,
+        classifiers=classifiers,
+        metrics=model.metrics | {"calibration": [*entries.values()]},
+        generations=(*model.generations, Generation.today("calibrate", model_id(model), learnt, {})),
     )
 
 

@@ -24,6 +24,7 @@ from mhan.operations.plan import make_plan
 from mhan.operations.train import working
 from mhan.runtime.predictor import Group, Predictor
 from mhan.runtime.routes import Refusal, Router
+from mhan.storage.identity import model_id
 from mhan.system.progress import tracked
 
 # A document keeps the probabilities of at most so many labels, each at least this likely.
@@ -56,7 +57,10 @@ def distil(
         )
         student = apply(make_plan(None, corpus), workspace)
     logger.info("Where the teacher gave the labels, a score is agreement with it, and not accuracy")
-    return replace(student, metrics=student.metrics | {"distilled": True})
+    distilled = student.generations[-1]._replace(operation="distil", parent=model_id(teacher))
+    return replace(
+        student, metrics=student.metrics | {"distilled": True}, generations=(*teacher.generations, distilled)
+    )
 
 
 def _teach(teacher: TrainedModel, raw: RawCorpus) -> None:

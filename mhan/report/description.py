@@ -8,6 +8,7 @@ from typing import Any
 from mhan.data.label_set import LabelSet
 from mhan.model import Route, TrainedModel
 from mhan.report.wording import percent
+from mhan.storage.identity import model_id
 from mhan.storage.layout import FORMAT
 from mhan.text.printable import printable
 
@@ -28,7 +29,13 @@ def describe(model: TrainedModel) -> dict[str, Any]:
         *(result for result in model.metrics.get("before", ()) if result["split"] == "new"),
     ]
     parameters |= {"transformer": spec.transformer.size} if spec.transformer else {}
+    generations = _generations(model)
+    latest = generations[-1] if generations else {}
     return {
+        "id": model_id(model),
+        "parent": latest.get("parent"),
+        "created": latest.get("created"),
+        "generations": generations,
         "preset": spec.config.preset,
         "share": spec.config.model.share,
         "model": spec.config.model.model_dump(mode="json"),
@@ -58,6 +65,11 @@ def describe(model: TrainedModel) -> dict[str, Any]:
         "calibration": model.metrics.get("calibration", []),
         "versions": {"format": model.stored_format or FORMAT, **spec.versions},
     }
+
+
+def _generations(model: TrainedModel) -> list[dict[str, Any]]:
+    ids = [*(generation.parent for generation in model.generations[1:]), model_id(model)]
+    return [{"id": name, **each._asdict()} for name, each in zip(ids, model.generations, strict=False)]
 
 
 def label_examples(label_set: LabelSet, count: int, escape: Callable[[str], str] = printable) -> str:
@@ -130,7 +142,7 @@ language: [{", ".join(f'"{code}"' for code in codes)}]
 # A multilingual document classifier
 
 A Hierarchical Attention Network, trained with mhan {about["versions"]["mhan"]} and
-its `{about["preset"]}` preset.
+its `{about["preset"]}` preset. Its id is {_plain(about["id"])}.
 
 ```python
 import mhan

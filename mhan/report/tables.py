@@ -201,6 +201,8 @@ def print_description(about: dict[str, Any], examples: dict[str, str]) -> None:
         if model["pooling"] == "attention"
         else f"{model['pooling']} pooling"
     )
+    origin = [f"{key} {about[key]}" for key in ("created", "parent") if about[key]]
+    print(printable(", ".join([f"Model {about['id']}", *origin])))
     print(f"Preset {about['preset']}: {encoders} encoders, {pooling}; languages share {about['share']}")
     print("Parameters: " + ", ".join(f"{part} {count:,}" for part, count in about["parameters"].items()))
     print("Versions: " + ", ".join(f"{name} {version}" for name, version in about["versions"].items()) + "\n")
@@ -230,3 +232,26 @@ def print_description(about: dict[str, Any], examples: dict[str, str]) -> None:
     if about["calibration"]:
         print()
         print_calibration(about["calibration"])
+    if about["generations"]:
+        print("\nGenerations, the oldest first:")
+    for generation in about["generations"]:
+        print(printable("{id}  {created}  {operation}: ".format_map(generation) + _learnt(generation)))
+
+
+def _learnt(generation: dict[str, Any]) -> str:
+    facts = [
+        f"{counted(part['documents'], 'unlabelled document' if part['action'] == 'adapt' else 'document')} "
+        f"in {part['lang']} ({part['label_set']})"
+        + f" and {part['replayed']:,} replayed"
+        * bool(part["replayed"])
+        for part in generation["learnt"]
+    ]
+    facts += [
+        f"{counted(labels['count'], 'label')} {change} {'to' if change == 'added' else 'from'} {name}"
+        + f" ({', '.join(labels['such_as'])}{', …' * (labels['count'] > len(labels['such_as']))})"
+        * (generation["operation"] == "extend")
+        for name, changes in generation["labels"].items()
+        for change, labels in changes.items()
+        if labels["count"]
+    ]
+    return "; ".join(facts) or "no documents"

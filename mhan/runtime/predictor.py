@@ -18,6 +18,7 @@ from mhan.model import Decision, Route, TrainedModel
 from mhan.runtime.backend import Backend
 from mhan.runtime.results import Prediction
 from mhan.runtime.routes import Refusal, Router
+from mhan.storage.identity import model_id
 from mhan.system.devices import Device
 
 TOP_K = 5
@@ -152,7 +153,8 @@ class Predictor:
                         Prediction(**predictions[position]), Prediction(**prediction)
                     ).to_dict()
                 predictions[position] = prediction
-        return [predictions[position] for position in range(len(documents))]
+        named = {"model": model_id(self.model)}
+        return [predictions[position] | named for position in range(len(documents))]
 
     def _answers(self, group: Group, top_k: int) -> list[tuple[list[str], dict[str, float]]]:
         """Each document's decided labels, and its best scores, highest first."""

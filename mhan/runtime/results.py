@@ -1,9 +1,9 @@
 """What a model says about a document."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-_OPTIONAL = ("error", "label_sets", "names", "abstained")
+_OPTIONAL = ("error", "label_sets", "names", "abstained", "model")
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Prediction:
     has the `labels` and `scores` of each. Where labels are a vocabulary's ids, `names` has the names.
 
     Under `auto`, `abstained` says why there is no answer: `uncertain`, `unfamiliar` or `uncalibrated`.
+
+    `model` is the id of the model that answered. Two models' predictions are equal if their answers are.
     """
 
     id: str | None
@@ -29,6 +31,7 @@ class Prediction:
     label_sets: dict[str, dict[str, Any]] | None = None
     names: dict[str, str] | None = None
     abstained: str | None = None
+    model: str | None = field(default=None, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON form."""

@@ -67,6 +67,7 @@ class Prediction(BaseModel):
     names: dict[str, str] | None = Field(None, description="Of the labels, where a vocabulary gives them.")
     abstained: Abstained = None
     error: str | None = Field(None, description="Why the document has no labels; absent otherwise.")
+    model: str = Field(description="The id of the model that answered.")
 
 
 class Span(BaseModel):

@@ -10,6 +10,8 @@ from typing import Any
 
 from mhan.errors import MhanError
 from mhan.model import TrainedModel
+from mhan.model.lineage import Generation
+from mhan.storage.identity import identified, model_id
 from mhan.storage.layout import FORMAT, GROUPS, TRANSFORMER, Stored, assemble, take_apart
 from mhan.storage.migrations import OLD_GROUP, migrate
 from mhan.system import arrays
@@ -27,7 +29,8 @@ def model_files(model: TrainedModel) -> dict[str, bytes]:
     files = {f"{name}.safetensors": arrays.to_bytes(group) for name, group in groups.items()}
     files[METRICS] = _to_json(model.metrics)
     checksums = {name: arrays.checksum(data) for name, data in files.items()}
-    manifest = {"format": FORMAT, **manifest, "checksums": checksums}
+    manifest["generations"] = [generation._asdict() for generation in model.generations]
+    manifest = {"format": FORMAT, "id": model_id(model), **manifest, "checksums": checksums}
     return files | {MANIFEST: _to_json({**manifest, "checksum": _manifest_checksum(manifest)})}
 
 
@@ -78,11 +81,15 @@ def _parse(read: Callable[[str], bytes], folder: Path) -> TrainedModel:
     try:
         files = filter(None, map(_ARRAY_FILE.fullmatch, manifest["checksums"]))
         model = assemble(migrate(Stored(manifest, {file[1]: group(file[0]) for file in files})))
+        generations = tuple(Generation(**entry) for entry in manifest.get("generations", ()))
     except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
         raise MhanError(f"the model in {folder} is damaged ({error}); {_RESTORE}") from None
     # Git on Windows may have changed the line ends.
     check(METRICS, metrics := read(METRICS).replace(b"\r\n", b"\n"))
-    return replace(model, metrics=json.loads(metrics), stored_format=manifest["format"])
+    model = replace(
+        model, metrics=json.loads(metrics), stored_format=manifest["format"], generations=generations
+    )
+    return identified(model, str(manifest["id"]))
 
 
 def is_model(folder: Path) -> bool:
@@ -112,9 +119,9 @@ def _parse_manifest(content: bytes, path: Path) -> dict[str, Any]:
             f"{path} has format version {data['format']}, "
             f"and mhan {__version__} reads up to {FORMAT}; upgrade mhan"
         )
-    if data.pop("checksum", None) != _manifest_checksum(data):
+    if data.pop("checksum", None) != (checksum := _manifest_checksum(data)):
         raise MhanError(f"{path} was altered after it was written; {_RESTORE}")
-    return data
+    return {"id": checksum} | data
 
 
 def _inside(folder: Path, name: str) -> Path:

@@ -58,7 +58,7 @@ def test_predict_keeps_every_line_in_order_and_counts_the_failures(run_cli, mode
         "predict", model_folder, "-", "--top-k", "2", stdin="".join(json.dumps(row) + "\n" for row in rows)
     )
     first, empty, last = map(json.loads, run.out.splitlines())
-    assert list(first) == ["id", "lang", "label_set", "setting", "labels", "scores"]
+    assert list(first) == ["id", "lang", "label_set", "setting", "labels", "scores", "model"]
     assert (empty["id"], empty["labels"], empty["error"]) == ("007", [], "the document is empty")
     assert last["scores"] == pytest.approx(model.predict(rows[2], top_k=2)[0].scores, abs=1e-5)
     assert (run.code, "1 of 3 documents could not be classified" in run.err) == (0, True)

@@ -122,4 +122,4 @@ def test_a_table_gains_columns_for_sets_and_names(tmp_path, suffix):
     else:
         row = pyarrow.parquet.read_table(path).to_pylist()[1]
         assert (row["mhan_tags_labels"], row["mhan_tags_scores"]) == (["t1", "t2"], [("t1", 0.75)])
-    assert list(row)[-1] == "mhan_error"
+    assert list(row)[-2:] == ["mhan_error", "mhan_model"]

@@ -53,9 +53,9 @@ def test_a_table_keeps_every_column(tmp_path, suffix):
         writer.flush()
         writer.write(Document("", row={"late": "x\ud83d", "id": "1e3"}), FAILURE)
     header, first, second = cells(path)
-    assert header == ["id", "Body", "late", "p_labels", "p_scores", "p_error"]
+    assert header == ["id", "Body", "late", "p_labels", "p_scores", "p_error", "p_model"]
     assert first[:2] == ["007", 'سلام, "a"\nb\t']
-    assert [cell or None for cell in second] == ["1e3", None, "x\ufffd", None, None, "no text"]
+    assert [cell or None for cell in second] == ["1e3", None, "x\ufffd", None, None, "no text", None]
     if suffix == ".parquet":
         assert (first[3], dict(first[4])) == (PREDICTION["labels"], PREDICTION["scores"])
     else:
@@ -66,7 +66,7 @@ def test_a_table_keeps_every_column(tmp_path, suffix):
 def test_a_document_without_columns_brings_its_text(tmp_path):
     with open_writer(tmp_path / "out.csv") as writer:
         writer.write(Document("One", id="a.txt"), {"labels": ["a;b"]})
-    assert cells(tmp_path / "out.csv")[1] == ["a.txt", "One", '["a;b"]', "", ""]
+    assert cells(tmp_path / "out.csv")[1] == ["a.txt", "One", '["a;b"]', "", "", ""]
 
 
 def test_csv_has_a_signature_and_no_formulas(tmp_path, caplog):

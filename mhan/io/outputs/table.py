@@ -12,6 +12,7 @@ from mhan.io.limits import EXCEL_ROWS
 from mhan.io.values import as_text
 
 _SPREADSHEET_DIGITS = 15
+_LAST_KINDS = {"error": "error", "model": "model"}
 
 
 class Table:
@@ -26,7 +27,7 @@ class Table:
 
     @property
     def added(self) -> dict[str, str]:
-        return {self._prefix + name: kind for name, kind in {**self._kinds, "error": "error"}.items()}
+        return {self._prefix + name: kind for name, kind in {**self._kinds, **_LAST_KINDS}.items()}
 
     @property
     def columns(self) -> list[str]:
@@ -39,7 +40,7 @@ class Table:
             row = {name: value for name, value in row.items() if value is not None}
         known = len(self._own) + len(self._kinds)
         self._own.update(dict.fromkeys(row))
-        added = {"error": prediction.get("error")}
+        added = {kind: prediction.get(kind) for kind in _LAST_KINDS}
         sets = {f"{name}_": each for name, each in (prediction.get("label_sets") or {}).items()}
         for start, answer in {"": prediction, **sets}.items():
             for kind, value in _cells(answer, prediction.get("names")).items():
@@ -64,7 +65,7 @@ class Table:
         self._file.seek(0)
         for _ in range(self.rows):
             row, added = pickle.load(self._file)
-            yield [*map(row.get, self._own), *map(added.get, self._kinds), added["error"]]
+            yield [*map(row.get, self._own), *map(added.get, [*self._kinds, *_LAST_KINDS])]
 
     def flat_rows(self) -> Iterator[list[Any]]:
         """Rows whose labels are text that the reader splits back into the same labels."""
