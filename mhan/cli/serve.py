@@ -29,6 +29,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--reload", action="store_true", help="take up a new model when the folder is replaced"
     )
+    parser.add_argument(
+        "--store", type=Path, metavar="FILE.db", help="keep answers in this file, and serve the review page"
+    )
+    parser.add_argument(
+        "--allow-host",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a name under which other machines reach the store; repeat it for several",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -39,12 +49,18 @@ def run(args: argparse.Namespace) -> None:
     for package in ("fastapi", "uvicorn", "prometheus_client"):
         import_extra(package, "serve")
     from mhan.server.listening import serve
+    from mhan.server.writing import is_loopback
 
+    if args.store and token is None and (args.allow_host or not is_loopback(args.host)):
+        raise MhanError(
+            "other machines could read and write the store; set MHAN_TOKEN, or serve on 127.0.0.1"
+        )
     serve(_create_app(args, token), args.host, args.port, guarded=token is not None)
 
 
 def _create_app(args: argparse.Namespace, token: str | None) -> "FastAPI":
     """Load the model into an app. Nothing else keeps the model, so a reload frees it."""
+    from mhan.io.store import Store
     from mhan.runtime.folded import can_fold
     from mhan.server.answers import warm_up
     from mhan.server.app import create_app
@@ -54,13 +70,15 @@ def _create_app(args: argparse.Namespace, token: str | None) -> "FastAPI":
     folder = Path(args.model).expanduser()
     if args.reload and not folder.exists():
         raise MhanError(f"{args.model}: no such folder; --reload watches a model on disk")
+    store = Store(args.store.expanduser()) if args.store else None
     watcher = Watcher(folder) if args.reload else None
     predictor = (watcher and watcher.new_predictor()) or open_predictor(args.model)
     warm_up(predictor)
     # A network in torch and a transformer have threads or a GPU of their own.
     settings = predictor.model.spec.config.model
     processes = usable_cores() - 1 if can_fold(settings) and not settings.transformer else 0
-    return create_app(predictor, token, processes=processes, watcher=watcher)
+    hosts = [args.host, *args.allow_host]
+    return create_app(predictor, token, processes=processes, watcher=watcher, store=store, hosts=hosts)
 
 
 def _port(text: str) -> int:

@@ -17,7 +17,8 @@ class Document:
     it was read (`news.csv:17`), and `row` holds the user's own columns. `error` says why it cannot be used.
     Where several label sets are read, `label_sets` has the labels of those that the record has a field for,
     and `labels` those of the first. `labels_missing` tells labels that are not known from an empty list.
-    A `reviewed` document's labels are the answers in a review queue.
+    A `reviewed` document's labels are the answers in a review queue. A `selected` one was put before
+    an editor for what a model made of it, and so is no part of a random sample.
     """
 
     text: str
@@ -32,6 +33,7 @@ class Document:
     label_sets: Mapping[str, tuple[str, ...]] | None = None
     labels_missing: bool = False
     reviewed: bool = False
+    selected: bool = False
 
     @property
     def size(self) -> int:

@@ -160,12 +160,15 @@ def _written_labels(
         for document in documents
     ]
     keys = {key: by_column.get(key, key) for by_set in given for key in by_set}
-    if not any(name in spec.label_sets for name in keys.values()):
-        keys = {key: spec.label_set_of((by_set.get(key, ()) for by_set in given), names) for key in keys}
-    key = next((key for key, name in keys.items() if name == route.label_set), None)
-    if key is None and len(keys) == len(names) == 1:
-        (key,) = keys
-    return [None if key is None else by_set.get(key) for by_set in given]
+    are_named = any(name in spec.label_sets for name in keys.values())
+    # Documents with one unnamed set may come beside others whose sets are named.
+    for key in keys.keys() & {""} if are_named else keys:
+        keys[key] = spec.label_set_of((by_set.get(key, ()) for by_set in given), names)
+    matching = [key for key, name in keys.items() if name == route.label_set]
+    if len(keys) == len(names) == 1:
+        matching = list(keys)
+    chosen = [key for key in matching if key][:1] + [key for key in matching if not key]
+    return [next((by_set[key] for key in chosen if key in by_set), None) for by_set in given]
 
 
 def _relabelling_rules(

@@ -17,7 +17,6 @@ _UNREADABLE = {
     rb"\x28\xb5\x2f\xfd": "compressed with Zstandard; unpack it, or use gzip",
     rb"7z\xbc\xaf|Rar!\x1a|(?s:.){257}ustar[\0 ]": "an archive other than zip; unpack it",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image",
-    rb"SQLite format 3": "a database; export a table as CSV",
     rb"Obj\x01|ORC[\0\n\x11]|FEA1|\x89HDF|PGDMP": "Avro, ORC or another binary table; save it as Parquet",
     rb"\x80[\x02-\x05][\x95\]}(c]": "a pickle, which could run code; save it as Parquet or CSV",
     rb"x\x9c": "compressed with zlib, as spaCy's DocBin is; write each `doc.to_json()` on a line instead",

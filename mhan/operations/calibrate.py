@@ -199,7 +199,9 @@ def _unseen(model: TrainedModel, documents: Iterable[Document], left_out: Counte
     if model.statistics.hashes is None:
         logger.warning("this model cannot recognise its training documents, so see that none is among these")
     for document, is_learnt, is_repeated in mark_copies(documents, model.statistics.hashes):
-        if is_learnt:
+        if document.selected:
+            left_out["queued for what the model made of it; `mhan review --random` draws a sample"] += 1
+        elif is_learnt:
             left_out["the model was trained on the same text, or nearly, which would flatter it"] += 1
         elif is_repeated:
             left_out["a copy or near copy of an earlier one"] += 1

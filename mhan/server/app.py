@@ -1,7 +1,7 @@
 """The server's routes."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -9,6 +9,7 @@ from fastapi import APIRouter, Depends, FastAPI
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from fastapi.security import HTTPBearer
 
+from mhan.io.store import Store
 from mhan.report.cards import fragment
 from mhan.report.description import describe
 from mhan.runtime.predictor import Predictor
@@ -16,12 +17,14 @@ from mhan.server import limits, schemas
 from mhan.server.batcher import Batcher
 from mhan.server.executor import BoundedExecutor
 from mhan.server.explaining import Explaining
+from mhan.server.feedback import feedback_routes
 from mhan.server.gate import Gate
 from mhan.server.metrics import CONTENT_TYPE, Metrics, Timing
 from mhan.server.problems import add_handlers
 from mhan.server.reloading import Watcher
 from mhan.server.try_it import try_it_page
 from mhan.server.worker_pool import WorkerPool
+from mhan.server.writing import Writing
 from mhan.version import __version__
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
@@ -37,14 +40,24 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
 
 
 def create_app(
-    predictor: Predictor, token: str | None = None, *, processes: int = 0, watcher: Watcher | None = None
+    predictor: Predictor,
+    token: str | None = None,
+    *,
+    processes: int = 0,
+    watcher: Watcher | None = None,
+    store: Store | None = None,
+    hosts: Collection[str] = (),
 ) -> FastAPI:
-    """Under load, up to `processes` further processes predict too. `watcher` brings newer models."""
+    """Under load, up to `processes` further processes predict too. `watcher` brings newer models.
+
+    The routes that write need a `store`. `hosts` are further names of the server, which they accept.
+    """
     pool = WorkerPool(predictor, processes)
     metrics = Metrics(pool.__len__)
     # Explanations have a separate thread, so that no prediction waits for a slow one.
     batcher, executor = Batcher(pool, metrics), BoundedExecutor(limits.WAITING_EXPLANATIONS)
     about, explaining, page = _about(predictor), Explaining(predictor), try_it_page()
+    writing = Writing(store, has_token=token is not None, hosts=hosts)
 
     def replace_model(newer: Predictor) -> None:
         nonlocal about, explaining
@@ -100,6 +113,7 @@ def create_app(
     async def cards(query: schemas.Query) -> Response:
         return await executor.run(lambda: HTMLResponse(fragment(explaining.for_page(query.question()))))
 
+    api.include_router(feedback_routes(writing, pool.served), responses=_PROBLEMS)
     app.include_router(api)
     app.add_middleware(Gate, token=token, predict=predict)
     app.add_middleware(Timing, metrics=metrics)

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-
-from starlette.responses import Response
+from typing import TypeVar
 
 from mhan.server.problems import busy
+
+Result = TypeVar("Result")
 
 
 class BoundedExecutor:
@@ -16,7 +17,7 @@ class BoundedExecutor:
         self._slots = asyncio.Semaphore(capacity)
         self._thread = ThreadPoolExecutor(1)
 
-    async def run(self, job: Callable[[], Response]) -> Response:
+    async def run(self, job: Callable[[], Result]) -> Result:
         if self._slots.locked():
             raise busy()
         async with self._slots:

@@ -8,6 +8,9 @@ EXPLAINED_CHARACTERS = 200_000
 EXPLAINED_CHARACTERS_BY_LABELS = 2_000_000
 WAITING_PREDICTIONS = 256
 WAITING_EXPLANATIONS = 32
+WAITING_WRITES = 256
+# The length of a label, a label set or an id in an answer.
+NAME_CHARACTERS = 1_000
 CONNECTIONS = 512
 # A client that sends no request, or takes none of its answer, is dropped after this time.
 STALLED_SECONDS = 10.0

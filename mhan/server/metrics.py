@@ -10,7 +10,7 @@ from mhan.server import limits
 from mhan.server.answers import Counts
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_ROUTES = ("/v1/predict", "/v1/explain", "/v1/model", "/health", "/metrics")
+_ROUTES = ("/v1/predict", "/v1/explain", "/v1/model", "/v1/feedback", "/health", "/metrics")
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 _BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 

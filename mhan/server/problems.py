@@ -8,6 +8,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from mhan.errors import MhanError
+from mhan.io.store import StoreError
 from mhan.server import limits
 from mhan.system.devices import FullGPUError
 from mhan.text.clean import clean
@@ -20,8 +21,8 @@ def problem(status: int, reason: str, headers: Mapping[str, str] | None = None) 
 
 
 def problem_from(error: MhanError) -> JSONResponse:
-    """The request is at fault, unless the GPU is full."""
-    return problem(503 if isinstance(error, FullGPUError) else 422, str(error))
+    """The request is at fault, unless the GPU is full or the store cannot be used."""
+    return problem(503 if isinstance(error, FullGPUError | StoreError) else 422, str(error))
 
 
 def busy() -> HTTPException:

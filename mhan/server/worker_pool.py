@@ -43,6 +43,10 @@ class WorkerPool:
     def __len__(self) -> int:
         return 1 + len(self._processes)
 
+    def served(self) -> Predictor:
+        """The model that is served now. Any thread may ask."""
+        return self._predictor
+
     def acquire(self) -> Worker | None:
         """An idle worker. If there is none, one more is started for later."""
         if self._idle:

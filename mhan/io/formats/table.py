@@ -28,6 +28,7 @@ FORMATS = {
     "excel": Format("excel", ".xlsx .xlsm .xlsb .xls .ods", magic=rb"\xd0\xcf\x11\xe0"),
     "parquet": Format("arrow", ".parquet .pq", magic=rb"PAR1\x15"),
     "arrow": Format("arrow", ".arrow .arrows .feather .ipc", magic=rb"ARROW1\0|\xff\xff\xff\xff"),
+    "sqlite": Format("sqlite", magic=rb"SQLite format 3\0"),
     "html": Format("html", ".html .htm .xhtml", opening=_PAGE),
     "feed": Format("feed", ".rss .atom .wxr", opening=_ROOT + r"(rss|feed|RDF(?=[^>]*purl.org/rss))\b"),
     "newsml": Format("newsml", opening=_ROOT + r"(?-i:newsItem|newsMessage)\b(?=[^>]*iptc.org/std/nar)"),

@@ -1,0 +1,44 @@
+"""A SQLite file. mhan's store gives the documents that have an answer."""
+
+import io
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from typing import IO
+
+from mhan.data.document import Document, Layout, ReadOptions
+from mhan.errors import MhanError
+from mhan.io.rows import default_language
+from mhan.io.store.answers import answered_documents
+from mhan.io.store.database import is_store
+
+
+def read(file: IO[bytes], options: ReadOptions, layout: Layout) -> Iterator[Document]:
+    # A plain file is opened by its name, so that SQLite's locks and journal apply.
+    is_plain = isinstance(file, io.BufferedReader) and file.name == layout.path
+    try:
+        with closing(sqlite3.connect(layout.path if is_plain else ":memory:")) as database:
+            if not is_plain:
+                database.deserialize(file.read())
+            if not is_store(database, layout.path):
+                raise MhanError(
+                    f"{layout.path}: mhan cannot read this: it is a database; export a table as CSV"
+                )
+            yield from _read_store(database, options, layout)
+    except sqlite3.Error as error:
+        raise MhanError(f"{layout.path}: cannot be read ({error}); copy it again") from None
+
+
+def _read_store(database: sqlite3.Connection, options: ReadOptions, layout: Layout) -> Iterator[Document]:
+    layout.format = "store"
+    if not database.execute("SELECT 1 FROM answers WHERE undone IS NULL LIMIT 1").fetchall():
+        raise MhanError(f"{layout.path}: holds no answers yet; editors give them at /review of `mhan serve`")
+    for document in answered_documents(database, layout.path):
+        row = {name: getattr(document, name) for name in ("id", "lang", "title", "text", "label_sets")}
+        document = replace(document, lang=document.lang or default_language(options), row=row)
+        yield (
+            document
+            if options.need_labels
+            else replace(document, labels=(), label_sets=None, labels_missing=True)
+        )

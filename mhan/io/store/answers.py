@@ -1,0 +1,72 @@
+"""Write answers to the store, and read them back as labelled documents."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from mhan.data.document import Document
+from mhan.io.store.database import Store, add_document, as_json, now, read_document
+
+# The reasons for which a document is queued by chance, whatever the model thinks of it.
+RANDOM, SPOT_CHECK = "random", "spot_check"
+
+
+class Answer(NamedTuple):
+    """A document's right labels, by label set. `source` says where the answer came from, such as
+    `feedback`, and `model` is the id of the model that made the suggestions."""
+
+    document: Document
+    label_sets: Mapping[str, Sequence[str]]
+    source: str
+    model: str | None
+
+
+def add_answers(store: Store, answers: Iterable[Answer]) -> None:
+    """Store all of them or none."""
+    with store.writing() as database:
+        for answer in answers:
+            insert_answer(database, answer)
+
+
+def insert_answer(database: sqlite3.Connection, answer: Answer, receipt: str | None = None) -> None:
+    """A `receipt` names an answer from the review page, so that it can be sent again or undone."""
+    document, label_sets, source, model = answer
+    database.execute(
+        "INSERT INTO answers (document, label_sets, time, source, model, receipt) VALUES (?, ?, ?, ?, ?, ?)",
+        (add_document(database, document), as_json(label_sets), now(), source, model, receipt),
+    )
+
+
+def answered_documents(database: sqlite3.Connection, name: str) -> Iterator[Document]:
+    """Each document once, with the latest answer under each label set.
+
+    An answer that a program sent also replaces other texts under its id and language. One from the review
+    page does not, since the exports that fill a queue often number their rows from 1.
+    """
+    # No lock is held between two queries, so a slow reader never keeps the server from writing.
+    answers = database.execute(
+        "SELECT document, id, lang, answers.label_sets, answers.receipt, reason FROM answers "
+        "JOIN documents ON documents.number = document LEFT JOIN queue USING (document) "
+        "WHERE undone IS NULL ORDER BY answers.number"
+    ).fetchall()
+    labels: dict[int, dict[str, tuple[str, ...]]] = {}
+    latest_text: dict[tuple[str, str], int] = {}
+    selected = set()
+    for number, id_, lang, label_sets, receipt, reason in answers:
+        earlier = labels.pop(number, {})
+        if id_ is not None and receipt is None:
+            earlier |= labels.pop(latest_text.get((id_, lang), number), {})
+        latest_text[id_, lang] = number
+        labels[number] = earlier | {key: tuple(given) for key, given in json.loads(label_sets).items()}
+        if reason not in (None, RANDOM, SPOT_CHECK):
+            selected.add(number)
+    for number, label_sets in labels.items():
+        yield replace(
+            read_document(database, number),
+            labels=next(iter(label_sets.values())),
+            label_sets=label_sets,
+            place=f"{name}:{number}",
+            selected=number in selected,
+        )
