@@ -204,6 +204,7 @@ class ColumnSettings(Section):
     title: str | None = _key(None, "Its headline.")
     text: OneOrMore[str] = _key([], "Its text; several columns are joined.")
     labels: str | list[str] | None = _key(None, "Its labels: a column, or several of 0 and 1.")
+    weight: str | None = _key(None, "[How much it counts](training.md#weights), or `none`.")
 
 
 class SplitSettings(Section):

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 
 from mhan.config.schema import FILE_KEYS, Config
 from mhan.corpus.labelling import label_rules
+from mhan.corpus.outranking import drop_outranked
 from mhan.corpus.replay import replay_documents
 from mhan.data.checks import Checker
 from mhan.data.document import Columns, Document, Layout, ReadOptions
 from mhan.data.splits import drop_leaks
 from mhan.data.spool import Documents, Spool
 from mhan.data.stray_languages import LanguageSorter, Records, why_unusable
+from mhan.io.columns import NO_COLUMN
 from mhan.io.reader import read_files, read_objects
 from mhan.model import ModelSpec
 from mhan.system.progress import tracked
@@ -56,6 +58,7 @@ def read_corpus(
     documents = config_documents(config, objects, known, layouts, labels_optional=keeps_unlabelled)
     old = () if replay is None else replay_documents(replay, known)
     records = _read(config, spool, chain(documents, old), known, keeps_unlabelled=keeps_unlabelled)
+    drop_outranked(records)
     for lang, splits in records.items():
         drop_leaks(lang, splits)
     _report_findings(records, spool, config, known)
@@ -82,7 +85,11 @@ def config_documents(
         )  # fmt: skip
         for split in FILE_KEYS:
             if paths := getattr(settings if code else config, split):
-                of_split = options
+                of_split = (
+                    options
+                    if split == "train"
+                    else replace(options, columns=replace(columns, weight=NO_COLUMN))
+                )
                 if split == "unlabelled":
                     of_split = replace(
                         options, columns=replace(columns, labels=None, label_sets=()), need_labels=False
@@ -112,6 +119,8 @@ def _read(
             skipped[why].append(document.place)
         elif split != "unlabelled" and not _teaches(document, keeps_empty(document.lang)):
             skipped["no label"].append(document.place)
+        elif split in ("train", "replay") and not document.weight:
+            skipped["its weight is 0"].append(document.place)
         else:
             sorter.add(document, split)
     for why, places in skipped.items():

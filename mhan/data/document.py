@@ -6,6 +6,7 @@ from typing import Any
 
 from mhan.text.addresses import without_addresses
 
+LANGUAGE_MODEL = "llm:"  # how the `source` of a language model's labels begins
 _ITEM_SIZE = 16  # what an item of a list costs, however small it is
 
 
@@ -19,6 +20,7 @@ class Document:
     and `labels` those of the first. `labels_missing` tells labels that are not known from an empty list.
     A `reviewed` document's labels are the answers in a review queue. A `selected` one was put before
     an editor for what a model made of it, and so is no part of a random sample.
+    `weight` says how much it counts in training. `source` is `llm:NAME` if a language model gave its labels.
     """
 
     text: str
@@ -33,6 +35,8 @@ class Document:
     label_sets: Mapping[str, tuple[str, ...]] | None = None
     labels_missing: bool = False
     reviewed: bool = False
+    weight: float = 1.0
+    source: str | None = None
     selected: bool = False
 
     @property
@@ -81,6 +85,7 @@ class Columns:
     text: tuple[str, ...] = ()
     labels: str | tuple[str, ...] | None = None
     label_sets: tuple[tuple[str, str], ...] = ()
+    weight: str | None = None
 
     def __post_init__(self) -> None:
         """Turn the lists of a config or a stored model into tuples."""
@@ -98,7 +103,7 @@ class Columns:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Every column that is named."""
+        """Every column that is named, except that of the weights, which only training needs."""
         return tuple(
             filter(None, (*self.text, *self.label_columns, self.title, self.id, self.lang, self.date))
         )

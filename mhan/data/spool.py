@@ -31,6 +31,8 @@ class Record:
     place: str
     label_sets: dict[str, tuple[str, ...]]
     reviewed: bool = False
+    weight: float = 1.0
+    source: str | None = None
     # The labels that were said not to apply. A set that has an entry here may lack other labels.
     rejected: Mapping[str, tuple[str, ...]] | None = None
     # It is an old document, given again so that an extended model does not forget.
@@ -55,14 +57,21 @@ class Spool:
         return Record(
             self._end - len(data), len(data), xxhash.xxh3_64_intdigest(data), fingerprint(document),
             sketch(document), document.labels, document.id, document.date, document.place,
-            dict(document.label_sets or {}), document.reviewed,
+            dict(document.label_sets or {}), document.reviewed, document.weight, document.source,
         )  # fmt: skip
 
     def read(self, record: Record, lang: str | None = None) -> Document:
         self._file.seek(record.offset)
         title, text = marshal.loads(self._file.read(record.size))
         fields = record.labels, record.id, lang, record.date, record.place
-        return Document(text, title, *fields, label_sets=record.label_sets or None)
+        return Document(
+            text,
+            title,
+            *fields,
+            label_sets=record.label_sets or None,
+            weight=record.weight,
+            source=record.source,
+        )
 
 
 @dataclass(frozen=True)
@@ -112,3 +121,8 @@ class Documents(Sequence[Document]):
     def digest(self) -> str:
         """Hash the documents' texts, in their order."""
         return xxhash.xxh3_128_hexdigest(b"".join(record.digest.to_bytes(8) for record in self.records))
+
+    def weights_digest(self) -> str:
+        """Hash the documents' weights. It is empty if each counts as 1."""
+        weights = np.array([record.weight for record in self.records])
+        return xxhash.xxh3_128_hexdigest(weights.tobytes()) if (weights != 1).any() else ""

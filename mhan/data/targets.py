@@ -1,7 +1,7 @@
 """What a model should say about some documents, held sparsely."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,12 +17,14 @@ class Targets:
     """`values` (documents, labels) are 1 for a true label, or any probability for a soft target.
 
     Where a document is `complete` (documents,), every other label is false. Elsewhere only those in
-    `rejected` (documents, labels) are, and the rest are masked: they teach nothing.
+    `rejected` (documents, labels) are, and the rest are masked: they teach nothing. `weights` (documents,)
+    say how much each document counts.
     """
 
     values: csr_array
     rejected: csr_array
     complete: Flags
+    weights: Floats
 
     @classmethod
     def of(cls, labels: Sequence[Sequence[str] | None], columns: LabelSet | Mapping[str, int]) -> Self:
@@ -33,9 +35,8 @@ class Targets:
         found = np.array([column for row in rows for column in row], np.int32)
         starts, shape = bounds(np.array([len(row) for row in rows], int)), (len(rows), width)
         values = csr_array((np.ones(len(found), np.float32), found, starts), shape=shape)
-        return cls(
-            values, csr_array(shape, dtype=bool), np.array([given is not None for given in labels], bool)
-        )
+        complete = np.array([given is not None for given in labels], bool)
+        return cls(values, csr_array(shape, dtype=bool), complete, np.ones(len(rows), np.float32))
 
     @classmethod
     def of_records(
@@ -43,6 +44,10 @@ class Targets:
     ) -> "Targets":
         """In the label set of this `name`. With `soft`, a teacher's probabilities stand for its labels."""
         targets = cls.of([record.label_sets.get(name) for record in records], label_set)
+        weights = np.array([record.weight for record in records])
+        # Weights such as counts of readers would otherwise switch off all regularisation.
+        scaled = weights / max(weights.sum() / max(len(weights), 1), 1)
+        targets = replace(targets, weights=scaled.astype(np.float32))
         if soft and any(record.soft for record in records):
             return targets.softened([(record.soft or {}).get(name) for record in records], label_set.columns)
         if not any(record.rejected for record in records):
@@ -51,7 +56,9 @@ class Targets:
         rejected = negative.values[:, label_set.counts_for] * (label_set.counts_for != RETIRED) > 0
         # To name the one label of a document is to reject all others.
         settled = (targets.values.sum(axis=1) > 0) & (not label_set.multi_label)
-        return Targets(targets.values, rejected.tocsr(), targets.complete & (settled | ~negative.complete))
+        return replace(
+            targets, rejected=rejected.tocsr(), complete=targets.complete & (settled | ~negative.complete)
+        )
 
     def softened(
         self, chances: Sequence[Mapping[str, float] | None], columns: Mapping[str, int]
@@ -66,19 +73,25 @@ class Targets:
         values, *places = np.array(triples).reshape(-1, 3).T
         soft = csr_array((values, np.array(places, np.int32)), shape=self.values.shape, dtype=np.float32)
         kept = diags_array(np.array([by_label is None for by_label in chances], np.float32))
-        return Targets(kept @ self.values + soft, self.rejected, self.complete)
+        return replace(self, values=kept @ self.values + soft)
 
     def __len__(self) -> int:
         return len(self.complete)
 
     def __getitem__(self, documents: Ints | slice) -> "Targets":
-        return Targets(self.values[documents], self.rejected[documents], self.complete[documents])
+        return Targets(
+            self.values[documents],
+            self.rejected[documents],
+            self.complete[documents],
+            self.weights[documents],
+        )
 
     def __add__(self, other: "Targets") -> "Targets":
         return Targets(
             vstack([self.values, other.values], format="csr"),
             vstack([self.rejected, other.rejected], format="csr"),
             np.concatenate([self.complete, other.complete]),
+            np.concatenate([self.weights, other.weights]),
         )
 
     @property

@@ -36,6 +36,7 @@ def summarise(outcome: Outcome, model: str | None, precision: float = AUTOMATION
         "setting": outcome.exposure,
         "multi_label": outcome.multi_label,
         "documents": documents,
+        **({"llm_labelled": outcome.llm_labelled} if outcome.llm_labelled else {}),
         "accuracy": float(exact.mean()),
         "micro_f1": float(_ratio(*counts.sum(axis=0))),
         "macro_f1": float(_ratio(f1.sum(), len(present))),

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mhan.data.batching import batches
+from mhan.data.copies import fingerprint
 from mhan.data.document import Document
 from mhan.data.findings import some
 from mhan.data.relabelling import relabel
@@ -34,6 +35,7 @@ class Outcome:
 
     `labels` are the model's `known` ones, then any that only the documents have. truth and decided are
     (documents, labels). `ranked` (documents, ranks) are the best labels in order, with their `probabilities`.
+    `llm_labelled` counts the documents whose truth is only a language model's answer.
     """
 
     route: Route
@@ -47,6 +49,7 @@ class Outcome:
     ranked: Ints
     probabilities: Floats
     vocabulary: Vocabulary | None = None
+    llm_labelled: int = 0
 
     @property
     def names(self) -> dict[str, str]:
@@ -71,6 +74,8 @@ class _Row(NamedTuple):
     decided: list[str]
     ranked: Ints
     probabilities: Floats
+    fingerprint: int
+    source: str | None
 
 
 def collect(
@@ -103,7 +108,10 @@ def collect(
                 group.positions, given, *_decided_and_ranked(spec, group), strict=True
             ):
                 if truth is not None:
-                    rows[group.route].append(_Row(start + position, truth, decided, ranked, probabilities))
+                    origin = fingerprint(batch[position]), batch[position].source
+                    rows[group.route].append(
+                        _Row(start + position, truth, decided, ranked, probabilities, *origin)
+                    )
                     scored.add(position)
         if unscored := sorted(set(range(len(batch))) - scored - set(refusals)):
             left_out["it has no label"] += [batch[position].place for position in unscored]
@@ -200,7 +208,10 @@ def _decided_and_ranked(spec: ModelSpec, group: Group) -> tuple[list[list[str]],
 
 
 def _outcome(spec: ModelSpec, route: Route, rows: list[_Row]) -> Outcome:
-    numbers, truth, decided, ranked, probabilities = zip(*rows, strict=True)
+    # People's labels outrank a language model's for the same text.
+    from_people = {row.fingerprint for row in rows if not row.source}
+    rows = [row for row in rows if not (row.source and row.fingerprint in from_people)]
+    numbers, truth, decided, ranked, probabilities, _, sources = zip(*rows, strict=True)
     known = spec.label_sets[route.label_set]
     labels = [*known.columns, *sorted({label for true in truth for label in true} - known.columns.keys())]
     columns = {label: column for column, label in enumerate(labels)}
@@ -210,7 +221,7 @@ def _outcome(spec: ModelSpec, route: Route, rows: list[_Row]) -> Outcome:
     return Outcome(
         route, spec.exposure(route).value, known.multi_label, labels, len(known.columns), np.array(numbers),
         Targets.of(truth, columns).values, Targets.of(decided, columns).values,
-        places[np.array(ranked)], np.array(probabilities), known.vocabulary,
+        places[np.array(ranked)], np.array(probabilities), known.vocabulary, sum(map(bool, sources)),
     )  # fmt: skip
 
 

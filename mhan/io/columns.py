@@ -11,6 +11,7 @@ from mhan.io.column_names import LONGEST_NAME, column_key, column_kind, plain_ke
 _SINGLE_FIELDS = ("title", "id", "lang", "date")
 _LISTED_NAMES = 30
 _LONGEST_GIVEN_NAME = 240
+NO_COLUMN = "none"  # as the column of weights, it says that there is none
 SETS_FIELD = "label_sets"  # the field in which a prediction has its label sets
 TEXT_ADVICE = "name it with --text-column (in a config, `columns: {text: NAME}`)"
 LABEL_ADVICE = "name it with --label-column (in a config, `columns: {labels: NAME}`)"
@@ -56,6 +57,8 @@ def resolve_columns(names: Sequence[str], options: ReadOptions, place: str) -> C
     columns = Columns(fields["id"], fields["lang"], fields["date"], fields["title"], tuple(text))
     if not options.need_labels:
         return columns
+    weight = named.weight or remembered.weight
+    columns = replace(columns, weight=weight if weight == NO_COLUMN else _match(weight, names))
     if labels.label_sets:
         set_names = (name for name, _ in labels.label_sets)
         return replace(columns, label_sets=tuple(zip(set_names, label_columns, strict=True)))
@@ -72,7 +75,8 @@ def missing_columns(names: Sequence[str], columns: Columns, options: ReadOptions
     found = f"the columns are {list_names(names)}" if names else "there are no columns"
     has_sets_field = SETS_FIELD in names and options.columns.labels is None
     excused = options.columns.label_columns if has_sets_field or not options.need_labels else ()
-    for name in options.columns.names:
+    weight = options.columns.weight if options.need_labels and options.columns.weight != NO_COLUMN else None
+    for name in filter(None, (*options.columns.names, weight)):
         if _match(name, names) is None and name not in excused:
             return f'there is no column "{name}"; {found}'
     if not columns.text and not columns.title:

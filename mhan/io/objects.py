@@ -14,6 +14,7 @@ from mhan.io.labels import tidy_labels
 from mhan.io.limits import DOCUMENT_CHARACTERS, TABLE_COLUMNS, document_too_long
 from mhan.io.rows import Row, default_language, documents_from_rows
 from mhan.io.values import as_text, class_names
+from mhan.io.weights import checked_weight
 from mhan.io.wrappers import columns_as_rows
 from mhan.text.clean import clean
 from mhan.text.languages import normalise_language
@@ -142,6 +143,7 @@ def _checked(document: Document, place: str, options: ReadOptions) -> Document:
         label_sets=sets,
         lang=normalise_language(document.lang or "") or default_language(options),
         place=place,
+        weight=checked_weight(document.weight, place),
     )
 
 

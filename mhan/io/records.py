@@ -40,7 +40,11 @@ class ColumnFinder:
     def __init__(self, options: ReadOptions, layout: Layout, fixed: bool) -> None:
         self._options, self._layout, self._fixed = options, layout, fixed
         self._exports = Exports(options, layout)
-        wanted = (name for each in (options.columns, *options.remembered) for name in each.names)
+        wanted = (
+            name
+            for each in (options.columns, *options.remembered)
+            for name in (*each.names, each.weight or "")
+        )
         self._dotted = {name for name in wanted if "." in name}
         self._searched: set[str] = set()
         self._flat: dict[tuple[str, ...], Columns] = {}

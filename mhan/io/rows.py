@@ -13,6 +13,7 @@ from mhan.io.nested import strings, unwrap
 from mhan.io.records import ColumnFinder, Row, sample
 from mhan.io.unread import UnreadText
 from mhan.io.values import SQL_NULL, as_text, is_utf8, plain
+from mhan.io.weights import WeightReader
 from mhan.text.clean import clean
 from mhan.text.languages import normalise_language
 from mhan.text.markup import without_markup
@@ -54,9 +55,12 @@ def documents_from_rows(
             [(each.fields, each.columns, each.place) for each in ahead if not each.error], options, layout
         )
         records = chain(ahead, records)
-    lang = default_language(options)
+    lang, weights = default_language(options), WeightReader(is_table=fixed)
     for place, row, fields, columns, error in records:
         labels = reader.read(fields, columns, place) if reader and not error else _NO_LABELS
+        weight, source = 1.0, None
+        if reader and not error:
+            weight, source = weights.read(fields, columns.weight, place, reviewed=labels.reviewed)
         if len(columns.text) == 1:
             text = _prose(fields, columns.text[0], place)
         else:
@@ -81,6 +85,8 @@ def documents_from_rows(
             labels.label_sets,
             labels.missing,
             labels.reviewed,
+            weight,
+            source,
         )
     unread.finish()
     finder.check()

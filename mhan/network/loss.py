@@ -12,9 +12,9 @@ def negative_log_likelihood(logits: Tensor, targets: Tensor) -> Tensor:
     return -(targets * logits.log_softmax(1)).sum()
 
 
-def binary_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+def binary_cross_entropy(logits: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
     """Any number of labels a document, each with `p = sigmoid(logit)` (Pappas & Popescu-Belis)."""
-    return functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum")
+    return functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
 
 
 def multilingual_loss(losses: Iterable[tuple[float, Tensor]], documents: int) -> Tensor:

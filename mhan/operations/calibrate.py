@@ -198,13 +198,23 @@ def _unseen(model: TrainedModel, documents: Iterable[Document], left_out: Counte
     """The bound takes each document for a fresh draw."""
     if model.statistics.hashes is None:
         logger.warning("this model cannot recognise its training documents, so see that none is among these")
-    for document, is_learnt, is_repeated in mark_copies(documents, model.statistics.hashes):
+    for document, is_learnt, is_repeated in mark_copies(
+        _from_people(documents, left_out), model.statistics.hashes
+    ):
         if document.selected:
             left_out["queued for what the model made of it; `mhan review --random` draws a sample"] += 1
         elif is_learnt:
             left_out["the model was trained on the same text, or nearly, which would flatter it"] += 1
         elif is_repeated:
             left_out["a copy or near copy of an earlier one"] += 1
+        else:
+            yield document
+
+
+def _from_people(documents: Iterable[Document], left_out: Counter[str]) -> Iterator[Document]:
+    for document in documents:
+        if document.source:
+            left_out["a language model labelled it, and a guarantee needs people's labels"] += 1
         else:
             yield document
 

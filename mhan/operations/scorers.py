@@ -185,7 +185,9 @@ class _SetTeacher:
         digest = xxhash.xxh3_128(repr(settings).encode())
         for documents in (split(route) for route in routes for split in (plan.train, plan.dev)):
             answers = documents.labels_in(self._name), [record.rejected for record in documents.records]
-            digest.update(repr((documents.lang, documents.digest(), answers)).encode())
+            digest.update(
+                repr((documents.lang, documents.digest(), documents.weights_digest(), answers)).encode()
+            )
         for _, array in sorted(prior.state().arrays.items() if prior else ()):
             digest.update(array.tobytes())
         return digest.hexdigest()

@@ -7,7 +7,7 @@ from typing import Any
 
 from mhan.data.label_set import LabelSet
 from mhan.model import Route, TrainedModel
-from mhan.report.wording import percent
+from mhan.report.wording import AGREEMENT, percent
 from mhan.storage.identity import model_id
 from mhan.storage.layout import FORMAT
 from mhan.text.printable import printable
@@ -15,7 +15,17 @@ from mhan.text.printable import printable
 _CARD_LABELS = 50
 _METRICS = ("accuracy", "micro_f1", "macro_f1")
 _SCORE_NAMES = ("accuracy", "micro-F1", "macro-F1", "nDCG@5")
-_SCORES = ("lang", "label_set", "setting", "split", "multi_label", "documents", *_METRICS, "ndcg_at_k")
+_SCORES = (
+    "lang",
+    "label_set",
+    "setting",
+    "split",
+    "multi_label",
+    "documents",
+    "llm_labelled",
+    *_METRICS,
+    "ndcg_at_k",
+)
 
 
 def describe(model: TrainedModel) -> dict[str, Any]:
@@ -129,6 +139,8 @@ def model_card(model: TrainedModel) -> str:
     agreement = "A teacher model labelled documents, and scores on those are agreement with it.\n" * (
         "distilled" in model.metrics
     )
+    if any("llm_labelled" in score for score in about["scores"]):
+        agreement += f"{AGREEMENT}\n"
     before = (
         "The split `new` is the last extension's documents, scored before the model learnt them.\n"
         * any(score["split"] == "new" for score in about["scores"])

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from mhan.evaluation.metrics import headline
 from mhan.report.matrix import transfer_matrix
-from mhan.report.wording import counted, percent
+from mhan.report.wording import AGREEMENT, counted, percent, score_name
 from mhan.text.printable import printable
 
 Result = dict[str, Any]
@@ -49,8 +49,9 @@ def print_training(metrics: dict[str, Any]) -> None:
             printable(f"{new['lang']} ({new['label_set']})"),
             counted(new["documents"], "new document"),
         )
+        verb = "has an agreement of" if "llm_labelled" in new else "scores"
         print(
-            f"{where}: the old model scores {percent(headline(new))} on {documents}, before they are learnt."
+            f"{where}: the old model {verb} {percent(headline(new))} on {documents}, before they are learnt."
         )
     if not metrics["results"]:
         print("There are no dev or test documents, so the new model has no scores.")
@@ -68,7 +69,7 @@ def print_training(metrics: dict[str, Any]) -> None:
     rows = []
     for route, splits in by_route.items():
         some = next(iter(splits.values()))
-        row = [*route, some["setting"], "micro-F1" if some["multi_label"] else "accuracy"]
+        row = [*route, some["setting"], score_name(*splits.values())]
         for split in ("dev", "test"):
             scored = splits.get(split)
             row += [
@@ -78,6 +79,12 @@ def print_training(metrics: dict[str, Any]) -> None:
             row.append(percent(headline(scored) if scored else None))
         rows.append(row)
     print_table(header, rows, names=4)
+    _print_agreement(metrics["results"])
+
+
+def _print_agreement(results: list[Result]) -> None:
+    if any("llm_labelled" in result for result in results):
+        print(AGREEMENT)
 
 
 def print_calibration(entries: list[Result]) -> None:
@@ -99,8 +106,11 @@ def print_calibration(entries: list[Result]) -> None:
 
 
 def print_evaluation(results: list[Result]) -> None:
+    scores = _SCORES | (
+        {"accuracy": "agreement"} if all("llm_labelled" in result for result in results) else {}
+    )
     print_table(
-        ["language", "label set", "setting", "documents", *_SCORES.values(), "weighted F1", "majority"],
+        ["language", "label set", "setting", "documents", *scores.values(), "weighted F1", "majority"],
         [
             [result["lang"], result["label_set"], result["setting"], f"{result['documents']:,}"]
             + [percent(result[key]) for key in (*_SCORES, "weighted_f1", "majority")]
@@ -108,6 +118,7 @@ def print_evaluation(results: list[Result]) -> None:
         ],
         names=3,
     )
+    _print_agreement(results)
     for result in results:
         print("\n" + printable(f"{result['lang']}, under the label set {result['label_set']}"))
         for note in _notes(result):
@@ -155,7 +166,7 @@ def _notes(result: Result) -> list[str]:
     ]
     automatic = result["automation"]
     notes = [
-        f"The 95% interval of {_SCORES[key]} is {low} to {high}. "
+        f"The 95% interval of {score_name(result)} is {low} to {high}. "
         f"Calibration error is {result['calibration_error']:.3f}.",
         " ".join(at_k),
         f"In hindsight, {counted(automatic['documents'], 'document')} ({automatic['share']:.0%}) could have "
@@ -188,6 +199,7 @@ def print_transfer(results: list[Result]) -> None:
     majority = ["majority class", *(f"{percent(score)} " for score in matrix.majority)]
     print_table(["label set", *(f"{lang} " for lang in matrix.languages)], [*rows, majority], names=1)
     print("\nAccuracy, or micro-F1 if multi-label. * trained on this language; – no label in common.")
+    _print_agreement(results)
 
 
 def print_description(about: dict[str, Any], examples: dict[str, str]) -> None:

@@ -1,9 +1,12 @@
 """Numbers and codes as the pages and the terminal write them."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from mhan.text.languages import UNDETERMINED
 
+AGREEMENT = "A language model labelled documents, and scores on those are only agreement with it."
 _SETTINGS = {
     "cross_label_set": "trained on other labels",
     "adapted": "adapted without labels",
@@ -46,3 +49,11 @@ def setting_text(setting: str) -> str:
 def error_text(error: str) -> str:
     """Say why a document was not classified, without the code for an undetermined language."""
     return _UNDETERMINED_IN_ERROR.sub(r"a language that is not recognised\1", error)
+
+
+def score_name(*results: Mapping[str, Any]) -> str:
+    """Name the main score of one route's results."""
+    is_multi_label = results[0]["multi_label"]
+    if any("llm_labelled" in result for result in results):
+        return "agreement (micro-F1)" if is_multi_label else "agreement"
+    return "micro-F1" if is_multi_label else "accuracy"

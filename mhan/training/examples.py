@@ -25,12 +25,13 @@ _SAMPLED_LABELS = 2048
 class BatchTargets(NamedTuple):
     """A batch's targets for the labels in `columns` (columns,): `values` and which are `known`, each
     (documents, columns). No other label gets a gradient. `log_chances` (columns,) are those of being among
-    the columns, which the loss corrects for."""
+    the columns, which the loss corrects for. `weights` (documents, 1) say how much each one counts."""
 
     columns: Tensor
     values: Tensor
     known: Tensor
     log_chances: Tensor
+    weights: Tensor
 
 
 class LabelledBatch(NamedTuple):
@@ -98,7 +99,12 @@ class Examples:
                 generator.choice(columns, _SAMPLED_LABELS, replace=False), targets.values.indices
             )
             chances = 1 - (1 - drawn) * (1 - self._shares[label_set][columns]) ** len(chosen)
-        return BatchTargets(*map(torch.from_numpy, (columns, *targets.dense(columns), np.log(chances))))
+        return BatchTargets(
+            *map(
+                torch.from_numpy,
+                (columns, *targets.dense(columns), np.log(chances), targets.weights[:, None]),
+            )
+        )
 
     @cached_property
     def _shares(self) -> dict[str, Floats]:

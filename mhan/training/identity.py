@@ -41,7 +41,9 @@ def identity(job: Job, digests: Mapping[str, str]) -> dict[str, str]:
         )
         for split, documents in (("training", data.train), ("dev", data.dev)):
             labels = xxhash.xxh3_128_hexdigest(repr(documents.labels).encode())
-            parts[f"the {split} documents of {lang}"] = documents.digest() + labels
+            parts[f"the {split} documents of {lang}"] = (
+                documents.digest() + labels + documents.weights_digest()
+            )
     if job.base:
         weights = b"".join(
             array.tobytes() for _, array in sorted(network_arrays(job.base.network_with_heads).items())

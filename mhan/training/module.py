@@ -212,10 +212,10 @@ def _label_loss(label_set: LabelSet, logits: Tensor, wanted: BatchTargets) -> Te
     document's labels learns the rare ones sooner, and calibration makes probabilities of it later."""
     if label_set.loss == "sampled softmax":
         shares = wanted.values / wanted.values.sum(1, keepdim=True).clamp(min=1)
-        return negative_log_likelihood(logits - wanted.log_chances, shares)
+        return negative_log_likelihood(logits - wanted.log_chances, shares * wanted.weights)
     if label_set.loss == "sigmoid":
-        return binary_cross_entropy(logits.masked_fill(~wanted.known, _MASKED), wanted.values)
-    return negative_log_likelihood(logits, wanted.values)
+        return binary_cross_entropy(logits.masked_fill(~wanted.known, _MASKED), wanted.values, wanted.weights)
+    return negative_log_likelihood(logits, wanted.values * wanted.weights)
 
 
 def _logits_of(head: nn.Linear, columns: Tensor, documents: Tensor) -> Tensor:

@@ -53,7 +53,12 @@ def batch(lang="en", documents=DOCUMENTS, residuals=None):
 def labelled_batch(made):
     targets = torch.eye(3)[: len(made.document_lengths)]
     return LabelledBatch(
-        made, {made.lang: BatchTargets(torch.arange(3), targets, targets >= 0, torch.zeros(3))}
+        made,
+        {
+            made.lang: BatchTargets(
+                torch.arange(3), targets, targets >= 0, torch.zeros(3), torch.ones(len(targets), 1)
+            )
+        },
     )
 
 
@@ -242,7 +247,11 @@ def test_the_loss_weighs_each_language():
 def test_a_soft_target_is_learnt_as_it_is_and_a_masked_one_not_at_all():
     network, made = build(multi_label=True), batch(documents=DOCUMENTS[:1])
     wanted = BatchTargets(
-        torch.arange(3), torch.tensor([[0.3, 0, 0]]), torch.tensor([[True, True, False]]), torch.zeros(3)
+        torch.arange(3),
+        torch.tensor([[0.3, 0, 0]]),
+        torch.tensor([[True, True, False]]),
+        torch.zeros(3),
+        torch.ones(1, 1),
     )
     loss_of(network, LabelledBatch(made, {"en": wanted})).backward()
     errors = (network(made).logits["en"].sigmoid() - wanted.values) * wanted.known

@@ -32,7 +32,7 @@ def test_the_solver_finds_liblinears_solution(gram, monkeypatch):
     design = random_array((80, 200), density=0.05, format="csr", dtype=np.float32, rng=generator)
     signs = generator.choice(np.array([-1, 1, -1], np.float32), (80, 3))
     kernel = svm.linear_kernel(design, eye_array(200, dtype=np.float32, format="csr"), 3)
-    margins = kernel(svm.fit_duals(kernel, signs, np.zeros_like(signs), 2.0))
+    margins = kernel(svm.fit_duals(kernel, signs, np.zeros_like(signs), np.full((len(signs), 1), 2.0)))
     expected = [
         LinearSVC(C=2, tol=1e-8).fit(design.toarray(), column).decision_function(design.toarray())
         for column in signs.T

@@ -210,9 +210,8 @@ class _Problem:
         square_length = 1 + (spec.shape_length**2 + spec.short_length**2) * spec.style
         margin, stride, moves_bias = self._correction
         offsets += np.float32(1 - margin) * (signs > 0)
-        duals = fit_duals(
-            kernel if moves_bias else self._centred(kernel), signs, offsets, cost / square_length
-        )
+        costs = np.float32(cost / square_length) * self._targets.weights[:, None]
+        duals = fit_duals(kernel if moves_bias else self._centred(kernel), signs, offsets, costs)
         duals *= stride * self._moves[columns]
         change = self._features.T @ (self._train.T @ duals)
         if moves_bias:

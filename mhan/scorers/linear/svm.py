@@ -51,9 +51,10 @@ def gram_matrix(terms: csr_array, features: csr_array) -> Floats:
     return gram
 
 
-def fit_duals(kernel: Kernel, signs: Floats, offsets: Floats, cost: float) -> Floats:
-    """Minimise `½ βᵀKβ + cost Σ max(0, 1 - sign (offset + Kβ))²` for each label; all are (documents, labels).
+def fit_duals(kernel: Kernel, signs: Floats, offsets: Floats, costs: Floats) -> Floats:
+    """Minimise `½ βᵀKβ + Σ cost max(0, 1 - sign (offset + Kβ))²` for each label.
 
+    `costs` are (documents, 1), and all else is (documents, labels).
     Conjugate gradients in the kernel's own metric, with Newton steps along each line (Chapelle 2007).
     """
     duals, outputs = np.zeros_like(signs), np.zeros_like(signs)
@@ -61,7 +62,7 @@ def fit_duals(kernel: Kernel, signs: Floats, offsets: Floats, cost: float) -> Fl
     last_size = np.ones(signs.shape[1], np.float32)
     for _ in range(_MAX_STEPS):
         slack = 1 - signs * (offsets + outputs)
-        gradient = duals - 2 * cost * signs * np.maximum(slack, 0)
+        gradient = duals - 2 * costs * signs * np.maximum(slack, 0)
         smoothed = kernel(gradient)
         size = _dot(gradient, smoothed)
         if np.all(size <= _TOLERANCE * _dot(duals, outputs)):
@@ -74,9 +75,9 @@ def fit_duals(kernel: Kernel, signs: Floats, offsets: Floats, cost: float) -> Fl
         step = np.zeros_like(size)
         for _ in range(3):
             remaining = slack - step * gain
-            active = gain * (remaining > 0)
-            first = slope + step * curvature - 2 * cost * _dot(active, remaining)
-            step -= first / (np.abs(curvature) + 2 * cost * _dot(active, gain) + 1e-20)
+            active = 2 * costs * gain * (remaining > 0)
+            first = slope + step * curvature - _dot(active, remaining)
+            step -= first / (np.abs(curvature) + _dot(active, gain) + 1e-20)
         duals += step * direction
         outputs += step * change
     return duals

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
-from mhan.kernels.ragged import Flags, Ints, owners
+from mhan.kernels.ragged import Flags, Floats, Ints, owners
 from mhan.scorers.tree.clustering import cluster_labels
 from mhan.scorers.tree.solver import fit_node
 from mhan.scorers.tree.structure import NONE, LabelTree, Node, TreeSettings, label_paths
@@ -23,11 +23,13 @@ def fit_tree(
     seed: int,
     parts: Parts | None = None,
     progress: Callable[[float], None] | None = None,
+    weights: Floats | None = None,
 ) -> LabelTree:
     """rows (documents, features), of about length 1; targets (documents, labels), stored where true.
 
     Each finished part is put in `parts`, and one that is there is not fitted again, so a mapping that lives
     on disk resumes the same call with the same result. `progress` is told the share of the work done.
+    `weights` say how much the first documents count.
     """
     settings, parts = settings or TreeSettings(), {} if parts is None else parts
     if "clusters" not in parts:
@@ -41,7 +43,9 @@ def fit_tree(
         key = f"node-{number}"
         if key not in parts:
             random = np.random.default_rng([seed, number])
-            parts[key] = fit_node(rows, *routes.examples(number), settings, random)._asdict()
+            parts[key] = fit_node(
+                rows, *routes.examples(number), settings, random, row_weights=weights
+            )._asdict()
         nodes.append(Node(**parts[key]))
         if progress is not None:
             progress(float(work[number] / work[-1]))

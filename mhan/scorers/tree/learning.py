@@ -51,7 +51,14 @@ def fit_parts(task: Task) -> TreeParts:
     space, columns, rows = _feature_rows(task.train.documents, labels.named_documents(), truth, None)
     with_names = vstack([truth, eye_array(len(labels))], format="csr")
     with progress("Fitting the label tree") as report:
-        tree = fit_tree(rows, with_names, seed=task.seed, parts=task.finished, progress=report)
+        tree = fit_tree(
+            rows,
+            with_names,
+            seed=task.seed,
+            parts=task.finished,
+            progress=report,
+            weights=task.train.targets.weights,
+        )
     parts = TreeParts(space, columns, tree, index_names(labels.spellings()), LabelCounts.empty(len(labels)))
     return _with_counts(parts, task, task.fresh)
 

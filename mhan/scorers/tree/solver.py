@@ -1,6 +1,6 @@
 """The SVMs of one node's children, fitted together by dual coordinate descent (Hsieh et al. 2008).
 
-Each minimises `½ |w - prior|² + cost Σ max(0, 1 - sign margin)²`. Their weights lie side by side, so one pass
+Each minimises `½ |w - prior|² + Σ cost max(0, 1 - sign margin)²`. Their weights lie side by side, so one pass
 over a document's features serves them all. The rows are read in place.
 """
 
@@ -18,6 +18,8 @@ _LARGEST_CODE = 127
 _LANES = 8
 # A smaller step is not worth a pass over the features.
 _SMALLEST_STEP = 1e-3
+# The solver divides by a row's weight.
+_LEAST_WEIGHT = 1e-9
 
 
 def fit_node(
@@ -28,9 +30,11 @@ def fit_node(
     random: np.random.Generator,
     prior: Node | None = None,
     known: Flags | None = None,
+    row_weights: Floats | None = None,
 ) -> Node:
     """Fit a node on these `documents` of `rows`. `truth` (documents, children) says which children each
-    goes on to. Only the pairs that are `known` teach, and a `prior` may lack the last children."""
+    goes on to. Only the pairs that are `known` teach, and a `prior` may lack the last children.
+    `row_weights` say how much the first rows count; the others count as 1."""
     matrix, children = (rows.indptr, rows.indices, rows.data), truth.shape[1]
     columns = rows.shape[1] if prior is None else max(rows.shape[1], prior.features.max(initial=0) + 1)
     used, means, squares = _describe(*matrix, documents, columns)
@@ -47,10 +51,14 @@ def fit_node(
         biases[: len(prior.biases)] = prior.biases
     duals, signs = np.zeros(truth.shape, np.float32), np.where(truth, np.int8(1), np.int8(-1))
     signs *= True if known is None else known
+    costs = np.full(len(documents), settings.cost)
+    if row_weights is not None:
+        is_weighted = documents < len(row_weights)
+        costs[is_weighted] *= row_weights[documents[is_weighted]].clip(_LEAST_WEIGHT)
     for _ in range(settings.epochs):
         order = random.permutation(len(documents))
         state = weights, biases, duals
-        _descend(matrix, local, documents, signs, squares, order, state, settings.cost, settings.bias_feature)
+        _descend(matrix, local, documents, signs, squares, order, state, costs, settings.bias_feature)
 
     counts, places, codes, scales, lost = _prune(weights, means[features], settings.smallest_weight)
     narrow = np.min_scalar_type(children)
@@ -89,19 +97,20 @@ def _descend(
     squares: Floats,
     order: Ints,
     state: tuple[Floats, Floats, Floats],
-    cost: float,
+    costs: Floats,
     bias_feature: float,
 ) -> None:
     """One epoch. `local` (features,) is each feature's row of the weights."""
     starts, features, values = matrix
     weights, biases, duals = state
-    width, ridge = weights.shape[1], 0.5 / cost
+    width = weights.shape[1]
     margins, steps = np.zeros(width, np.float32), np.zeros(width, np.float32)
     moved = np.empty(width, np.uint32)
     for index in order:
         span = slice(starts[documents[index]], starts[documents[index] + 1])
         used, amounts = local[features[span]].view(np.uint32), values[span]
         _weighted_sum(weights, used, amounts, margins)
+        ridge = 0.5 / costs[index]
         curvature, count = squares[index] + bias_feature**2 + ridge, 0
         for child in range(len(biases)):
             sign, dual = signs[index, child], duals[index, child]

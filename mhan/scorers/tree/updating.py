@@ -55,7 +55,14 @@ def update_tree(
             if number >= first_leaf:
                 teaches |= rejected[reaching][:, children[number, : truth.shape[1]]].toarray()
             node = fit_node(
-                rows, reaching, truth, settings, np.random.default_rng([seed, number]), node, teaches
+                rows,
+                reaching,
+                truth,
+                settings,
+                np.random.default_rng([seed, number]),
+                node,
+                teaches,
+                partial.weights if partial else None,
             )
         nodes.append(node)
     return LabelTree.from_nodes(tree.levels, children, nodes, max(tree.features, rows.shape[1]))
