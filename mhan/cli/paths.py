@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 # These are argparse's names for the arguments, in any command.
 _MODELS = ("model", "teacher", "against")
-INPUTS = (*_MODELS, "files", "replay", "label_map", "source", "target", "dictionary")
+INPUTS = (*_MODELS, "files", "replay", "label_map", "source", "target", "dictionary", "vocabulary")
 OUTPUTS = ("out", "html", "plot")
 
 
