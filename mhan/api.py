@@ -124,10 +124,11 @@ class Model:
         threshold: float | None = None,
     ) -> dict[str, Any]:
         """What `mhan evaluate --json` prints. Here a string is the path of a file."""
+        from mhan.evaluation.learnt import warning_of_learnt
         from mhan.evaluation.metrics import summarise
         from mhan.evaluation.outcomes import collect, warn_of_unseen
 
-        labelled = self._read(documents, lang, labelled=True)
+        labelled = warning_of_learnt(self._stored, self._read(documents, lang, labelled=True))
         outcomes = collect(self._predictor, labelled, label_set, threshold)
         for outcome in outcomes:
             warn_of_unseen(outcome)
@@ -159,19 +160,21 @@ class Model:
         lang: str | None = None,
         label_set: str | None = None,
         out: str | os.PathLike[str] | None = None,
+        random: bool = False,
     ) -> list[dict[str, Any]]:
         """The rows of `mhan review`, best first. Fill in their `mhan_correct`, and give them to `extend`.
 
-        `out` names a new file for them.
+        `out` names a new file for them, or a store. `random` draws a sample, as `calibrate` needs.
         """
-        from mhan.io.outputs.queue import check_destination, write_queue
+        from mhan.io.outputs.queue import check_destination, names_store, write_queue
+        from mhan.io.store import Store
         from mhan.operations.review import review
 
         if out is not None:
             check_destination(Path(out), overwrite=False, fix="name a new file")
-        queue = review(
-            self._predictor, self._read(_many(documents), lang, any_labels=True), budget, label_set
-        )
+        store = Store(Path(out)) if out is not None and names_store(Path(out)) else None
+        read = self._read(_many(documents), lang, any_labels=True)
+        queue = review(self._predictor, read, budget, label_set, at_random=random, store=store)
         if out is not None:
             write_queue(queue, Path(out))
         return [task.row for task in queue.tasks]

@@ -43,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mhan.evaluation.comparison import compare
+    from mhan.evaluation.learnt import warning_of_learnt
     from mhan.evaluation.metrics import summarise
     from mhan.evaluation.outcomes import collect, warn_of_unseen
     from mhan.io.reader import read_files
@@ -51,6 +52,7 @@ def run(args: argparse.Namespace) -> None:
     predictor = open_predictor(args.model)
     old = open_predictor(args.against) if args.against else None
     stream = read_files(args.files, read_options(args, predictor, need_labels=True))
+    stream = warning_of_learnt(predictor.model, stream)
     # Only a comparison or a report reads the documents twice.
     documents = list(stream) if old or args.html else []
     outcomes = collect(predictor, documents or stream, args.label_set, args.threshold)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mhan.data.document import Columns, ReadOptions
@@ -66,6 +67,17 @@ def add_threshold(parser: argparse.ArgumentParser) -> None:
         type=probability,
         metavar="P",
         help="give only labels at least this probable, so a document may get none (default: as tuned on dev)",
+    )
+
+
+def add_store(parser: argparse.ArgumentParser, purpose: str) -> None:
+    parser.add_argument("--store", type=Path, metavar="FILE.db", help=purpose)
+    parser.add_argument(
+        "--spot-checks",
+        type=probability,
+        default=0.02,
+        metavar="P",
+        help="the share of the documents under `auto` that go into the store's queue (default: 0.02)",
     )
 
 

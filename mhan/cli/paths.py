@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 # These are argparse's names for the arguments, in any command.
 _MODELS = ("model", "teacher", "against")
 INPUTS = (*_MODELS, "files", "replay", "label_map", "source", "target", "dictionary", "vocabulary")
-OUTPUTS = ("out", "html", "plot")
+OUTPUTS = ("out", "html", "plot", "store")
 
 
 def check_outputs(args: argparse.Namespace) -> None:

@@ -13,6 +13,7 @@ from mhan.cli.options import (
     add_files,
     add_model,
     add_reading,
+    add_store,
     positive,
     read_options,
 )
@@ -21,7 +22,7 @@ from mhan.system.files import tidy_on_signals, writing
 
 if TYPE_CHECKING:
     from mhan.batch.pools import Pool
-    from mhan.batch.streaming import Request, Tally
+    from mhan.batch.streaming import Answers, Request, Tally
     from mhan.runtime.predictor import Predictor
 
 EXAMPLE = """mhan predict news-model archive.csv --out labelled.xlsx
@@ -51,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="give only the labels that `mhan calibrate` vouches for, and say why the others have none",
     )
+    add_store(parser, "with --auto, queue spot checks in this store")
     parser.add_argument(
         "--workers",
         type=positive,
@@ -72,6 +74,8 @@ def run(args: argparse.Namespace) -> None:
     to_folder = args.out is not None and (args.out.endswith(("/", os.sep)) or Path(args.out).is_dir())
     if _has_ranks() and (args.workers > 1 or args.scheduler or to_folder):
         raise MhanError("under torchrun each rank is a worker; leave out --workers, --scheduler and FOLDER/")
+    if args.store and (to_folder or not args.auto):
+        raise MhanError("--store takes spot checks of --auto; pass --auto, and let --out be no folder")
     if args.scheduler:
         import_extra("distributed", "dask")
     if args.scheduler not in (None, "local") and args.workers:
@@ -108,8 +112,17 @@ def _to_stream(args: argparse.Namespace, predictor: "Predictor", request: "Reque
         else:
             answers = streaming.in_one_process(predictor, request, stream)
         with writing(out or "standard output"):
-            tally = streaming.write_answers(answers, writer)
+            tally = streaming.write_answers(_spot_checked(answers, args) if args.store else answers, writer)
     _report(tally)
+
+
+def _spot_checked(answers: "Answers", args: argparse.Namespace) -> "Answers":
+    from mhan.io.store import Store
+    from mhan.io.store.spot_checks import SpotChecks, enqueue_spot_checks
+
+    store, checks = Store(args.store), SpotChecks(args.spot_checks)
+    yield from checks.watch(answers)
+    logger.info("Spot checks queued in %s: %d", args.store, enqueue_spot_checks(store, checks.pop_all()))
 
 
 def _to_folder(args: argparse.Namespace, predictor: "Predictor", request: "Request", identity: str) -> None:

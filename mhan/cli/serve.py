@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mhan.batch.process import prepare_process
-from mhan.cli.options import add_model, open_predictor
+from mhan.cli.options import add_model, add_store, open_predictor
 from mhan.errors import MhanError, import_extra
 
 if TYPE_CHECKING:
@@ -29,9 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--reload", action="store_true", help="take up a new model when the folder is replaced"
     )
-    parser.add_argument(
-        "--store", type=Path, metavar="FILE.db", help="keep answers in this file, and serve the review page"
-    )
+    add_store(parser, "keep answers in this file, and serve the review page")
     parser.add_argument(
         "--allow-host",
         action="append",
@@ -78,7 +76,15 @@ def _create_app(args: argparse.Namespace, token: str | None) -> "FastAPI":
     settings = predictor.model.spec.config.model
     processes = usable_cores() - 1 if can_fold(settings) and not settings.transformer else 0
     hosts = [args.host, *args.allow_host]
-    return create_app(predictor, token, processes=processes, watcher=watcher, store=store, hosts=hosts)
+    return create_app(
+        predictor,
+        token,
+        processes=processes,
+        watcher=watcher,
+        store=store,
+        hosts=hosts,
+        spot_checks=args.spot_checks,
+    )
 
 
 def _port(text: str) -> int:

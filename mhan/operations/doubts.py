@@ -1,6 +1,7 @@
 """Which new documents would teach the model most: those that it doubts, and that are unlike each other."""
 
 import heapq
+import random
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -64,6 +65,15 @@ def doubtful(
         pool = {fingerprint(case.document): case for case in reversed(cases)} | pool
         pool = dict(heapq.nlargest(_POOL_FACTOR * budget, pool.items(), key=lambda pair: pair[1].urgency))
     return _varied(list(pool.values()), budget)
+
+
+def drawn_at_random(
+    predictor: Predictor, documents: Iterable[Document], budget: int, label_set: str | None
+) -> list[Case]:
+    """In random order, so that however many of them get an answer, those are a random sample too."""
+    generator = random.Random()
+    drawn = heapq.nlargest(budget, documents, key=lambda _: generator.random())
+    return [case for batch in batches(drawn) for case in _cases(predictor, batch, label_set)]
 
 
 def _cases(predictor: Predictor, batch: list[Document], label_set: str | None) -> list[Case]:

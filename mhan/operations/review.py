@@ -18,11 +18,16 @@ from mhan.explain.explainer import Explainer
 from mhan.explain.key_words import KeyWords
 from mhan.io.answer_columns import answer_text, is_answer, queue_column
 from mhan.io.outputs.queue import Queue, Task
+from mhan.io.store import Store
+from mhan.io.store.answers import DOUBT, MISTAKE, RANDOM
+from mhan.io.store.database import digest
+from mhan.io.store.queue import Entry, stored_digests
 from mhan.model import ModelSpec, Route
-from mhan.operations.doubts import Case, Opinion, doubtful
+from mhan.operations.doubts import Case, Opinion, doubtful, drawn_at_random
 from mhan.operations.mistakes import suspects
 from mhan.runtime.predictor import Predictor
 from mhan.runtime.routes import Refusal
+from mhan.storage.identity import model_id
 from mhan.system.progress import tracked
 
 # The files count as labelled if over half of their first so many documents are.
@@ -33,8 +38,16 @@ logger = logging.getLogger(__name__)
 
 
 def review(
-    predictor: Predictor, documents: Iterable[Document], budget: int, label_set: str | None = None
+    predictor: Predictor,
+    documents: Iterable[Document],
+    budget: int,
+    label_set: str | None = None,
+    *,
+    at_random: bool = False,
+    store: Store | None = None,
+    with_tasks: bool = True,
 ) -> Queue:
+    """`at_random` draws a sample instead. No place goes to a doubtful document that the `store` has."""
     if not isinstance(budget, Integral) or budget < 1:
         raise MhanError(f"budget is {budget!r}; give 1 or more")
     predictor.router.check_label_set(label_set)
@@ -42,7 +55,11 @@ def review(
     first = list(islice(stream, _LOOK_AHEAD))
     labelled = 2 * sum(map(_has_labels, first)) > len(first)
     usable = _usable(predictor, chain(first, stream), label_set, labelled, left_out)
-    if labelled:
+    if store and not at_random:
+        usable = _not_in(store, usable, left_out)
+    if at_random:
+        cases = drawn_at_random(predictor, usable, budget, label_set)
+    elif labelled:
         logger.info("The documents have labels, so the queue has those that are likeliest to be wrong")
         cases = suspects(predictor, list(usable), budget, label_set)
     else:
@@ -53,7 +70,26 @@ def review(
         raise MhanError("no document is left to review" + "".join(f"; {note}" for note in notes))
     for note in notes:
         logger.warning("%s", note)
-    return _queue(predictor, cases, label_set)
+    reason = RANDOM if at_random else MISTAKE if labelled else DOUBT
+    entries = [
+        Entry(
+            case.document,
+            reason,
+            {route.label_set: opinion.current or () for route, opinion in case.opinions.items()},
+            model_id(predictor.model),
+        )
+        for case in cases
+    ]
+    return _queue(predictor, cases if with_tasks else [], label_set)._replace(entries=entries)
+
+
+def _not_in(store: Store, documents: Iterable[Document], left_out: Counter[str]) -> Iterator[Document]:
+    stored = stored_digests(store)
+    for document in documents:
+        if digest(document) in stored:
+            left_out["in the store already"] += 1
+        else:
+            yield document
 
 
 def _has_labels(document: Document) -> bool:

@@ -20,9 +20,12 @@ from mhan.server.explaining import Explaining
 from mhan.server.feedback import feedback_routes
 from mhan.server.gate import Gate
 from mhan.server.metrics import CONTENT_TYPE, Metrics, Timing
+from mhan.server.pages import scripted_page
 from mhan.server.problems import add_handlers
 from mhan.server.reloading import Watcher
-from mhan.server.try_it import try_it_page
+from mhan.server.review.routes import review_routes
+from mhan.server.review.stories import Stories
+from mhan.server.spot_checking import SpotChecking
 from mhan.server.worker_pool import WorkerPool
 from mhan.server.writing import Writing
 from mhan.version import __version__
@@ -47,27 +50,34 @@ def create_app(
     watcher: Watcher | None = None,
     store: Store | None = None,
     hosts: Collection[str] = (),
+    spot_checks: float = 0,
 ) -> FastAPI:
     """Under load, up to `processes` further processes predict too. `watcher` brings newer models.
 
     The routes that write need a `store`. `hosts` are further names of the server, which they accept.
+    The share `spot_checks` of the documents under `auto` goes into its queue.
     """
     pool = WorkerPool(predictor, processes)
     metrics = Metrics(pool.__len__)
     # Explanations have a separate thread, so that no prediction waits for a slow one.
     batcher, executor = Batcher(pool, metrics), BoundedExecutor(limits.WAITING_EXPLANATIONS)
-    about, explaining, page = _about(predictor), Explaining(predictor), try_it_page()
+    about, explaining, page = _about(predictor), Explaining(predictor), scripted_page("try_it")
     writing = Writing(store, has_token=token is not None, hosts=hosts)
+    stories, spot_checking = Stories(predictor, explaining), SpotChecking(writing, spot_checks)
 
     def replace_model(newer: Predictor) -> None:
-        nonlocal about, explaining
+        nonlocal about, explaining, stories
         about, explaining = _about(newer), Explaining(newer)
+        stories = Stories(newer, explaining)
         pool.replace(newer)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         watching = watcher and asyncio.create_task(watcher.watch(replace_model, metrics))
+        storing = asyncio.create_task(spot_checking.keep_storing())
         yield
+        storing.cancel()
+        await spot_checking.store_drawn()
         if watching:
             watching.cancel()
         await pool.close()
@@ -81,7 +91,10 @@ def create_app(
     @api.post("/v1/predict", response_model=schemas.Predictions, responses=_PROBLEMS, operation_id="predict")
     async def predict(query: schemas.Query) -> Response:
         """One prediction for each document, in order."""
-        return Response(await batcher.answer(query.question()), media_type="application/json")
+        body = await batcher.answer(question := query.question())
+        if query.auto:
+            spot_checking.draw(question, body)
+        return Response(body, media_type="application/json")
 
     @api.post("/v1/explain", response_model=schemas.Explanations, responses=_PROBLEMS, operation_id="explain")
     async def explain(query: schemas.Query) -> Response:
@@ -97,7 +110,8 @@ def create_app(
 
     @api.get("/metrics", response_class=PlainTextResponse, operation_id="metrics")
     async def prometheus() -> Response:
-        """For Prometheus: requests, latency, labels and abstentions."""
+        """For Prometheus: requests, latency, labels, abstentions and the precision of spot checks."""
+        metrics.set_precision(await spot_checking.precision())
         return Response(metrics.text(), media_type=CONTENT_TYPE)
 
     @app.get("/health", operation_id="health")
@@ -115,6 +129,7 @@ def create_app(
 
     api.include_router(feedback_routes(writing, pool.served), responses=_PROBLEMS)
     app.include_router(api)
+    app.include_router(review_routes(writing, lambda: stories, executor))
     app.add_middleware(Gate, token=token, predict=predict)
     app.add_middleware(Timing, metrics=metrics)
     return app

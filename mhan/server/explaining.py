@@ -69,12 +69,12 @@ class Explaining:
         except HTTPException as error:
             if error.status_code != HTTPStatus.NOT_IMPLEMENTED:
                 raise
-            predictions = self._predictor.predict(question.read(), *astuple(question.request))
-            explanations = [
-                Explanation(**vars(prediction), text="", sentences=[], evidence={})
-                for prediction in predictions
-            ]
+            explanations = self.without_evidence(question)
         return [replace(item, error=item.error and _reworded(item.error)) for item in explanations]
+
+    def without_evidence(self, question: Question) -> list[Explanation]:
+        predictions = self._predictor.predict(question.read(), *astuple(question.request))
+        return [Explanation(**vars(item), text="", sentences=[], evidence={}) for item in predictions]
 
     @cached_property
     def _explainer(self) -> "Explainer":

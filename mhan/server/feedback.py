@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Self
+from typing import Self
 
 from fastapi import APIRouter, Depends
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -14,13 +14,11 @@ from mhan.io.objects import read_objects
 from mhan.io.store import Answer, add_answers
 from mhan.runtime.predictor import Predictor
 from mhan.server import limits
-from mhan.server.schemas import InputDocument, Text
+from mhan.server.schemas import InputDocument, Name
 from mhan.server.writing import Writing
 from mhan.storage.identity import model_id
 from mhan.text.languages import UNDETERMINED
 from mhan.text.words import has_content
-
-Name = Annotated[Text, Field(max_length=limits.NAME_CHARACTERS)]
 
 
 class LabelsOfSet(BaseModel):

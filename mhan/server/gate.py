@@ -17,7 +17,7 @@ from mhan.server.problems import problem, problem_from
 from mhan.server.schemas import Query
 
 # None of these says anything about the model.
-_OPEN_PATHS = ("/", "/health", "/openapi.json")
+_OPEN_PATHS = ("/", "/review", "/health", "/openapi.json")
 
 
 class Gate:

@@ -17,5 +17,8 @@ STALLED_SECONDS = 10.0
 # Requests have this long to finish once the server is told to stop. Docker kills after 10.
 STOPPING_SECONDS = 8
 RELOAD_SECONDS = 1.0
+# Spot checks are written to the store this often.
+SPOT_CHECK_SECONDS = 1.0
+SEARCHED_LABEL_SETS = 100
 # In /metrics, so many labels of each label set get a series.
 LABEL_SERIES = 100

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from mhan.io.store.spot_checks import Precision
 from mhan.server import limits
 from mhan.server.answers import Counts
 
@@ -49,6 +50,18 @@ class Metrics:
             "mhan_reloads", "Attempts to take up a new model.", ["outcome"], registry=registry
         )
         Gauge("mhan_workers", "Workers that predict.", registry=registry).set_function(workers)
+        self._precision = Gauge(
+            "mhan_spot_check_precision",
+            "The share of automatic labels that editors confirmed.",
+            ["model", "label_set"],
+            registry=registry,
+        )
+        self._checked = Gauge(
+            "mhan_spot_check_labels",
+            "Automatic labels that editors checked.",
+            ["model", "label_set"],
+            registry=registry,
+        )
         self._with_series: dict[str, set[str]] = {}
 
     def follow_queue(self, length: Callable[[], int]) -> None:
@@ -74,6 +87,13 @@ class Metrics:
 
     def count_reload(self, *, worked: bool) -> None:
         self._reloads.labels("loaded" if worked else "failed").inc()
+
+    def set_precision(self, measured: list[Precision]) -> None:
+        self._precision.clear()
+        self._checked.clear()
+        for model, label_set, right, labels in measured:
+            self._precision.labels(model, label_set).set(right / labels)
+            self._checked.labels(model, label_set).set(labels)
 
     def text(self) -> bytes:
         return generate_latest(self._registry)

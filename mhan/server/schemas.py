@@ -12,6 +12,7 @@ from mhan.text.clean import clean
 
 # A clipped emoji is replaced, as it is in a file.
 Text = Annotated[str, BeforeValidator(lambda value: clean(value) if isinstance(value, str) else value)]
+Name = Annotated[Text, Field(max_length=limits.NAME_CHARACTERS)]
 
 
 Abstained = Annotated[

@@ -1,6 +1,7 @@
-"""A review queue as a sheet to fill in, as JSON Lines, or as Label Studio tasks."""
+"""A review queue in a store, as a sheet to fill in, as JSON Lines, or as Label Studio tasks."""
 
 import json
+import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,11 +11,16 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from mhan.errors import MhanError
 from mhan.io.answer_columns import answer_text
 from mhan.io.outputs.table import Table, cell_text
+from mhan.io.store import Store
+from mhan.io.store.queue import Entry, enqueue
 from mhan.system.arrays import checksum
 from mhan.system.files import replacing, writing
 from mhan.system.outputs import check_output, destination_of
 
 _SUFFIXES = (".xlsx", ".csv", ".tsv", ".jsonl", ".json")
+_STORE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
+
+logger = logging.getLogger(__name__)
 
 
 class Task(NamedTuple):
@@ -27,11 +33,15 @@ class Task(NamedTuple):
 
 
 class Queue(NamedTuple):
-    """`choices` has the answers to offer in each column to fill in. The `multi_label` ones take several."""
+    """`choices` has the answers to offer in each column to fill in. The `multi_label` ones take several.
+
+    A store takes the `entries` in place of the `tasks`.
+    """
 
     tasks: list[Task]
     choices: dict[str, list[str]]
     multi_label: Sequence[str] = ()
+    entries: Sequence[Entry] = ()
 
 
 class _Sheet(Table):
@@ -50,16 +60,27 @@ class _Sheet(Table):
         return ([row.get(name) for name in self._names] for row in self._rows)
 
 
+def names_store(path: Path) -> bool:
+    return path.suffix.lower() in _STORE_SUFFIXES
+
+
 def check_destination(path: Path, *, overwrite: bool, fix: str) -> None:
+    """A store is added to, and never replaced."""
+    if names_store(path):
+        return
     if destination_of(path).exists() and not overwrite:
         raise MhanError(f"{path} exists, and may hold somebody's answers; {fix}")
     if path.suffix.lower() not in _SUFFIXES:
-        raise MhanError(f"{path}: the name must end in {', '.join(_SUFFIXES)}, which sets the format")
+        raise MhanError(f"{path}: the name must end in .db, {', '.join(_SUFFIXES)}, which sets the format")
 
 
 def write_queue(queue: Queue, path: Path) -> None:
     from mhan.io.outputs import delimited, excel
 
+    if names_store(path):
+        added = enqueue(Store(path), queue.entries)
+        logger.info("Queued %s in %s; `mhan serve --store` shows them at /review", f"{added:,}", path)
+        return
     suffix, rows = path.suffix.lower(), [task.row for task in queue.tasks]
     if suffix == ".json":
         _write_labelling_config(queue, path.with_suffix(".label-studio.xml"))

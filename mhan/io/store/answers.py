@@ -2,15 +2,18 @@
 
 import json
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from mhan.data.answers import NEGATION
 from mhan.data.document import Document
 from mhan.io.store.database import Store, add_document, as_json, now, read_document
 
-# The reasons for which a document is queued by chance, whatever the model thinks of it.
-RANDOM, SPOT_CHECK = "random", "spot_check"
+# Why a document is queued. Only the last two are by chance, whatever the model makes of it.
+DOUBT, MISTAKE, SUBJECT, RANDOM, SPOT_CHECK = "doubt", "mistake", "subject", "random", "spot_check"
+_RECENT_ANSWERS = 5000
 
 
 class Answer(NamedTuple):
@@ -70,3 +73,19 @@ def answered_documents(database: sqlite3.Connection, name: str) -> Iterator[Docu
             place=f"{name}:{number}",
             selected=number in selected,
         )
+
+
+def recent_labels(store: Store) -> dict[str, list[str]]:
+    """The labels in the latest answers, by label set. The model may not know them yet."""
+    with store.reading() as database:
+        rows = database.execute(
+            "SELECT DISTINCT label_set.key, label.value FROM answers, json_each(label_sets) AS label_set, "
+            "json_each(label_set.value) AS label "
+            "WHERE undone IS NULL AND number > (SELECT max(number) FROM answers) - ?",
+            [_RECENT_ANSWERS],
+        ).fetchall()
+    labels = defaultdict(list)
+    for name, label in rows:
+        if not label.startswith(NEGATION):
+            labels[name].append(label)
+    return labels

@@ -1,0 +1,1 @@
+"""The review page, on which editors answer the store's queue."""

@@ -1,0 +1,101 @@
+"""What the page shows of a story or a subject, by the model that is served now."""
+
+from functools import cache
+from typing import Any
+
+from starlette.exceptions import HTTPException
+
+from mhan.batch.streaming import Request
+from mhan.data.label_set import LabelSet
+from mhan.explain.key_words import KeyWords
+from mhan.io.store.answers import MISTAKE, SPOT_CHECK
+from mhan.io.store.database import digest
+from mhan.io.store.queue import Entry
+from mhan.runtime.predictor import Predictor
+from mhan.runtime.results import Explanation
+from mhan.server.answers import Question
+from mhan.server.explaining import Explaining
+from mhan.server.review.search import LabelSearch
+from mhan.storage.identity import model_id
+
+_SUGGESTIONS, _SINGLE_LABEL_SUGGESTIONS = 20, 10
+_MARKED_WORDS, _MATCHES, _OPENING_CHARACTERS = 8, 8, 240
+
+
+class Stories:
+    def __init__(self, predictor: Predictor, explaining: Explaining) -> None:
+        self._predictor, self._explaining, self._spec = predictor, explaining, predictor.model.spec
+        self._search = cache(lambda name: LabelSearch(self._spec.label_sets[name]))
+
+    def show(self, entries: list[Entry]) -> dict[str, Any]:
+        first = entries[0]
+        names = [name for name in first.label_sets if name in self._spec.label_sets]
+        lang = self._predictor.router.language(first.document)
+        names = names or self._spec.label_sets_of(lang) or list(self._spec.label_sets)
+        shown = {"key": digest(first.document), "reason": first.reason, "lang": lang, "id": first.document.id}
+        if first.subject:
+            openings = [
+                {"key": digest(document), "text": document.full_text[:_OPENING_CHARACTERS]}
+                for document, *_ in entries
+            ]
+            sets = [self._label_set(name, []) for name in names]
+            return shown | {"model": first.model, "subject": first.subject, "stories": openings, "sets": sets}
+        explanations = {name: self._explain(first, name) for name in names}
+        sets = [self._label_set(name, self._suggestions(first, name, explanations[name])) for name in names]
+        text = explanations[names[0]].text or first.document.full_text
+        model = model_id(self._predictor.model)
+        return shown | {"model": model, "text": text, "has_title": bool(first.document.title), "sets": sets}
+
+    def search(self, typed: str, name: str, lang: str, added: list[str]) -> dict[str, Any]:
+        """`is_new` says that no label is spelt so, in any language."""
+        self._predictor.router.check_label_set(name)
+        matches = self._search(name)(typed, _MATCHES, added)
+        label_set = self._spec.label_sets[name]
+        found = [
+            _choice(label_set, match.label, lang) | {"matched": match.name, "rank": match.rank}
+            for match in matches
+        ]
+        return {"found": found, "is_new": not matches or matches[0].rank > 0}
+
+    def _label_set(self, name: str, choices: list[dict[str, Any]]) -> dict[str, Any]:
+        label_set = self._spec.label_sets[name]
+        return {
+            "name": name,
+            "multi_label": label_set.multi_label,
+            "may_be_empty": label_set.may_be_empty,
+            "choices": choices,
+        }
+
+    def _explain(self, entry: Entry, name: str) -> Explanation:
+        document, is_multi_label = entry.document, self._spec.label_sets[name].multi_label
+        request = Request(name, _SUGGESTIONS if is_multi_label else _SINGLE_LABEL_SUGGESTIONS, None)
+        question = Question(request, [{key: getattr(document, key) for key in ("text", "title", "lang")}])
+        try:
+            return self._explaining.for_page(question)[0]
+        except HTTPException:  # The story is too long to explain.
+            return self._explaining.without_evidence(question)[0]
+
+    def _suggestions(self, entry: Entry, name: str, explanation: Explanation) -> list[dict[str, Any]]:
+        """A spot check starts from what `--auto` gave, and any other story from the model's decision."""
+        label_set, lang, text = self._spec.label_sets[name], explanation.lang or "", explanation.text
+        stored = entry.label_sets.get(name, ()) if entry.reason in (SPOT_CHECK, MISTAKE) else ()
+        ticked = stored if stored and entry.reason == SPOT_CHECK else explanation.labels
+        choices = []
+        for label in dict.fromkeys([*ticked, *stored, *explanation.scores]):
+            spans = []
+            if evidence := explanation.evidence.get(label):
+                words = KeyWords(lang, self._spec.embedding(lang), [])(text, evidence)[:_MARKED_WORDS]
+                spans = [
+                    (start, end) for start, end, score in evidence if score > 0 and text[start:end] in words
+                ]
+            state = {"ticked": label in ticked, "is_current": label in stored and entry.reason == MISTAKE}
+            choices.append(
+                _choice(label_set, label, lang)
+                | state
+                | {"score": explanation.scores.get(label), "spans": spans}
+            )
+        return choices
+
+
+def _choice(label_set: LabelSet, label: str, lang: str) -> dict[str, Any]:
+    return {"label": label, "name": label_set.names([label], lang).get(label, label)}
