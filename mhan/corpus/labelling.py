@@ -2,14 +2,16 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
 from mhan.config.schema import LanguageSettings
 from mhan.corpus.negative_labels import read_negative_labels
+from mhan.data.answers import negated
 from mhan.data.findings import some
+from mhan.data.label_set import LabelSet
 from mhan.data.relabelling import LabelRules, canonical, relabel
 from mhan.data.spool import Record
 from mhan.data.vocabulary import Vocabulary
@@ -37,17 +39,22 @@ def label(
     records: Mapping[str, Splits], settings: Mapping[str, LanguageSettings], base: ModelSpec
 ) -> Labelling:
     """Fills each record's `label_sets`, and drops those that are left with nothing to teach."""
-    names = {lang: _name_sets(lang, records[lang], language, base) for lang, language in settings.items()}
-    vocabularies = _vocabularies(names, settings, base)
     rules = {lang: label_rules(lang, language, base) for lang, language in settings.items()}
+    names = {
+        lang: _name_sets(lang, records[lang], settings[lang], base, rules[lang].rename) for lang in rules
+    }
+    vocabularies = _vocabularies(names, settings, base)
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for lang in rules:
-        rename, exclude = rules[lang].rename, set(rules[lang].exclude)
+        exclude = set(rules[lang].exclude)
+        of_answers = _renames_of_answers(rules[lang], settings[lang], base.label_sets.values())
         for split in _LABELLED:
             for record in records[lang][split]:
                 if split == "train" and base.label_sets:
-                    read_negative_labels(record, base)
+                    read_negative_labels(record, base, of_answers if record.reviewed else rules[lang].rename)
                 for name, labels in record.label_sets.items():
+                    is_answer = record.reviewed or name in (record.soft or ())
+                    rename = of_answers if is_answer else rules[lang].rename
                     former = base.label_sets[name].former if name in base.label_sets else {}
                     record.label_sets[name] = relabel(labels, rename, exclude, vocabularies.get(name), former)
                     counts[name].update(record.label_sets[name] if split == "train" else ())
@@ -65,12 +72,20 @@ def label(
             seen = (label for label in (*counts[name], *rules[lang].rare) if label not in known)
             rare[name] = {label for label in seen if counts[name][label] < language.labels.min_count}
         rules[lang] = replace(rules[lang], rare=sorted(set().union(*rare.values())))
-        _drop(lang, records[lang], rare, keeps_empty=language.labels.empty == "negative")
+        may_be_empty = [name for name, label_set in base.label_sets.items() if label_set.may_be_empty]
+        _drop(lang, records[lang], rare, names[lang] if language.labels.empty == "negative" else may_be_empty)
     return Labelling(names, rules, vocabularies)
 
 
-def _name_sets(lang: str, splits: Splits, settings: LanguageSettings, base: ModelSpec) -> list[str]:
-    """A record with one column of labels gets the name of the set that they belong to."""
+def _name_sets(
+    lang: str, splits: Splits, settings: LanguageSettings, base: ModelSpec, rename: Mapping[str, str]
+) -> list[str]:
+    """List a language's label sets. A record whose labels name no set is put under the one that has them."""
+
+    def mentioned(record: Record) -> list[str]:
+        labels = [*record.labels, *filter(None, map(negated, record.labels))]
+        return [rename.get(label, label) for label in labels]
+
     records = [record for split in _LABELLED for record in splits[split]]
     named = dict.fromkeys([*settings.label_sets, *(name for record in records for name in record.label_sets)])
     taught = {
@@ -94,10 +109,13 @@ def _name_sets(lang: str, splits: Splits, settings: LanguageSettings, base: Mode
             choices = list(dict.fromkeys([*names, *old]))
         else:
             choices = [settings.label_set] if settings.label_set else names
-        name = base.label_set_of((record.labels for record in plain), choices)
+        usual = base.label_set_of(map(mentioned, plain), choices)
         for record in plain:
+            # One column may hold corrections for several sets, but an archive has a column for each.
+            may_differ = len(choices) > 1 and not replayed
+            name = base.label_set_of([mentioned(record)], [usual, *choices]) if may_differ else usual
             record.label_sets = {name: record.labels}
-        names += [name] if plain and name not in names else []
+            names += [name] if name not in names else []
     return names
 
 
@@ -139,14 +157,27 @@ def label_rules(lang: str, settings: LanguageSettings, base: ModelSpec) -> Label
     return LabelRules(before.rename | rename, sorted(exclude), before.rare)
 
 
-def _drop(lang: str, splits: Splits, rare: Mapping[str, set[str]], *, keeps_empty: bool) -> None:
+def _renames_of_answers(
+    rules: LabelRules, settings: LanguageSettings, label_sets: Collection[LabelSet]
+) -> dict[str, str]:
+    """A queue and a teacher give the model's own labels, which earlier runs' rules must not rename again."""
+    asked = set(map(canonical, settings.labels.rename))
+    return {
+        old: new
+        for old, new in rules.rename.items()
+        if old in asked or not any(old in label_set.columns for label_set in label_sets)
+    }
+
+
+def _drop(lang: str, splits: Splits, rare: Mapping[str, set[str]], may_be_empty: Container[str]) -> None:
+    """Remove the `rare` labels of each label set, and then the records that have nothing left to teach."""
     for split in _LABELLED:
         for record in splits[split]:
             kept = {name: relabel(labels, {}, rare[name]) for name, labels in record.label_sets.items()}
             record.label_sets = {
                 name: labels
                 for name, labels in kept.items()
-                if labels or keeps_empty or name in (record.rejected or ())
+                if labels or name in may_be_empty or name in (record.rejected or ())
             }
             record.labels = sum(record.label_sets.values(), ())
         members = [record for record in splits[split] if record.label_sets]

@@ -12,6 +12,7 @@ from mhan.config.schema import FILE_KEYS, Config
 from mhan.corpus.labelling import label_rules
 from mhan.corpus.outranking import drop_outranked
 from mhan.corpus.replay import replay_documents
+from mhan.data.answers import NO_LABEL
 from mhan.data.checks import Checker
 from mhan.data.document import Columns, Document, Layout, ReadOptions
 from mhan.data.splits import drop_leaks
@@ -141,6 +142,7 @@ def _report_findings(records: Records, spool: Spool, config: Config, base: Model
     checker = Checker(empty_is_negative=keeps_empty)
     for lang, splits in records.items():
         rules = label_rules(lang, settings[lang], base)
+        rules = replace(rules, exclude=[*rules.exclude, NO_LABEL]) if base.label_sets else rules
         for split in FILE_KEYS:
             for document in tracked(Documents(spool, lang, splits[split]), f"Checking {lang}"):
                 checker.add(rules.applied_to(document), split, lang)

@@ -1,7 +1,7 @@
 """Hold out dev and test documents, and choose the old documents that are learnt again."""
 
 import logging
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import replace
 
 from mhan.corpus.gathering import Corpus, LanguageData
@@ -32,8 +32,16 @@ def split_corpus(
         fresh[lang].records for lang, data in corpus.languages.items() if data.settings.split.by == "random"
     ]
     splitter, languages = Splitter(at_random, seed), {}
+
+    def keep_fair(records: list[Record]) -> list[Record]:
+        # A text that the model has learnt is still a fair test of a label set that is new to it.
+        of_old_sets = [record for record in records if corpus.base.label_sets.keys() & record.label_sets]
+        known = {record.offset for record in of_old_sets}
+        known -= {record.offset for record in unlearnt(of_old_sets, learnt)}
+        return [record for record in records if record.offset not in known]
+
     for lang, data in corpus.languages.items():
-        splits = _held_out(data, splitter, learnt, holds_out=lang not in unsplit)
+        splits = _held_out(data, splitter, keep_fair, holds_out=lang not in unsplit)
         if data.settings.sample is not None:
             splits["train"] = sample(splits["train"], data.settings.sample, seed)
         new = len(splits["train"]) if lang in unsplit else max(map(len, fresh.values()))
@@ -54,17 +62,22 @@ def unlearnt(records: list[Record], statistics: TrainingStatistics | None) -> li
 
 
 def _held_out(
-    data: LanguageData, splitter: Splitter, learnt: TrainingStatistics | None, *, holds_out: bool
+    data: LanguageData,
+    splitter: Splitter,
+    keep_fair: Callable[[list[Record]], list[Record]],
+    *,
+    holds_out: bool,
 ) -> dict[str, list[Record]]:
+    """Divide a language's new documents into train, dev and test. `keep_fair` drops those already learnt."""
     lang, settings, fresh = data.train.lang, data.settings.split, data.train.fresh.records
     given = {"test": data.test.records, "dev": data.dev.records}
-    splits = {"train": fresh} | {side: unlearnt(records, learnt) for side, records in given.items()}
+    splits = {"train": fresh} | {side: keep_fair(records) for side, records in given.items()}
     for side, records in given.items():
         if lost := len(records) - len(splits[side]):
             logger.warning("%s %s: %s left out, since the model has learnt them", lang, side, f"{lost:,}")
     shares = {side: getattr(settings, side) for side, records in given.items() if holds_out and not records}
     # A document that only says what it is not cannot be scored.
-    scorable = unlearnt([record for record in fresh if not record.rejected], learnt)
+    scorable = keep_fair([record for record in fresh if not record.rejected])
     if shares:
         offsets = {record.offset for record in scorable}
         splits |= splitter.split(scorable, shares, settings.by)

@@ -20,6 +20,11 @@ _WHOLE_LIKENESS, _WORD_LIKENESS = 0.8, 0.6
 logger = logging.getLogger(__name__)
 
 
+def negated(answer: str) -> str | None:
+    """Give LABEL if the answer is `not LABEL`."""
+    return answer[len(NEGATION) :].strip() if answer.lower().startswith(NEGATION) else None
+
+
 def resolve_answers(answers: Sequence[str], label_set: LabelSet, place: str) -> tuple[str, ...]:
     """Spell the answers as the model does. The reader has split their cell at every semicolon."""
     if all(answer in label_set or answer.removeprefix(NEGATION) in label_set for answer in answers):
@@ -51,11 +56,11 @@ class _Matcher:
             start = end
 
     def _known(self, answer: str) -> str | None:
-        if answer in self._label_set:
+        if self._label_set.has_or_had(answer):
             return answer
         if len(labels := self._labels_by_key.get(_key(answer), ())) == 1:
             return min(labels)
-        if answer.lower().startswith(NEGATION) and (rejected := self._known(answer[len(NEGATION) :].strip())):
+        if (label := negated(answer)) and (rejected := self._known(label)):
             return NEGATION + rejected
         return NO_LABEL if answer.lower() == NO_LABEL else None
 
@@ -63,12 +68,11 @@ class _Matcher:
         """Refuse what may be a typo, since it would become a label for good."""
         if answer.lower().startswith(NEW) and (confirmed := answer[len(NEW) :].strip()):
             return self._known(confirmed) or confirmed
-        is_negative = answer.lower().startswith(NEGATION)
-        typed = answer[len(NEGATION) :].strip() if is_negative else answer
+        typed = negated(answer) or answer
         names = {name.casefold(): name for name in self._names}
         close = get_close_matches(typed.casefold(), names, cutoff=_WHOLE_LIKENESS)
         meant = next((names[name] for name in close if _is_typo(typed.casefold(), name)), None)
-        if meant or is_negative:
+        if meant or negated(answer):
             hint = f'did you mean "{meant}"?' if meant else "correct it."
             raise MhanError(
                 f'{self._place}: the model has no label "{typed}"; {hint} To add a label, write '

@@ -44,6 +44,10 @@ class LabelSet:
         """By its id, its name or a former name."""
         return self.resolve(label) in self.columns
 
+    def has_or_had(self, label: str) -> bool:
+        """Is it one of the labels, or one that was retired?"""
+        return label in self or self.resolve(label) is None
+
     def resolve(self, label: str) -> str | None:
         """The label that a document's label stands for, or None if it was retired."""
         label = self.vocabulary.resolve(label) if self.vocabulary else label

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mhan.data.findings import some
+from mhan.data.label_set import LabelSet
 from mhan.model import Route, TrainedModel
 from mhan.network.sharing import Sharing
 
@@ -23,6 +24,7 @@ def has_changed(old: TrainedModel, new: TrainedModel, route: Route) -> bool:
         and old.spec.embedding(route.lang) is new.spec.embedding(route.lang)
         and (before.scorers, before.combiner, before.label_set.hidden)
         == (after.scorers, after.combiner, after.label_set.hidden)
+        and _ancestors(before.label_set) == _ancestors(after.label_set)
     )
     return not (is_same and all(map(np.array_equal, _layers(old, route), _layers(new, route))))
 
@@ -51,6 +53,12 @@ def without_stale_guarantees(old: TrainedModel, new: TrainedModel) -> TrainedMod
     return replace(
         new, classifiers=classifiers, metrics=new.metrics | ({"calibration": entries} if entries else {})
     )
+
+
+def _ancestors(label_set: LabelSet) -> list[list[int]]:
+    """A label's ancestors cap its probability, so a vocabulary that moves a label changes its scores."""
+    lists = label_set.ancestors[np.arange(len(label_set))] if label_set.ancestors else ()
+    return [array.tolist() for array in lists]
 
 
 def _layers(model: TrainedModel, route: Route) -> list[Any]:
