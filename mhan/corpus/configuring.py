@@ -1,4 +1,4 @@
-"""The config of a run, from what the user gave and from the model that it extends."""
+"""Build a run's config from what the user gave, and from the model that it extends."""
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
@@ -23,9 +23,9 @@ logger = logging.getLogger(__name__)
 
 
 def config_source(paths: Sequence[str], lang: str | None = None) -> str | dict[str, Any]:
-    """A config's path, or a config for bare files.
+    """Give the path of the config among `paths`, or else make a config for these files of documents.
 
-    Beside a training file, one named dev or test is held out.
+    If there is a training file, files that are named dev or test are held out.
     """
     if configs := [path for path in paths if is_config_file(path)]:
         if len(paths) > 1:
@@ -44,7 +44,8 @@ def config_source(paths: Sequence[str], lang: str | None = None) -> str | dict[s
 
 
 def _splits_within(path: str) -> dict[str, str]:
-    """A folder or a glob stays whole unless it holds several splits, since its folders may be its labels."""
+    """Name the split of a path. A folder or a glob is expanded only if it holds several splits, since the
+    reader may need it whole to take its subfolders for labels."""
     files = expand_paths([path])
     splits = {
         str(file): split_of_file(
@@ -61,7 +62,7 @@ def configure(
     overrides: Mapping[str, Any] | None = None,
     base: TrainedModel | None = None,
 ) -> Config:
-    """An extension starts from the settings of `base`, and keeps its layers."""
+    """Load and check a config. An extension inherits the settings of `base`, and cannot change its layers."""
     if base is None:
         return _normalise_codes(load_config(source, overrides))
     old = base.spec.config.model_dump(mode="json")
@@ -80,7 +81,7 @@ def configure(
 def configure_student(
     source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None, teacher: TrainedModel
 ) -> Config:
-    """A distilled model has the default settings, but reads labels and finds vectors as its teacher did."""
+    """Load a distilled model's config. It inherits only how its teacher read labels and made embeddings."""
     old = teacher.spec.config.model_dump(mode="json")
     inherited = {"label_separator": old["label_separator"], "labels": {"empty": old["labels"]["empty"]}}
     config = load_config(source, overrides, inherited | _embeddings_from_text(old))
@@ -88,7 +89,8 @@ def configure_student(
 
 
 def _embeddings_from_text(old: Mapping[str, Any]) -> dict[str, Any]:
-    """Another language's vector file is of no use to a new one."""
+    """Inherit the embeddings setting if it learns from text. A vector file is of no use to another
+    language."""
     trained_with = old["embeddings"]
     return (
         {"embeddings": trained_with}
@@ -98,7 +100,7 @@ def _embeddings_from_text(old: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _normalise_codes(config: Config, known: Collection[str] = ()) -> Config:
-    """The config with its languages under the codes that documents get, or those of a base model."""
+    """Rewrite the config's language codes as documents get them, or as the base model spells them."""
     languages: dict[str, LanguageSettings] = {}
     for written, settings in config.languages.items():
         code = same_language(normalise_language(written) or UNDETERMINED, known)

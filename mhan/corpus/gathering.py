@@ -33,10 +33,10 @@ class LanguageData:
 
 @dataclass(frozen=True)
 class Corpus:
-    """`base` is the model that the documents add to, which is empty for a first training.
+    """All documents of a run. `base` describes the model that they add to, and is empty for a first training.
 
-    A corpus `expects_answers` if it is a review queue or comes with old documents to replay. A student takes
-    over its teacher's label sets and columns, which are `taught_sets` and `taught_columns`.
+    A corpus `expects_answers` if it is a review queue or comes with old documents to replay. In distillation,
+    `taught_sets` and `taught_columns` are the teacher's label sets and the columns that it was read from.
     """
 
     config: Config
@@ -51,7 +51,7 @@ class Corpus:
     taught_columns: tuple[Columns, ...] = ()
 
     def routes(self, *, fresh: bool = False) -> list[Route]:
-        """The routes that have training documents, or if `fresh` some that are not replayed."""
+        """List the routes that have training documents. With `fresh`, replayed documents do not count."""
         return [
             Route(lang, name)
             for lang, data in self.languages.items()

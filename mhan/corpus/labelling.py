@@ -19,7 +19,7 @@ from mhan.errors import MhanError
 from mhan.io.vocabularies import read_vocabulary
 from mhan.model import ModelSpec
 
-# A language's records, by split.
+# This holds one language's records under the name of their split.
 Splits = dict[str, list[Record]]
 _LABELLED = ("train", "dev", "test")
 
@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Labelling:
-    """Each language's label sets and rules, and the vocabulary of each set that has one."""
+    """The names of each language's label sets, its label rules, and the vocabularies by label set."""
 
     names: dict[str, list[str]]
     rules: dict[str, LabelRules]
@@ -38,7 +38,7 @@ class Labelling:
 def label(
     records: Mapping[str, Splits], settings: Mapping[str, LanguageSettings], base: ModelSpec
 ) -> Labelling:
-    """Fills each record's `label_sets`, and drops those that are left with nothing to teach."""
+    """Fill in each record's `label_sets`, and drop the records that are left with nothing to teach."""
     rules = {lang: label_rules(lang, language, base) for lang, language in settings.items()}
     names = {
         lang: _name_sets(lang, records[lang], settings[lang], base, rules[lang].rename) for lang in rules
@@ -180,7 +180,7 @@ def _drop(lang: str, splits: Splits, rare: Mapping[str, set[str]], may_be_empty:
                 if labels or name in may_be_empty or name in (record.rejected or ())
             }
             record.labels = sum(record.label_sets.values(), ())
-        members = [record for record in splits[split] if record.label_sets]
-        if lost := len(splits[split]) - len(members):
+        teaching = [record for record in splits[split] if record.label_sets]
+        if lost := len(splits[split]) - len(teaching):
             logger.warning("%s %s: %d skipped, since the `labels` settings leave no label", lang, split, lost)
-        splits[split] = members
+        splits[split] = teaching

@@ -29,8 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 class RawCorpus(NamedTuple):
-    """The `records` still have their labels as they were written. `known` is the model that they were read
-    for."""
+    """Documents whose labels are still as they were written. `known` is the model that they were read for."""
 
     config: Config
     known: ModelSpec
@@ -50,8 +49,7 @@ def read_corpus(
     replay: Any = None,
     keeps_unlabelled: bool = False,
 ) -> RawCorpus:
-    """`objects` are training documents in memory, and `replay` has documents that the `known` model has
-    learnt.
+    """Read the config's files, the documents in memory (`objects`) and the old ones to `replay`.
 
     With `keeps_unlabelled`, a training document without labels joins the unlabelled ones.
     """
@@ -75,7 +73,8 @@ def config_documents(
     quiet: bool = False,
     labels_optional: bool = False,
 ) -> Iterator[tuple[str, Document]]:
-    """Every document that the config names, with its split."""
+    """Yield every document that the config names, with its split. Each file's layout is added to
+    `layouts`."""
     for code in (*config.languages, None):
         settings = config.language(code)
         label_sets = tuple((name, keys.column or name) for name, keys in settings.label_sets.items())

@@ -1,4 +1,4 @@
-"""Old documents that an extension learns again beside the new ones, so that it forgets less."""
+"""Replay old documents beside an extension's new ones, so that the model forgets less."""
 
 import logging
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 def replay_documents(replay: Any, base: ModelSpec) -> Iterator[tuple[str, Document]]:
-    """`replay` is a tuple of paths, or documents in memory. They are read as the model's own files were.
+    """Read a tuple of paths, or documents in memory, as the model's own training files were read.
 
     A file that is named dev or test is only scored.
     """
@@ -37,7 +37,7 @@ def replay_documents(replay: Any, base: ModelSpec) -> Iterator[tuple[str, Docume
 
 
 def mark_replayed(records: Records, base: ModelSpec) -> None:
-    """Move them to train, to be labelled with the new documents. One that was corrected is left out."""
+    """Move the replayed records into train and flag them. One that a new document corrects is left out."""
     corrected = {record.fingerprint for splits in records.values() for record in splits["train"]}
     for lang, splits in list(records.items()):
         old = [record for record in splits.pop("replay", []) if record.fingerprint not in corrected]
@@ -50,7 +50,7 @@ def mark_replayed(records: Records, base: ModelSpec) -> None:
 
 
 def with_known_labels(lang: str, train: list[Record], base: ModelSpec) -> list[Record]:
-    """A replayed document keeps only the labels that the model has, in the sets that it learnt in `lang`."""
+    """Strip each replayed record down to the labels that the model has, in sets that it learnt in `lang`."""
     for record in (record for record in train if record.replayed):
         known = {
             name: tuple(label for label in labels if label in base.label_sets[name].columns)

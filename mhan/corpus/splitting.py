@@ -11,7 +11,7 @@ from mhan.data.spool import Record
 from mhan.decision.statistics import TrainingStatistics
 from mhan.model import Route
 
-# Old documents replayed for each new one, and the fewest replayed in a language.
+# A language replays this many old documents for each new one, and at least the second number.
 _REPLAY_FACTOR, _FEWEST_REPLAYED = 3, 1200
 
 logger = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 def split_corpus(
     corpus: Corpus, learnt: TrainingStatistics | None, *, unsplit: Container[str], replayed: Container[Route]
 ) -> Corpus:
-    """Nothing is held out of the `unsplit` languages, and old documents stay only on the `replayed` routes.
+    """Hold out dev and test, except in the `unsplit` languages. Old documents stay only on `replayed` routes.
 
     No document that a base model has `learnt` is left in dev or test, where it would flatter the new one.
     """
@@ -52,7 +52,7 @@ def split_corpus(
 
 
 def unlearnt(records: list[Record], statistics: TrainingStatistics | None) -> list[Record]:
-    """Without the documents that a model is known to have learnt, or their near copies."""
+    """Drop the records that a model is known to have learnt, and their near copies."""
     learnt = statistics.has_learnt(stacked(record.sketch for record in records)) if statistics else None
     return (
         records
@@ -90,7 +90,7 @@ def _held_out(
 
 
 def _replayed(data: LanguageData, routes: Container[Route], seed: int) -> list[Record]:
-    """The old documents with their labels on these routes, in an order of which any start is a fair
+    """List the old documents with their labels on these routes, ordered so that any prefix is a fair
     sample."""
     old = []
     for record in (record for record in data.train.records if record.replayed):

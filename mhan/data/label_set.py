@@ -23,8 +23,8 @@ class LabelSet:
     `anchor` is the language with the most documents. Its layers read the languages that were not trained on
     these labels. If the set `may_be_empty`, no label is an answer. `loss` is what the networks' heads learn.
 
-    A label that was merged or retired keeps its column, so that no scorer has to change. `hidden` has the
-    column that it now counts for, by its own. `former` has today's name for each name that is gone, or None.
+    A label that was merged or retired keeps its column, so that no scorer has to change. `hidden` maps that
+    column to the one it was merged into, or to RETIRED. `former` maps each old name to today's, or to None.
     """
 
     labels: list[str]

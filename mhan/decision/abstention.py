@@ -9,15 +9,15 @@ import numpy as np
 
 from mhan.kernels.ragged import Flags, Floats, Ints
 
-# Of ordinary documents, about these shares are unfamiliar: for too little evidence, and for an unusual mean
-# embedding.
+# About these shares of ordinary documents count as unfamiliar: the first for a low best logit, and the second
+# for an unusual mean embedding.
 _UNFAMILIAR_SHARE, _UNUSUAL_SHARE = 0.015, 0.005
-# Articles on other subjects are often sure of their nearest label, but on little evidence. So this share of
-# ordinary documents, those with the least, get no label however sure they are.
+# An article that fits no label often gets a high probability from a low logit. So this share of ordinary
+# documents, those with the lowest best logits, get no label however high their probability is.
 _WEAK_SHARE = 0.07
-# Evidence grows with a document's size, up to that of this share of the sample.
+# The best logit is expected to grow with a document's size, up to this quantile of the sample's sizes.
 _GROWING_SHARE = 0.9
-# A text of under half the length of the sample's shortest, such as a placeholder, gets no allowance for it.
+# A text of under half the length of the sample's shortest, such as a placeholder, is judged as a long one.
 _FAR_SHORTER = np.log(2)
 # Junk lies far below the least usual article, so the limit is set this many deviations lower still.
 _SPARE_DEVIATIONS = 1.0
@@ -42,13 +42,12 @@ class Traits(NamedTuple):
 
 @dataclass(frozen=True)
 class Familiarity:
-    """Whether a document is like those of a sample.
+    """Tests whether a document is like those of the calibration sample.
 
-    Its mean embedding must have a cosine of `least_likeness` to the `centre` (width,) of theirs, which junk
-    and foreign text do not. A softmax must choose however little speaks for any label, so a single-label set
-    also judges the evidence: the best logit, less `logit_per_size` times the size, taken within `size_range`.
-    A familiar document's evidence is at least `least_logit`, and one that gets a label has at least
-    `strong_logit`.
+    The cosine of its mean embedding with the sample's `centre` (width,) must reach `least_likeness`, which
+    junk and foreign text do not. A softmax must choose however little speaks for any label, so a single-label
+    set also tests the evidence. That is the best logit, less `logit_per_size` times the document's size
+    clipped to `size_range`. It must reach `least_logit` to be familiar, and `strong_logit` to get a label.
     """
 
     centre: Floats
@@ -60,7 +59,7 @@ class Familiarity:
 
     @classmethod
     def of(cls, traits: Traits, logits: Floats, multi_label: bool) -> Self:
-        """From ordinary documents, with their logits (documents, candidates)."""
+        """Set the limits from ordinary documents and their logits (documents, candidates)."""
         means, total = traits.means, traits.means.sum(axis=0)
         # Each is compared with the centre of the others, as a new document would be.
         others = total - means
@@ -102,8 +101,8 @@ class Familiarity:
 
 @dataclass(frozen=True)
 class Guarantee:
-    """With this `confidence`, the labels of familiar documents that reach `threshold` have this `precision`.
-    So has the answer "no label", where a document's best probability is at most `empty_below`."""
+    """With this `confidence`, the labels that reach `threshold` on familiar documents have this `precision`.
+    The same holds for the answer "no label", which is given if no probability is above `empty_below`."""
 
     precision: float
     confidence: float
@@ -112,7 +111,8 @@ class Guarantee:
     empty_below: float | None = None
 
     def decide(self, probabilities: Floats, logits: Floats, traits: Traits) -> tuple[Flags, list[str | None]]:
-        """The labels that pass, (documents, candidates), and for each document why it has no answer."""
+        """Flag the labels that pass (documents, candidates), and say for each document why it has no
+        answer."""
         familiar = self.familiarity.is_familiar(traits, logits)
         given = (probabilities >= self.threshold) & self.familiarity.may_be_labelled(traits, logits)[:, None]
         answered = given.any(axis=1)
@@ -123,8 +123,11 @@ class Guarantee:
 
 
 def _lowest(values: Floats, share: float) -> float:
-    """On average, a new value falls below the k-th lowest of n with the chance k / (n + 1). Where even the
-    lowest would turn too many away, the limit is lowered by their spread."""
+    """Give a limit that about this `share` of new values will fall below.
+
+    A new value falls below the k-th lowest of n with the chance k / (n + 1). If even the lowest would turn
+    too many away, the limit is lowered by up to a standard deviation.
+    """
     rank = int(share * (len(values) + 1))
     if rank:
         return float(np.partition(values, rank - 1)[rank - 1])

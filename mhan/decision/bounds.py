@@ -1,4 +1,4 @@
-"""The lowest threshold whose precision holds with a given confidence.
+"""Find the lowest threshold whose precision holds with a given confidence.
 
 This is Learn then Test (Angelopoulos et al. 2021): thresholds are tested from strict to lax with a binomial
 bound, and the first failure ends the search, so trying many of them costs no confidence. Where to start
@@ -12,7 +12,7 @@ from scipy.special import bdtrin, betainc
 
 from mhan.kernels.ragged import Flags, Floats, Ints, bounds, ranges
 
-# How many more documents it would take is looked for up to this factor.
+# To estimate how many documents a guarantee needs, the sample is imagined larger by each of these factors.
 _GROWTH = np.geomspace(1.25, 100, 60)
 # A few documents without a mistake do not show that there will be none.
 _UNSEEN_ERRORS = 0.5
@@ -29,7 +29,7 @@ class Claims(NamedTuple):
 
 
 class Ladder:
-    """What each threshold would give, from the strictest."""
+    """Counts the labels and the errors that each possible threshold would give, from the strictest down."""
 
     def __init__(self, claims: Claims) -> None:
         order = np.argsort(-claims.probabilities, kind="stable")
@@ -57,7 +57,7 @@ class Ladder:
         return float(self._thresholds[passed[-1]]) if len(passed) else None
 
     def growth_needed(self, precision: float, confidence: float) -> float | None:
-        """How many times as many such documents would give a threshold, if any number would."""
+        """Estimate by what factor the sample must grow to give a threshold, or None if no size would do."""
         errors, squares = (counts + _UNSEEN_ERRORS for counts in (self._errors, self._error_squares))
         errors, squares = np.maximum(errors, self._expected), np.maximum(squares, self._expected)
         for growth in _GROWTH.tolist():
@@ -66,22 +66,22 @@ class Ladder:
         return None
 
     def _p_values(self, errors: Floats, squares: Floats, precision: float, growth: float = 1) -> Floats:
-        """The chance of so few errors if the precision were just too low (Clopper and Pearson).
+        """Give the chance of so few errors if the precision were just too low (Clopper and Pearson).
 
-        A document's labels tend to be wrong together, so they count for less, by the design effect (Korn and
-        Graubard). That allows for one more document that is all wrong, and is 1 with one label a document.
+        A document's labels tend to be wrong together, so the counts are divided by the design effect (Korn
+        and Graubard). It allows for one more document that is all wrong, and is 1 with one label a document.
         """
         effect = (squares + self._together) / (errors + 1)
         return betainc((growth * self._given - errors).clip(0) / effect, errors / effect + 1, precision)
 
 
 def fewest_documents(precision: float, confidence: float) -> int:
-    """It takes so many even if none is wrong."""
+    """Give the size of the smallest sample that can show this precision, which has no error at all."""
     return int(np.ceil(np.log(1 - confidence) / np.log(precision)))
 
 
 def _squares_by_document(documents: Ints, counted: Flags) -> Ints:
-    """After each claim, the sum over documents of the square of their `counted` claims so far."""
+    """Give a running total over the claims: the sum of the squares of each document's `counted` claims."""
     places = np.flatnonzero(counted)
     places = places[np.argsort(documents[places], kind="stable")]
     sizes, steps = np.bincount(documents[places]), np.zeros(len(documents), np.int64)

@@ -36,19 +36,19 @@ class Combiner:
     short: ShortTexts | None = None
 
     def logits(self, scores: Scores) -> Floats:
-        """(documents, candidates)."""
+        """Combine the signals into logits (documents, candidates)."""
         logits = self.offsets(scores)
         for contribution in self.contributions(scores).values():
             logits += contribution
         return logits
 
     def contributions(self, scores: Scores) -> dict[str, Floats]:
-        """What each weighted signal adds to the logits, (documents, candidates) each."""
+        """Give what each weighted signal adds to the logits, as (documents, candidates)."""
         signals = {**scores.signals, STACKED: self.stacker(scores)} if self.stacker else scores.signals
         return {name: weight * signals[name] for name, weight in self._weights_for(scores).items()}
 
     def offsets(self, scores: Scores) -> Floats:
-        """What the logits are before any signal is added, (documents, candidates)."""
+        """Give the logits (documents, candidates) before any signal is added."""
         offsets = self.bias[scores.candidates]
         if self.short and scores.shortness.any():
             offsets += scores.shortness[:, None] * self.short.shift[scores.candidates]
@@ -56,7 +56,7 @@ class Combiner:
         return offsets
 
     def slopes(self, scores: Scores) -> dict[str, Floats]:
-        """How the logits rise with each signal, (documents, candidates) each."""
+        """Give the derivative of the logits by each signal, as (documents, candidates)."""
         ones = np.ones(scores.candidates.shape, np.float32)
         slopes = {name: weight * ones for name, weight in self._weights_for(scores).items()}
         for name, slope in self.stacker.slopes(scores).items() if self.stacker else ():
@@ -64,7 +64,7 @@ class Combiner:
         return slopes
 
     def moved(self, factors: Mapping[str, float], shift: Floats | float) -> "Combiner":
-        """With the weights multiplied by `factors` and `shift` added to the bias, for texts of any size."""
+        """Multiply the weights by `factors` and add `shift` to the bias, for short and long texts alike."""
 
         def scaled(weights: Mapping[str, float]) -> dict[str, float]:
             return {name: weight * factors.get(name, 1) for name, weight in weights.items()}
@@ -73,18 +73,18 @@ class Combiner:
         return Combiner(scaled(self.weights), (self.bias + shift).astype(np.float32), self.stacker, short)
 
     def with_weights(self, weights: Mapping[str, float]) -> "Combiner":
-        """With more signals weighed. They count alike in texts of any size."""
+        """Add weights for more signals, which count alike in short and long texts."""
         return replace(self, weights={**self.weights, **weights})
 
     def with_labels(self, count: int) -> "Combiner":
-        """For a label set that has grown to so many labels. The new ones are treated as a typical old one."""
+        """Widen the combiner to `count` labels. A new label gets the median bias of the old ones."""
         if count == len(self.bias):
             return self
         short = self.short and replace(self.short, shift=padded_with_median(self.short.shift, count))
         return replace(self, bias=padded_with_median(self.bias, count), short=short)
 
     def _weights_for(self, scores: Scores) -> Mapping[str, Floats | float]:
-        """Each signal's weight: one number, or (documents, 1) where some documents are short."""
+        """Give each signal's weight: one number, or (documents, 1) if some documents are short."""
         if not (self.short and scores.shortness.any()):
             return {name: weight for name, weight in self.weights.items() if weight}
         shortness = scores.shortness[:, None]

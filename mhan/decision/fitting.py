@@ -23,10 +23,10 @@ if TYPE_CHECKING:
 
 
 class Prior(NamedTuple):
-    """How far a fit may move a combiner, as standard deviations.
+    """The standard deviations of a normal prior on how far a fit moves a combiner.
 
-    They are those of the logarithm of a factor on all weights, of the logarithm of a factor on each weight,
-    of a shift of all labels' bias, and of a shift of each label's.
+    `scale` is for the log of a factor on all weights, and `ratio` for that of a factor on each weight. `bias`
+    is for a shift of all labels' biases, and `label_bias` for a shift of each label's.
     """
 
     scale: float
@@ -35,25 +35,25 @@ class Prior(NamedTuple):
     label_bias: float = 0
 
 
-# How far all languages together may stray from the usual weights, and one language from all.
+# The first prior keeps the joint fit near the default weights, and the second each language near the joint
+# fit.
 _POOLED, _OF_A_LANGUAGE = Prior(0.6, 0.35, 1.0), Prior(0.65, 0.3, 0.5)
-# One large and noisy language must not set the weights for all, so it counts as at most so many documents.
+# In the joint fit a language counts as at most this many documents, so that no large one sets all weights.
 _POOLED_DOCUMENTS = 100
 # No weight is multiplied or divided by more than the exponential of this.
 _LARGEST_LOG_FACTOR = 6
 _FOLDS = 5
 
 _STACKER_UNITS, _STACKER_STEPS = 32, 200
-# These weigh against the sum of the losses, so with few pairs the hidden layer fades and a linear model is
-# left.
+# These L2 penalties are added to the summed loss, so with little data only the linear part is left.
 _HIDDEN_PENALTY, _LINEAR_PENALTY = 10.0, 1.0
-# A stacker learns from all right candidates, and from a sample of so many wrong ones.
+# A stacker learns from all right candidates, and from a sample of about this many wrong ones.
 _WRONG_PAIRS = 60_000
 
 
 @dataclass(frozen=True)
 class DevScores:
-    """Scores beside the `truth` (documents, candidates). There may be no documents.
+    """The scores of dev documents, with the `truth` (documents, candidates). There may be no documents.
 
     `support` (labels,) counts each label's documents, whether or not it was their candidate.
     """
@@ -90,9 +90,10 @@ def fit_combiner(start: Combiner, dev: DevScores, prior: Prior) -> Combiner:
 
 
 def fit_pooled(starts: Sequence[Combiner], devs: Sequence[DevScores], *, keep_mix: bool) -> list[Combiner]:
-    """A combiner for each language, from `starts` that all weigh the same signals.
+    """Fit a combiner for each language, from `starts` that all weigh the same signals.
 
-    Dev sets are small, so each fit is drawn towards that of all. With `keep_mix`, all weights move together.
+    Dev sets are small, so each fit is drawn towards a joint one. With `keep_mix`, the weights keep their
+    ratios.
     """
     pooled, alone = (prior._replace(ratio=0) if keep_mix else prior for prior in (_POOLED, _OF_A_LANGUAGE))
     together = _fit_together(starts, devs, pooled, _POOLED_DOCUMENTS)
@@ -100,7 +101,8 @@ def fit_pooled(starts: Sequence[Combiner], devs: Sequence[DevScores], *, keep_mi
 
 
 def out_of_fold_logits(start: Combiner, dev: DevScores, prior: Prior) -> Floats:
-    """Logits (documents, candidates), each from a fit that did not see its document."""
+    """Give logits (documents, candidates) by cross-validation, each from a fit that did not see its
+    document."""
     folds, logits = np.arange(len(dev)) % _FOLDS, np.empty(dev.truth.shape, np.float32)
     for fold in range(_FOLDS):
         combiner = fit_combiner(start, dev.select(folds != fold), prior)
@@ -109,7 +111,7 @@ def out_of_fold_logits(start: Combiner, dev: DevScores, prior: Prior) -> Floats:
 
 
 def fit_thresholds(combiner: Combiner, dev: DevScores) -> Floats:
-    """(labels,). A set that takes one label a document does not use them."""
+    """Fit a threshold for each label. A single-label set does not use them, and gets the default."""
     if not (dev.multi_label and len(dev)):
         return np.full(len(dev.support), USUAL_THRESHOLD, np.float32)
     probabilities = sigmoid(combiner.logits(dev.scores))
@@ -117,7 +119,7 @@ def fit_thresholds(combiner: Combiner, dev: DevScores) -> Floats:
 
 
 def calibrated_loss(margins: Floats, truth: Floats, multi_label: bool) -> float:
-    """The log loss of one scorer's margins (documents, labels), once their scale and bias are fitted."""
+    """Give the log loss of one scorer's margins (documents, labels), once their scale and bias are fitted."""
     dev = DevScores(Scores.of_all_labels({"margin": margins}), truth, truth.sum(axis=0), multi_label)
     combiner = fit_combiner(
         Combiner({"margin": 1}, np.zeros(truth.shape[1], np.float32)), dev, Prior(7, 0, 10)
@@ -160,7 +162,7 @@ def fit_stacker(dev: DevScores, seed: int) -> Stacker:
     base_rate = np.log((truth.sum() + 1) / ((1 - truth).sum() + 1))
     start = random.normal(0, width**-0.5, edges[1]), np.zeros(width - 1), [base_rate]
     hidden, output, linear = np.split(_minimise(loss, np.concatenate(start), steps=_STACKER_STEPS), edges)
-    # The processor is slow on numbers that have all but vanished.
+    # Rounding removes subnormal numbers, on which the processor is slow.
     arrays = standardise @ hidden.reshape(width, -1), output, standardise @ linear
     return Stacker(names, limits, *(array.round(12).astype(np.float32) for array in arrays))
 
@@ -168,7 +170,7 @@ def fit_stacker(dev: DevScores, seed: int) -> Stacker:
 def _fit_together(
     starts: Sequence[Combiner], devs: Sequence[DevScores], prior: Prior, most_documents: float = np.inf
 ) -> list[Combiner]:
-    """Move all `starts` alike. Each one's dev counts as at most so many documents."""
+    """Fit one change and apply it to all `starts`. Each dev set counts as at most `most_documents`."""
     if not any(map(len, devs)):
         return list(starts)
     import torch
@@ -196,19 +198,21 @@ def _fit_together(
 
 
 def _log_loss(combiner: Combiner, dev: DevScores) -> Callable[["Tensor", "Tensor"], "Tensor"]:
-    """The log loss summed over documents, given a factor for each weight and a shift (1 or labels,)."""
+    """Make the function from a factor for each weight, and a shift (1 or labels,), to the summed log loss."""
     import torch
 
     # A softmax has nothing to say of a document whose label is no candidate.
     dev = dev.select(np.flatnonzero(dev.truth.any(axis=1) | dev.multi_label))
     by_name, unused = combiner.contributions(dev.scores), np.zeros(dev.truth.shape)
-    terms = torch.tensor(np.stack([by_name.get(name, unused) for name in combiner.weights], -1, dtype=float))
+    weighted = torch.tensor(
+        np.stack([by_name.get(name, unused) for name in combiner.weights], -1, dtype=float)
+    )
     offsets, truth, candidates = map(
         torch.tensor, (combiner.offsets(dev.scores), dev.truth, dev.scores.candidates)
     )
 
     def log_loss(factors: "Tensor", shift: "Tensor") -> "Tensor":
-        logits = terms @ factors.double() + offsets + (shift[candidates] if len(shift) > 1 else shift)
+        logits = weighted @ factors.double() + offsets + (shift[candidates] if len(shift) > 1 else shift)
         if dev.multi_label:
             return (torch.nn.functional.softplus(logits) - truth * logits).sum()
         return -(truth / truth.sum(1, keepdim=True) * logits.log_softmax(1)).sum()

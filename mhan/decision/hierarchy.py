@@ -7,7 +7,7 @@ from mhan.kernels.ragged import Flags, Floats, GrowingLists, Ints, owners, rows_
 
 
 class Hierarchy:
-    """Which of each document's `candidates` (documents, candidates) stand above which."""
+    """The pairs of a label and its ancestor among each document's `candidates` (documents, candidates)."""
 
     def __init__(self, ancestors: GrowingLists, candidates: Ints) -> None:
         labels, real = ancestors.count, np.flatnonzero(candidates != PADDING)
@@ -19,15 +19,15 @@ class Hierarchy:
         self._below, self._above = real[child[parent > 0]], real[order[parent[parent > 0] - 1]]
 
     def capped(self, probabilities: Floats, late: Flags) -> Floats:
-        """No label scores above an ancestor. One that is `late` (labels,) has not learnt from all of its
-        descendants' documents, so it rises to their scores instead."""
+        """Cap each label's probability at its ancestors'. An ancestor that is `late` (labels,) was added
+        after its descendants were learnt, so it is raised to their probabilities instead."""
         capped, rises = probabilities.flatten(), late[self._labels[self._above]]
         np.maximum.at(capped, self._above[rises], capped[self._below[rises]])
         np.minimum.at(capped, self._below, capped[self._above])
         return capped.reshape(probabilities.shape)
 
     def closed(self, decided: Flags) -> Flags:
-        """A label that is given brings its ancestors."""
+        """Add the ancestors of every label that is given."""
         closed = decided.flatten()
         closed[self._above[closed[self._below]]] = True
         return closed.reshape(decided.shape)

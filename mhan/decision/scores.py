@@ -25,7 +25,7 @@ _LEAST_LOGIT = -80
 
 
 class Scores(NamedTuple):
-    """`candidates` and each of the `signals` are (documents, candidates).
+    """The scorers' `signals` for each document's `candidates`. All are (documents, candidates).
 
     `shortness` (documents,) is 1 for a headline and 0 for a whole article.
     """
@@ -36,7 +36,7 @@ class Scores(NamedTuple):
 
     @classmethod
     def of_all_labels(cls, signals: Signals) -> "Scores":
-        """The scores of whole articles, from signals (documents, labels)."""
+        """Make the scores of whole articles from signals (documents, labels)."""
         documents, labels = next(iter(signals.values())).shape
         return cls(all_labels(documents, labels), signals, np.zeros(documents, np.float32))
 
@@ -52,12 +52,13 @@ class Scores(NamedTuple):
 
 
 def all_labels(documents: int, labels: int) -> Ints:
-    """The candidates (documents, labels) of a set whose labels are all scored."""
+    """Give the candidates (documents, labels) of a set whose labels are all scored."""
     return np.broadcast_to(np.arange(labels), (documents, labels))
 
 
 def candidate_table(pairs: Ints, documents: int, labels: int) -> Ints:
-    """From the sorted pairs `document * labels + label` to candidates (documents, most of any document)."""
+    """Lay out the sorted pairs `document * labels + label` as a padded row of candidates for each
+    document."""
     lengths = np.bincount(pairs // labels, minlength=documents)
     table = np.full((documents, lengths.max(initial=1)), PADDING)
     table[np.arange(table.shape[1]) < lengths[:, None]] = pairs % labels
@@ -65,20 +66,20 @@ def candidate_table(pairs: Ints, documents: int, labels: int) -> Ints:
 
 
 def candidate_pairs(candidates: Ints) -> tuple[Ints, Ints]:
-    """The document and the label of each real candidate, both (pairs,)."""
+    """Give the document and the label of each candidate that is not padding, both (pairs,)."""
     documents, places = np.nonzero(candidates != PADDING)
     return documents, candidates[documents, places]
 
 
 def signal_of_pairs(values: Floats, candidates: Ints) -> Floats:
-    """From a value for each of `candidate_pairs` to a signal (documents, candidates)."""
+    """Lay out one value for each of the `candidate_pairs` as a signal (documents, candidates)."""
     signal = np.zeros(candidates.shape, np.float32)
     signal[candidates != PADDING] = values
     return signal
 
 
 def stack(tables: Sequence[Floats], padding: float) -> Floats:
-    """The rows of all tables, with the narrower ones filled up."""
+    """Concatenate the rows of all tables, padding the narrower ones."""
     width = max(table.shape[1] for table in tables)
     return np.concatenate(
         [np.pad(table, ((0, 0), (0, width - table.shape[1])), constant_values=padding) for table in tables]

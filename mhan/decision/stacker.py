@@ -22,10 +22,10 @@ _LEADERS, _LOGIT, _GAP, _RANK = 10, "_logit", "_gap", "rank"
 
 @dataclass(frozen=True, eq=False)
 class Stacker:
-    """Its `inputs` are the names of signals, whose values are held within `limits` (2, inputs).
+    """Reads the signals that `inputs` names, clips them to `limits` (2, inputs), and appends a 1.
 
-    With a 1 after them, they go through `hidden` (inputs + 1, units) and `output` (units,), and beside that
-    through `linear` (inputs + 1,).
+    Its result is the sum of a hidden layer, with the weights `hidden` (inputs + 1, units) and `output`
+    (units,), and of a linear model with the weights `linear` (inputs + 1,).
     """
 
     inputs: Sequence[str]
@@ -46,13 +46,13 @@ class Stacker:
             check_array(getattr(self, name), f"the stacker's {name}", np.floating, shape)
 
     def __call__(self, scores: Scores) -> Floats:
-        """Log-odds (documents, candidates)."""
+        """Give log-odds (documents, candidates)."""
         rows = self._rows(scores)
         log_odds = np.maximum(rows @ self.hidden, 0) @ self.output + rows @ self.linear
         return signal_of_pairs(log_odds, scores.candidates)
 
     def slopes(self, scores: Scores) -> dict[str, Floats]:
-        """How the log-odds change with each signal that is an input, (documents, candidates) each."""
+        """Give the derivative of the log-odds by each input signal, as (documents, candidates)."""
         by_input = ((self._rows(scores) @ self.hidden > 0) * self.output) @ self.hidden.T + self.linear
         slopes: dict[str, Floats] = {}
         for name, slope in zip(self.inputs, by_input.T, strict=False):
@@ -67,7 +67,7 @@ class Stacker:
 
 
 def gaps(signals: Signals, candidates: Ints) -> dict[str, Floats]:
-    """For each signal `NAME_logit`, the signal `NAME_gap`: how far it lies below that of the best leader."""
+    """Derive `NAME_gap` from each signal `NAME_logit`: its difference from the highest among the leaders."""
     leads = (candidates != PADDING) & (signals.get(_RANK, np.zeros(1)) < np.log1p(_LEADERS - 0.5))
     return {
         name.replace(_LOGIT, _GAP): values
@@ -78,7 +78,8 @@ def gaps(signals: Signals, candidates: Ints) -> dict[str, Floats]:
 
 
 def input_rows(scores: Scores, names: Sequence[str]) -> Floats:
-    """These signals and then a 1, for each real candidate: (pairs, names + 1)."""
+    """Give a row for each candidate that is not padding, with these signals and then a 1: (pairs, names +
+    1)."""
     real = scores.candidates != PADDING
     return np.stack(
         [*(scores.signals[name][real] for name in names), np.ones(real.sum())], axis=1, dtype=np.float32

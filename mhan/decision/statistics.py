@@ -9,14 +9,14 @@ import numpy as np
 from mhan.data.copies import Sketches, recognised
 from mhan.kernels.ragged import Flags, Floats, Ints
 
-# There is an axis for so many documents and dimensions. The lesser axes are too ill measured to test on.
+# One principal axis is kept for this many documents or dimensions. Further ones are too noisy to test on.
 _PER_AXIS = 4
 _LEAST_VARIANCE = 1e-8
 
 
 class EmbeddingStatistics(NamedTuple):
-    """Where the mean embeddings of so many `documents` lie: their `mean` (width,), and their main `axes`
-    (axes, width), each divided by the standard deviation along it."""
+    """The distribution of the mean embeddings of this many `documents`: their `mean` (width,), and their
+    principal `axes` (axes, width), each divided by the standard deviation along it."""
 
     documents: int
     mean: Floats
@@ -32,8 +32,8 @@ class EmbeddingStatistics(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingStatistics:
-    """`hashes` recognise the training documents and their near copies, and are None if some documents are
-    not known. `embeddings` has one for each run that taught a language enough documents."""
+    """`hashes` recognise the training documents and their near copies, and are None if some were never
+    hashed. `embeddings` has a language's statistics from each run that gave it enough documents."""
 
     hashes: Ints | None = None
     embeddings: Mapping[str, list[EmbeddingStatistics]] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""From probabilities to labels, and the thresholds that do it where a document may have several."""
+"""Decide on labels from their probabilities, and fit the thresholds of multi-label sets."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def decide(
     *,
     may_be_empty: bool = False,
 ) -> Flags:
-    """probabilities (documents, candidates) -> which of them each document gets.
+    """Flag the labels that each document gets, from probabilities (documents, candidates).
 
     Every document gets its best label, unless its set `may_be_empty` or that is below a given `threshold`.
     """
@@ -34,9 +34,10 @@ def decide(
 def best_threshold(
     probabilities: Floats, truth: Floats, true_labels: float, may_be_empty: bool = False
 ) -> tuple[float, float]:
-    """The one threshold for all labels with the best micro-F1, and that F1.
+    """Find the one threshold for all labels that has the best micro-F1, and give that F1 too.
 
-    The arrays are (documents, candidates); `true_labels` also counts those that are no candidates.
+    The arrays are (documents, candidates). `true_labels` counts all true labels, even those that are no
+    candidates.
     """
     decisions = (
         decide(probabilities, True, threshold, may_be_empty=may_be_empty) for threshold in _THRESHOLDS
@@ -50,8 +51,8 @@ def best_threshold(
 def label_thresholds(
     candidates: Ints, probabilities: Floats, truth: Floats, support: Floats, may_be_empty: bool
 ) -> Floats:
-    """A threshold for each label, (labels,): the best for all, which a common label moves half way to its
-    own.
+    """Fit a threshold for each label. All start at the best shared one, and common labels move half way from
+    it to their own best.
 
     `support` (labels,) counts each label's documents, and the other arrays are (documents, candidates).
     """

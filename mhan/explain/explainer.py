@@ -93,7 +93,7 @@ class Explainer:
 
     @cached_property
     def _network(self) -> AugmentedMHAN:
-        """On the CPU, which is as quick as a GPU for one document, and has gradients for every layer."""
+        """The network in torch, on the CPU, which is as quick as a GPU for one document."""
         return from_weights(self._predictor.model.spec, self._predictor.model.network)
 
     @cached_property

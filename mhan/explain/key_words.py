@@ -15,7 +15,7 @@ from mhan.text.highlights import whole_words
 
 # Up to this share of running text is function words.
 _FUNCTION_WORD_SHARE = 0.5
-# A word in more than this share of the texts, and in more than so many, tells none from the others.
+# A word that is in more than this share of the texts, and more than this many, tells none of them apart.
 _WIDESPREAD_SHARE, _WIDESPREAD_TEXTS = 0.25, 2
 
 

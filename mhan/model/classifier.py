@@ -33,7 +33,8 @@ _USUAL_ALONE = 0.8
 
 
 class Decision(NamedTuple):
-    """Each document's `candidates`, their `probabilities`, and which are `decided`: (documents, candidates).
+    """The labels that some documents get. `candidates` (label columns), their `probabilities` and the flags
+    `decided` are (documents, candidates).
 
     Where only guaranteed labels were asked for, `abstained` says for each document why it has no answer.
     """
@@ -81,9 +82,9 @@ class Classifier:
     def unfitted(
         cls, label_set: LabelSet, scorers: tuple[Scorer, ...], proposers: tuple[str, ...], *, trained: bool
     ) -> "Classifier":
-        """With the usual weights for a `trained` language, or for any other.
+        """Make a classifier with the default weights, which differ for a `trained` language and any other.
 
-        Until a large set has a stacker, only its proposers' signals are weighed.
+        Until a large set has a stacker, only the signals of its proposers are weighed.
         """
         weighed = [scorer for scorer in scorers if scorer.kind in proposers or not proposers]
         weights = {
@@ -96,18 +97,18 @@ class Classifier:
         return cls(label_set, scorers, Combiner(weights, zeros), zeros + USUAL_THRESHOLD, proposers)
 
     def usual_share(self) -> float:
-        """The factor on all weights that would bring their sum to the usual one beside a linear model."""
+        """Give the factor that would scale the sum of the combiner's weights to that of their defaults."""
         usual = {
             name: weight.trained for scorer in self.scorers for name, weight in scorer.usual_weights.items()
         }
         return sum(usual.get(name, 0) for name in self.combiner.weights) / sum(self.combiner.weights.values())
 
     def score(self, batch: Batch, wanted: Ints | None = None) -> Scores:
-        """The `wanted` labels (k,) get scores even where no scorer proposes them."""
+        """Run the scorers on a batch. The `wanted` labels (k,) get scores even if no scorer proposes them."""
         return self._without_hidden(self._score(batch, wanted))
 
     def logits(self, scores: Scores) -> Floats:
-        """(documents, candidates)."""
+        """Combine the scores into logits (documents, candidates)."""
         logits = self.combiner.logits(scores)
         if OVERRIDE not in scores.signals:
             return logits
@@ -117,14 +118,14 @@ class Classifier:
         )
 
     def probabilities(self, logits: Floats, candidates: Ints) -> Floats:
-        """(documents, candidates). No label is likelier than its ancestors."""
+        """Turn logits into probabilities (documents, candidates). No label is likelier than its ancestors."""
         if np.isnan(probabilities := (sigmoid if self.label_set.multi_label else softmax)(logits)).any():
             raise MhanError("the model's scores are not numbers, so its weights are damaged; train it again")
         hierarchy = self._hierarchy(candidates)
         return hierarchy.capped(probabilities, self.label_set.late_parents) if hierarchy else probabilities
 
     def decide(self, scores: Scores, threshold: float | None = None) -> Decision:
-        """A `threshold` replaces the classifier's own."""
+        """Choose each document's labels. A `threshold` replaces the classifier's own thresholds."""
         label_set, candidates = self.label_set, scores.candidates
         probabilities = self.probabilities(self.logits(scores), candidates)
         thresholds = self.thresholds[candidates]
@@ -136,7 +137,8 @@ class Classifier:
         return Decision(candidates, probabilities, hierarchy.closed(decided) if hierarchy else decided)
 
     def vouch(self, scores: Scores, traits: Traits, logits: Floats | None = None) -> Decision:
-        """Decide on only the labels that the guarantee covers, which no override is among."""
+        """Choose only the labels that the precision guarantee covers, and say why other documents get
+        none."""
         logits = self.combiner.logits(scores) if logits is None else logits
         probabilities = self.probabilities(logits, scores.candidates)
         if self.guarantee is None:
@@ -150,7 +152,7 @@ class Classifier:
         return Decision(scores.candidates, probabilities, given, reasons)
 
     def evidence(self, batch: TracedBatch, labels: Ints) -> Floats:
-        """What each word of one document adds to the log-odds of these labels: (k,) -> (words, k)."""
+        """Give each word's share (words, k) in the log-odds of k labels of one document."""
         unmerged = self._score(batch, labels)
         scores = self._without_hidden(unmerged)
         places = (scores.candidates[0] == labels[:, None]).argmax(axis=1)
@@ -163,7 +165,8 @@ class Classifier:
         return np.sum([scorer.evidence(batch, attribution) for scorer in self.scorers], axis=0)
 
     def with_labels(self, label_set: LabelSet, changed: Callable[[Scorer], Scorer]) -> "Classifier":
-        """For the same set after an extension. `changed` gives each scorer as it is for the new labels."""
+        """Carry the classifier over to an extended or edited label set. `changed` does that for each
+        scorer."""
         count, old = len(label_set), self.label_set
         combiner, thresholds = self.combiner.with_labels(count), padded_with_median(self.thresholds, count)
         # A merged label is given wherever one of its parts was.
@@ -178,7 +181,8 @@ class Classifier:
         return Classifier(label_set, scorers, combiner, thresholds, self.proposers, self.guarantee, profile)
 
     def _score(self, batch: Batch, wanted: Ints | None = None) -> Scores:
-        """The candidates of a large set include the `wanted` labels (k,), and every candidate's ancestors."""
+        """Score the candidates. In a large set they include the `wanted` labels and every candidate's
+        ancestors."""
         documents, labels, candidates = len(batch.documents), len(self.label_set), None
         if self.proposers:
             pairs = [scorer.propose(batch) for scorer in self.scorers if scorer.kind in self.proposers]
@@ -198,7 +202,7 @@ class Classifier:
         )
 
     def _without_hidden(self, scores: Scores) -> Scores:
-        """Retired labels become padding, and so do the parts of a merged one, apart from its likeliest."""
+        """Turn retired labels into padding. Of labels that were merged, keep only the likeliest."""
         if not self.label_set.hidden:
             return scores
         candidates = np.where(
@@ -212,8 +216,7 @@ class Classifier:
         return scores._replace(candidates=candidates)
 
     def _directions(self, scores: Scores, places: Ints) -> dict[str, Floats]:
-        """How the log-odds of one document's candidates at `places` rise with each signal, (candidates,
-        k)."""
+        """Give each signal's gradient (candidates, k) of the log-odds of the k candidates at `places`."""
         (logits,), (combined,) = self.logits(scores), self.combiner.logits(scores)
         directions = np.zeros((len(logits), len(places)), np.float32)
         for number, place in enumerate(places):

@@ -16,15 +16,15 @@ from mhan.scorers.transformer.pretrained import Transformer
 
 
 class Route(NamedTuple):
-    """A language under a label set."""
+    """A language together with a label set. Each route has one classifier."""
 
     lang: str
     label_set: str
 
 
 class Reading(NamedTuple):
-    """How a route's documents become vectors: through this `embedding` of the model's list, then the layers
-    of the trained language `lang`, with or without its `residuals`."""
+    """The path by which a route's documents become vectors. They go through the embedding of this number in
+    the model's list, and then the layers of the trained language `lang`, with or without its `residuals`."""
 
     embedding: int
     lang: str
@@ -55,11 +55,11 @@ class Seen:
 
 @dataclass(frozen=True)
 class Language:
-    """A language of the config. Its documents get labels from its `label_sets`, the main one first.
+    """What a model knows of one language. Its documents get labels from its `label_sets`, the main one first.
 
-    `embedding` is a place in the model's list, and `coverage` the share of its words found there. `seen` is
-    by label set, and `documents` counts the labelled ones under any. `detected_as` is the code that the
-    language detector gives its documents, where that is another.
+    `embedding` is an index into the model's embeddings, and `coverage` is the share of its words found there.
+    `seen` is by label set, and `documents` counts the labelled ones under any set. `detected_as` is the code
+    that the language detector gives its documents, if that differs from its own.
     """
 
     label_sets: list[str]
@@ -72,14 +72,14 @@ class Language:
 
     @property
     def trained(self) -> bool:
-        """Only such a language has layers and residuals in the network."""
+        """Has the network learnt this language? Only then does it have layers and residuals for it."""
         return any(seen.trained for seen in self.seen.values())
 
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """`default_label_sets` serve the languages that are not among `languages`. `columns` are those that the
-    documents were read from."""
+    """A model without its weights. `default_label_sets` serve any language that is not among `languages`, and
+    `columns` name the columns that its training documents were read from."""
 
     config: Config
     embeddings: list[Sourced] = field(default_factory=list)
@@ -96,7 +96,7 @@ class ModelSpec:
 
     @property
     def layer_owners(self) -> list[str]:
-        """The trained languages, and the anchors of label sets that were made from their names alone."""
+        """The languages that have layers in the network: the trained ones, and each label set's anchor."""
         anchors = (label_set.anchor for label_set in self.label_sets.values())
         return list(dict.fromkeys([*self.trained_languages, *anchors]))
 
@@ -111,7 +111,8 @@ class ModelSpec:
         return list(self.languages[lang].label_sets if lang in self.languages else self.default_label_sets)
 
     def label_set_of(self, labels: Iterable[Sequence[str]], names: Sequence[str]) -> str:
-        """Which of these label sets some documents' labels are from: the first that has the most of them."""
+        """Guess which of the named sets some documents' labels are from: the first that has the most of
+        them."""
         if len(names) == 1:
             return names[0]
         counts, sets = Counter(label for given in labels for label in given), self.label_sets
@@ -125,11 +126,11 @@ class ModelSpec:
         return language.seen.get(route.label_set, Seen()) if language else Seen()
 
     def documents_of(self, label_set: str) -> int:
-        """The set's labelled documents, in all languages."""
+        """Count the label set's training documents in all languages."""
         return sum(self.seen(Route(lang, label_set)).documents for lang in self.languages)
 
     def labels_a_document(self, label_set: str) -> float:
-        """How many of the set's labels its training documents had on average."""
+        """Give the mean number of this set's labels on a training document."""
         labels = self.label_sets[label_set]
         return sum(labels.counts[column] for column in labels.columns.values()) / max(
             self.documents_of(label_set), 1
@@ -145,19 +146,21 @@ class ModelSpec:
         return self.seen(route).setting or (Exposure.CROSS_LABEL_SET if is_trained else Exposure.ZERO_SHOT)
 
     def reading(self, route: Route, *, residuals: bool = True) -> Reading:
-        """A language uses its own layers under labels that they have learnt, and otherwise the anchor's."""
+        """Choose a route's layers. A trained route uses its own, and any other those of the label set's
+        anchor."""
         trained, embedding = self.seen(route).trained, self._embedding_number(route.lang)
         assert embedding is not None
         lang = route.lang if trained else self.label_sets[route.label_set].anchor
         return Reading(embedding, lang, trained and residuals)
 
     def vectors(self, lang: str) -> Sourced | None:
-        """A language's own embedding, or for one that the config did not name, a table of all languages."""
+        """Give a language's embedding. An unknown language gets the multilingual one, if the model has
+        that."""
         number = self._embedding_number(lang)
         return None if number is None else self.embeddings[number]
 
     def embedding(self, lang: str) -> Embedding:
-        """For a language that has `vectors`."""
+        """Give a language's embedding, which must exist."""
         sourced = self.vectors(lang)
         assert sourced is not None
         return sourced.embedding
@@ -179,5 +182,5 @@ class ModelSpec:
 
 
 def common_label_sets(of_languages: Sequence[Sequence[str]]) -> list[str]:
-    """Those that all of these languages have, which can so serve any other."""
+    """List the label sets that all of these languages have. Such a set can serve unknown languages too."""
     return [name for name in next(iter(of_languages), ()) if all(name in names for names in of_languages)]

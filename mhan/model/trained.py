@@ -40,7 +40,7 @@ class TrainedModel:
 
     @property
     def scorers(self) -> list[Scorer]:
-        """Each one once, though routes may share it."""
+        """All of the model's scorers. One that several routes share is listed once."""
         return list(dict.fromkeys(scorer for each in self.classifiers.values() for scorer in each.scorers))
 
     @property

@@ -35,7 +35,8 @@ def apply(plan: Plan, workspace: Workspace) -> TrainedModel:
 
 
 def _network(plan: Plan, workspace: Workspace) -> tuple[ModelSpec, NetworkWeights, dict[str, Any]]:
-    """The spec with any vectors that were learnt, the weights with their heads, and the training curves."""
+    """Train the network if the plan needs it. Give the spec with any learnt vectors, the weights and the
+    training curves."""
     routes = plan.routes(Action.FIT, Action.UPDATE)
     if plan.base and not (routes or plan.named_sets):
         return plan.spec, plan.base.network, {"history": [], "best_epoch": None}

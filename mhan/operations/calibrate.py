@@ -1,4 +1,4 @@
-"""From labelled documents that a model has not seen, to thresholds that `--auto` can rely on."""
+"""Find the thresholds for `--auto`, from labelled documents that the model has not seen."""
 
 import logging
 import math
@@ -30,20 +30,21 @@ from mhan.runtime.predictor import Predictor
 from mhan.storage.identity import model_id
 from mhan.system.progress import tracked
 
-# A language that was not trained on these labels shifts each label's logits far.
+# In a language that was not trained on these labels, each label's bias may need to move further.
 _TRAINED, _UNTRAINED = Prior(0, 0.7, 1.0, label_bias=0.5), Prior(0, 0.7, 1.0, label_bias=2.0)
 # With fewer documents, the probabilities stay as they are.
 _FEWEST_TO_REFIT = 30
-# Sure labels could carry doubtful ones within the precision, but none may be this many times too risky.
+# Sure labels could make up for doubtful ones in the overall precision. So a label is never given if its own
+# chance of being wrong is over this many times the allowed error rate, or if it is as likely wrong as right.
 _MOST_RISK_FACTOR, _LEAST_PROBABILITY = 3, 0.501
-# Thresholds come from at most so many documents of a route.
+# A route's threshold is found on about this many documents at most.
 _MOST_DOCUMENTS = 20_000
 
 logger = logging.getLogger(__name__)
 
 
 class Sample(NamedTuple):
-    """One route's labelled documents. `truth` is (documents, candidates)."""
+    """The scores and the true labels of one route's documents. `truth` is (documents, candidates)."""
 
     scores: Scores
     truth: Floats
@@ -56,8 +57,8 @@ class Sample(NamedTuple):
 
 
 class Certified(NamedTuple):
-    """The `classifier` answers this `share` of the sample. If it has no guarantee, `needed` says about how
-    many documents would give one, if any number would."""
+    """A calibrated classifier, and the `share` of the sample that it answers. If it got no guarantee,
+    `needed` estimates how many documents would give one, and is None if no number would."""
 
     classifier: Classifier
     share: float
@@ -71,7 +72,7 @@ def calibrate(
     confidence: float,
     label_set: str | None = None,
 ) -> TrainedModel:
-    """Routes without documents stay as they were. `metrics["calibration"]` has an entry for each route."""
+    """Calibrate each route that has documents, and describe the results in `metrics["calibration"]`."""
     for name, value in (("precision", precision), ("confidence", confidence)):
         if not (isinstance(value, Real) and 0.5 <= value < 1):
             raise MhanError(
@@ -165,7 +166,7 @@ def certify(
 
 
 def _refitted(classifier: Classifier, sample: Sample, prior: Prior) -> tuple[Classifier, Floats]:
-    """The classifier fitted to the sample, and logits from fits that did not see their documents."""
+    """Refit the combiner to the sample. Also give the sample's logits by cross-validation."""
     dev = DevScores.of(sample.scores, Targets.of(sample.labels, classifier.label_set), classifier.label_set)
     # Most labels of a large set are no candidate of any document here.
     prior, thresholds = prior._replace(label_bias=0) if classifier.proposers else prior, classifier.thresholds
@@ -195,7 +196,7 @@ def _empty_below(
 
 
 def _unseen(model: TrainedModel, documents: Iterable[Document], left_out: Counter[str]) -> Iterator[Document]:
-    """The bound takes each document for a fresh draw."""
+    """Leave out learnt and repeated documents, since the bound assumes that each is an independent draw."""
     if model.statistics.hashes is None:
         logger.warning("this model cannot recognise its training documents, so see that none is among these")
     for document, is_learnt, is_repeated in mark_copies(

@@ -1,4 +1,4 @@
-"""Which routes an extension has changed, and what that does to their guarantees."""
+"""Find the routes whose scores an extension has changed, and remove their precision guarantees."""
 
 import logging
 from dataclasses import replace
@@ -30,13 +30,13 @@ def has_changed(old: TrainedModel, new: TrainedModel, route: Route) -> bool:
 
 
 def changed_routes(old: TrainedModel, new: TrainedModel) -> list[Route]:
-    """Of the routes that served the new model's languages already."""
+    """List the routes that the old model served too, and whose scores may have changed."""
     routes = (Route(lang, name) for lang in new.spec.languages for name in old.spec.label_sets_of(lang))
     return [route for route in routes if has_changed(old, new, route)]
 
 
 def without_stale_guarantees(old: TrainedModel, new: TrainedModel) -> TrainedModel:
-    """A guarantee holds only for the very scores that it was found on."""
+    """Remove the guarantee of each changed route, since it holds only for the scores it was found on."""
     had = [route for route, classifier in old.classifiers.items() if classifier.guarantee]
     stale = [route for route in had if has_changed(old, new, route) or not new.classifier(route).guarantee]
     if stale:
@@ -62,7 +62,7 @@ def _ancestors(label_set: LabelSet) -> list[list[int]]:
 
 
 def _layers(model: TrainedModel, route: Route) -> list[Any]:
-    """The arrays below the heads that this route's documents go through."""
+    """Collect the weights below the heads that this route's documents go through."""
     sharing, reading = Sharing(model.spec.config.model.share), model.spec.reading(route)
     networks = [model.network, *([model.network.passages.layers] if model.network.passages else [])]
     layers = [network.encoders[sharing.encoder_owner(reading.lang)] for network in networks]

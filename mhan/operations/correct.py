@@ -1,4 +1,5 @@
-"""Learn a few corrections without forgetting. They are no fair sample, so they must not be taken for one."""
+"""Learn a few corrections without forgetting. Their labels are biased, since they are the model's
+mistakes."""
 
 import logging
 from dataclasses import replace
@@ -15,8 +16,8 @@ from mhan.scorers.base import Corrections, Scorer, Task
 from mhan.scorers.linear.fitting import SILENT_MARGIN
 from mhan.scorers.linear.learning import correction_step
 
-# Corrections list only some of their labels if they should have at least so many labels beyond each one's
-# first, and have under this share of those.
+# Corrections are taken to list only some of their labels if they have under _PARTIAL_SHARE of the expected
+# labels beyond each document's first, and at least _FEWEST_FURTHER_LABELS of those were expected.
 _FEWEST_FURTHER_LABELS, _PARTIAL_SHARE = 8, 0.25
 
 logger = logging.getLogger(__name__)
@@ -37,9 +38,10 @@ def as_corrections(plan: Plan, routes: list[Route], task: Task) -> Task:
 
 
 def beside_new_scorer(classifier: Classifier, scorer: Scorer, task: Task) -> Classifier:
-    """Add a linear model to a classifier that had none. While it is silent, it changes no decision.
+    """Add a linear model to a classifier that had none. Where it knows no word, it changes no decision.
 
-    The more it has learnt, the less the other scorers count. Where thresholds decide, their scale must stay.
+    The more it has learnt, the less the other scorers count. In a multi-label set they keep their weights,
+    which the thresholds depend on.
     """
     combiner, (name, usual) = classifier.combiner, *scorer.usual_weights.items()
     learnt = 0 if task.label_set.multi_label else correction_step(task).margin
@@ -52,7 +54,7 @@ def beside_new_scorer(classifier: Classifier, scorer: Scorer, task: Task) -> Cla
 
 
 def _given_now(plan: Plan, route: Route) -> csr_array:
-    """The labels that the base gives to the route's training documents, (documents, labels)."""
+    """Predict the route's training documents with the base model. The result is (documents, labels)."""
     assert plan.base
     classifier, documents = plan.base.classifier(route), list(plan.train(route))
     backend = Backend(plan.base.spec, plan.base.network, plan.corpus.config.training.device)
@@ -72,9 +74,11 @@ def _list_only_some(plan: Plan, name: str, targets: Targets) -> bool:
 
 
 def _surplus(targets: Targets, given: csr_array, fresh: Flags) -> Flags:
-    """The documents (documents,) that would only make the commonest label likelier for every text.
+    """Flag the documents to leave out, because they would only make the commonest label likelier for every
+    text.
 
-    They are those of its documents that are right already, beyond as many as lack it. One always stays.
+    Of the documents that have that label and are predicted correctly, only as many stay as there are
+    documents without it, and at least one.
     """
     has_commonest = targets.values[:, [targets.support.argmax()]].toarray()[:, 0] > 0
     is_right = (abs(given - targets.values).sum(axis=1) == 0) & has_commonest & fresh

@@ -27,7 +27,7 @@ from mhan.runtime.routes import Refusal, Router
 from mhan.storage.identity import model_id
 from mhan.system.progress import tracked
 
-# A document keeps the probabilities of at most so many labels, each at least this likely.
+# A document's soft targets are at most this many labels, each with at least this probability.
 _MOST_SOFT_LABELS, _LEAST_PROBABILITY = 16, 0.01
 
 logger = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ def _teach(teacher: TrainedModel, raw: RawCorpus) -> None:
 def _forget_foreign_labels(
     teacher: TrainedModel, config: Config, lang: str, records: list[Record], names: list[str]
 ) -> None:
-    """An archive may have a column of labels that has nothing to do with the teacher's."""
+    """Drop the labels that the teacher lacks, since an archive may have an unrelated column of labels."""
     spec, foreign = teacher.spec, Counter[str]()
     rules = config.language(lang).labels
     rename = (spec.languages[lang].rules.rename if lang in spec.languages else {}) | rules.rename

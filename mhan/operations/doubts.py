@@ -1,4 +1,5 @@
-"""Which new documents would teach the model most: those that it doubts, and that are unlike each other."""
+"""Choose the unlabelled documents that would teach the model most: uncertain ones that are unlike each
+other."""
 
 import heapq
 import random
@@ -17,7 +18,7 @@ from mhan.kernels.ragged import Floats
 from mhan.model import Route
 from mhan.runtime.predictor import Group, Predictor
 
-# The queue is chosen from so many times its length of the most doubtful.
+# The queue is chosen from a pool of the most uncertain documents, which is this many times its length.
 _POOL_FACTOR = 5
 
 
@@ -58,7 +59,7 @@ def opinions(group: Group) -> Iterator[Opinion]:
 def doubtful(
     predictor: Predictor, documents: Iterable[Document], budget: int, label_set: str | None
 ) -> list[Case]:
-    """The documents stream by, and only the pool is held."""
+    """Choose `budget` documents to label. They are streamed, and only the pool of candidates is kept."""
     pool: dict[int, Case] = {}
     for batch in batches(documents):
         cases = _cases(predictor, batch, label_set)
@@ -94,7 +95,8 @@ def _cases(predictor: Predictor, batch: list[Document], label_set: str | None) -
 
 
 def _doubt(probabilities: Floats, multi_label: bool) -> Floats:
-    """How close the best two labels are or, among several, the share of them that is expected to be wrong."""
+    """Measure each document's uncertainty from 0 to 1, by how close its best two labels are. In a multi-label
+    set, it is the share of the labels that is expected to be wrong."""
     if multi_label:
         wrong = np.minimum(probabilities, 1 - probabilities).sum(axis=1)
         return wrong / np.maximum(probabilities.sum(axis=1), 1)
@@ -103,10 +105,10 @@ def _doubt(probabilities: Floats, multi_label: bool) -> Floats:
 
 
 def _varied(pool: list[Case], budget: int) -> list[Case]:
-    """Each choice makes the documents that are like it, in its language, worth less."""
+    """Choose greedily by urgency. Each choice lowers the worth of similar documents in its language."""
     languages, worth = np.array([case.lang for case in pool]), np.array([case.urgency for case in pool])
-    members = {lang: np.flatnonzero(languages == lang) for lang in set(languages.tolist())}
-    means = {lang: np.array([pool[place].mean for place in places]) for lang, places in members.items()}
+    by_language = {lang: np.flatnonzero(languages == lang) for lang in set(languages.tolist())}
+    means = {lang: np.array([pool[place].mean for place in places]) for lang, places in by_language.items()}
     # What all of a language's documents have in common says nothing of their subjects.
     means = {lang: unit_rows(vectors - vectors.mean(axis=0)) for lang, vectors in means.items()}
     novelty, chosen = np.ones(len(pool)), list[int]()
@@ -114,7 +116,7 @@ def _varied(pool: list[Case], budget: int) -> list[Case]:
         values = worth * novelty
         values[chosen] = -1
         chosen.append(best := int(values.argmax()))
-        places, vectors = members[pool[best].lang], means[pool[best].lang]
+        places, vectors = by_language[pool[best].lang], means[pool[best].lang]
         likeness = (vectors @ vectors[np.searchsorted(places, best)]).clip(0, 1)
         novelty[places] = np.minimum(novelty[places], 1 - likeness**2)
     return [pool[place] for place in chosen]

@@ -1,7 +1,7 @@
-"""Have documents moved away from those that a model learnt? No label is needed.
+"""Measure whether documents differ from those that a model has learnt. No label is needed.
 
-Hotelling's test compares their mean embeddings' mean with the training documents', along the main axes of
-those.
+Hotelling's test compares the average of their mean embeddings with that of the training documents, along the
+principal axes of the latter.
 """
 
 import random
@@ -23,7 +23,7 @@ from mhan.runtime.mean_embeddings import read_mean_embeddings
 from mhan.runtime.routes import Router
 from mhan.text.words import has_content
 
-# The fewest documents that a language is judged on, and the size of the sample.
+# A language is judged only if it has this many documents. Beyond the second number, they are sampled.
 _FEWEST_DOCUMENTS, _MOST_DOCUMENTS = 20, 2000
 _SIGNIFICANCE = 0.001
 # Enough documents make any shift significant, so it must also be this many standard deviations.
@@ -31,7 +31,8 @@ _LEAST_SHIFT = 0.5
 
 
 def measure_drift(model: TrainedModel, documents: Iterable[Document]) -> list[dict[str, Any]]:
-    """For each language, its `documents`, their `shift` and whether they have `drifted`, or `why_not`."""
+    """Give each language's number of `documents`, its `shift` and whether it has `drifted`, or else
+    `why_not`."""
     router, generator, counts = Router(model.spec), random.Random(0), Counter[str]()
     samples: defaultdict[str, list[Document]] = defaultdict(list)
     for document in map(Document.without_addresses, documents):
@@ -71,7 +72,7 @@ def _verdict(model: TrainedModel, lang: str, documents: list[Document]) -> dict[
     unknown = {"shift": None, "drifted": None}
     if lang not in model.spec.trained_languages:
         return unknown | {"why_not": "the model was not trained on the language"}
-    if not (spreads := [spread for spread in model.statistics.embeddings.get(lang, ()) if len(spread.axes)]):
+    if not (of_runs := [run for run in model.statistics.embeddings.get(lang, ()) if len(run.axes)]):
         why = "the model is from an earlier release or had too few documents, and so has no statistics; "
         return unknown | {"why_not": why + "`mhan train` stores them"}
     means = read_mean_embeddings(
@@ -80,13 +81,14 @@ def _verdict(model: TrainedModel, lang: str, documents: list[Document]) -> dict[
     if len(means) < _FEWEST_DOCUMENTS:
         return unknown | {"why_not": f"that takes {_FEWEST_DOCUMENTS} different documents"}
     # Documents like those of any one run are known to the model.
-    drifted, shift = min(_compare(spread, means) for spread in spreads)
+    drifted, shift = min(_compare(run, means) for run in of_runs)
     return {"shift": shift, "drifted": drifted, "why_not": None}
 
 
-def _compare(spread: EmbeddingStatistics, means: Floats) -> tuple[bool, float]:
-    """The shift is the distance between the means, less what chance alone would give."""
-    square = float(np.square(spread.axes @ (means.mean(axis=0) - spread.mean)).sum())
-    noise = 1 / len(means) + 1 / spread.documents
-    shift = max(square - len(spread.axes) * noise, 0) ** 0.5
-    return bool(shift >= _LEAST_SHIFT and chdtrc(len(spread.axes), square / noise) < _SIGNIFICANCE), shift
+def _compare(run: EmbeddingStatistics, means: Floats) -> tuple[bool, float]:
+    """Say whether the documents have drifted, and how far their average has moved beyond what chance
+    gives."""
+    square = float(np.square(run.axes @ (means.mean(axis=0) - run.mean)).sum())
+    noise = 1 / len(means) + 1 / run.documents
+    shift = max(square - len(run.axes) * noise, 0) ** 0.5
+    return bool(shift >= _LEAST_SHIFT and chdtrc(len(run.axes), square / noise) < _SIGNIFICANCE), shift

@@ -26,7 +26,8 @@ def extend(
     out: Path | None = None,
     resume: bool = False,
 ) -> TrainedModel:
-    """`objects` are new documents in memory. `replay` has old ones, in memory or as a tuple of paths."""
+    """Teach `base` the config's files and `objects`, which are documents in memory. `replay` has old
+    documents to learn again, in memory or as a tuple of paths."""
     if replay is not None and not update.moves_heads:
         raise MhanError(
             "`--update new` forgets nothing, so it needs no --replay; for corrections, pass `--update heads`"

@@ -42,7 +42,8 @@ def with_edited_labels(spec: ModelSpec, config: Config, *, has_documents: bool) 
 
 
 def edited(name: str, label_set: LabelSet, edits: Mapping[str, str | None]) -> LabelSet:
-    """`edits` has each label's new name, or None to retire it. Labels that get one name are merged."""
+    """Apply `edits`, which give a label's new name or None to retire it. Labels that get one name are
+    merged."""
     resolve = label_set.vocabulary.resolve if label_set.vocabulary else str
     edits = {resolve(old): new and resolve(new) for old, new in edits.items()}
     edits = {old: new for old, new in edits.items() if old in label_set.columns and new != old}

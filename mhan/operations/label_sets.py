@@ -18,15 +18,18 @@ logger = logging.getLogger(__name__)
 
 
 def planned_label_sets(corpus: Corpus, update: Update, corrected: Container[str]) -> dict[str, LabelSet]:
-    """`corrected` are the sets whose documents are corrections."""
+    """Give all label sets as they will be after the run. `corrected` names those that only get
+    corrections."""
     label_sets = dict(corpus.base.label_sets)
     for name in dict.fromkeys(name for data in corpus.languages.values() for name in data.label_sets):
-        members = {
+        by_language = {
             lang: found for lang, data in corpus.languages.items() if (found := data.train.having(name))
         }
-        described, before = _described(name, corpus, has_documents=bool(members)), label_sets.get(name)
-        if members:
-            label_sets[name] = _with_documents(name, members, described, corpus, update, name in corrected)
+        described, before = _described(name, corpus, has_documents=bool(by_language)), label_sets.get(name)
+        if by_language:
+            label_sets[name] = _with_documents(
+                name, by_language, described, corpus, update, name in corrected
+            )
         elif described or (before and before.vocabulary != corpus.vocabularies.get(name)):
             label_sets[name] = _with_vocabulary(name, described, corpus, update)
     for name, label_set in label_sets.items():
@@ -40,22 +43,25 @@ def planned_label_sets(corpus: Corpus, update: Update, corrected: Container[str]
 
 def _with_documents(
     name: str,
-    members: dict[str, Documents],
+    by_language: dict[str, Documents],
     described: list[str],
     corpus: Corpus,
     update: Update,
     is_corrected: bool,
 ) -> LabelSet:
-    """`members` are the set's training documents, by language."""
-    records = [record for documents in members.values() for record in documents.records]
+    """Create or update a label set from its training documents, which `by_language` has by language."""
+    records = [record for documents in by_language.values() for record in documents.records]
     counts = Counter(label for record in records for label in record.label_sets[name])
-    settings, old = [corpus.languages[lang].settings for lang in members], corpus.base.label_sets.get(name)
+    settings, old = (
+        [corpus.languages[lang].settings for lang in by_language],
+        corpus.base.label_sets.get(name),
+    )
     teachers = corpus.taught_sets.get(name)
     multi_label = _is_multi_label(name, records, settings, old or teachers)
     if old is None:
         # A student has all of its teacher's labels, however few of them its documents have.
         given = list(teachers.columns) if teachers else []
-        anchor, count = max(members, key=lambda lang: len(members[lang])), len({*given, *counts})
+        anchor, count = max(by_language, key=lambda lang: len(by_language[lang])), len({*given, *counts})
         before = LabelSet(
             given,
             [0] * len(given),
@@ -71,7 +77,7 @@ def _with_documents(
         before = old
         if not update.moves_heads:
             _check_only_new(
-                name, old, [lang for lang in members if lang in corpus.base.trained_languages], counts
+                name, old, [lang for lang in by_language if lang in corpus.base.trained_languages], counts
             )
             _check_same_vocabulary(name, corpus)
         elif not is_corrected:
@@ -93,9 +99,9 @@ def _with_documents(
 
 
 def _described(name: str, corpus: Corpus, *, has_documents: bool) -> list[str]:
-    """The concepts that become labels by their descriptions.
+    """List the vocabulary's concepts that become labels by their descriptions, without any document.
 
-    They are all of a vocabulary that comes without documents, or those that it has gained since training.
+    If the vocabulary comes without documents, all do. Otherwise only those added to it since training do.
     """
     vocabulary, before = corpus.vocabularies.get(name), corpus.base.label_sets.get(name)
     earlier = before.vocabulary.concepts if before and before.vocabulary else {}
@@ -111,7 +117,7 @@ def _described(name: str, corpus: Corpus, *, has_documents: bool) -> list[str]:
 
 
 def _with_vocabulary(name: str, described: list[str], corpus: Corpus, update: Update) -> LabelSet:
-    """For a set that has no documents in this run."""
+    """Create or update a label set from its vocabulary, where the run has no documents for it."""
     old, vocabulary, config = corpus.base, corpus.vocabularies[name], corpus.config
     if (before := old.label_sets.get(name)) is None:
         if config.model.transformer is None or len(described) < 2:
@@ -163,8 +169,8 @@ def _is_multi_label(
 
 
 def _check_only_new(name: str, before: LabelSet, trained: list[str], counts: Counter[str]) -> None:
-    """`--update new` changes no old prediction. `trained` are the documents' languages that the model has
-    learnt."""
+    """Refuse what `--update new` cannot do without changing old predictions. `trained` lists those of the
+    documents' languages that the model has already learnt."""
     if trained:
         raise MhanError(
             f'the model is already trained on "{trained[0]}", which `--update new` leaves as it is; '
@@ -186,7 +192,7 @@ def _check_same_vocabulary(name: str, corpus: Corpus) -> None:
 
 
 def _check_variety(name: str, before: LabelSet, counts: Counter[str]) -> None:
-    """A head that learns needs documents of several labels, among them old ones."""
+    """Refuse to update a head on documents that all have one label, or that have no old label."""
     new, old = some(sorted(set(counts) - set(before.columns))), list(before.columns)
     if new and counts.keys().isdisjoint(old):
         raise MhanError(

@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 def planned_spec(
     config: Config, corpus: Corpus, label_sets: dict[str, LabelSet], trained: Collection[Route]
 ) -> ModelSpec:
-    """`trained` are the routes that the network will learn."""
+    """Describe the model that the run will make. `trained` are the routes that the network will learn."""
     old = corpus.base
     named = [
         name
@@ -75,7 +75,7 @@ def planned_spec(
 
 
 def _default_label_sets(old: ModelSpec, trained: Collection[Route], named: list[str]) -> list[str]:
-    """Those that served unknown languages go on doing so. So does a set that every trained language has."""
+    """List the label sets for unknown languages: the old ones, and any that every trained language has."""
     of_languages = {lang: list(old.label_sets_of(lang)) for lang in old.trained_languages}
     for lang, name in trained:
         of_languages.setdefault(lang, []).append(name)
@@ -87,8 +87,8 @@ def _default_label_sets(old: ModelSpec, trained: Collection[Route], named: list[
 def _asked_label_sets(
     corpus: Corpus, known: Mapping[str, LabelSet], default: list[str]
 ) -> dict[str, list[str]]:
-    """Each language's label sets by the config. One that only came up in the rows of a test file may have
-    none."""
+    """Give each language the label sets that the config asks for, or else the `default` ones. A language that
+    gets none is left out."""
     names = {}
     for lang, data in corpus.languages.items():
         settings, unknown = data.settings, [name for name in data.label_sets if name not in known]
@@ -114,7 +114,7 @@ def _asked_label_sets(
 def _label_sets(
     old: ModelSpec, data: LanguageData, asked: list[str], trained: Collection[Route]
 ) -> list[str]:
-    """A language's label sets after the run, the main one first."""
+    """List a language's label sets after the run, with the main one first."""
     lang = data.train.lang
     served = old.label_sets_of(lang)
     if lang in old.languages and old.languages[lang].documents:

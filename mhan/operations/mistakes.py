@@ -1,7 +1,7 @@
-"""Which labelled documents are likeliest to be labelled wrongly.
+"""Find the labelled documents whose labels are likeliest to be wrong.
 
-A model repeats the labels that it was trained on, right or wrong. So such a document is judged by a linear
-model or a label tree that is fitted afresh on the other folds of the same files.
+A model repeats the labels that it was trained on, right or wrong. So a training document is judged by a
+linear model or a label tree that is fitted afresh on the other folds of the same files.
 """
 
 import logging
@@ -29,7 +29,7 @@ from mhan.scorers.linear.scorer import LinearScorer
 from mhan.system.progress import tracked
 
 _FOLDS = 5
-# The fewest documents for cross-validation, and the fewest for it to be fair.
+# Cross-validation needs the first number of documents, and is reliable from the second.
 _FEWEST_DOCUMENTS, _FAIR_DOCUMENTS = 10, 200
 
 logger = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ def suspects(
 def judged(
     predictor: Predictor, documents: Sequence[Document], label_set: str | None
 ) -> Iterator[tuple[Group, list[tuple[str, ...]]]]:
-    """Probabilities from models that did not see the documents, beside their labels."""
+    """Predict each document with a model that has not learnt it. Each group comes with its given labels."""
     model, routed = predictor.model, defaultdict[Route, list[int]](list)
     for position, document in enumerate(documents):
         routes = predictor.router.routes(document, label_set)
@@ -70,22 +70,22 @@ def judged(
         labels = {
             position: given for position, given in zip(positions, found, strict=True) if given is not None
         }
-        members, places = [documents[position] for position in labels], np.array(list(labels), int)
-        sketches = stacked(map(sketch, members))
+        on_route, places = [documents[position] for position in labels], np.array(list(labels), int)
+        sketches = stacked(map(sketch, on_route))
         learnt, stories = model.statistics.has_learnt(sketches), copy_groups(sketches)
-        members = [document.without_addresses() for document in members]
-        learnt = np.ones(len(members), bool) if learnt is None else learnt
+        on_route = [document.without_addresses() for document in on_route]
+        learnt = np.ones(len(on_route), bool) if learnt is None else learnt
         learnt &= model.spec.seen(route).documents > 0
-        if learnt.any() and len(members) < _FAIR_DOCUMENTS:
+        if learnt.any() and len(on_route) < _FAIR_DOCUMENTS:
             message = "%s (%s): the model may have learnt these labels, and %s are few to judge each other by"
-            logger.warning(message, *route, counted(len(members)))
+            logger.warning(message, *route, counted(len(on_route)))
             learnt &= len(np.unique(stories)) >= _FEWEST_DOCUMENTS
-        groups = _by_the_model(predictor, route, members, np.flatnonzero(~learnt))
+        groups = _by_the_model(predictor, route, on_route, np.flatnonzero(~learnt))
         if learnt.any():
             targets = Targets.of(list(labels.values()), model.spec.label_sets[route.label_set])
             # Copies stay in one fold.
             folds = np.unique(stories, return_inverse=True)[1] % _FOLDS
-            groups.append(_out_of_fold(predictor, route, Labelled(members, targets), folds, learnt))
+            groups.append(_out_of_fold(predictor, route, Labelled(on_route, targets), folds, learnt))
         for group in groups:
             group_places = places[group.positions].tolist()
             yield group._replace(positions=group_places), [labels[position] for position in group_places]
@@ -101,7 +101,7 @@ def _by_the_model(predictor: Predictor, route: Route, documents: list[Document],
 
 
 def _out_of_fold(predictor: Predictor, route: Route, labelled: Labelled, folds: Ints, wanted: Flags) -> Group:
-    """The network has seen these documents, so only a new scorer of words has a say."""
+    """Predict the `wanted` documents by cross-validation. The network has seen them, so it is left out."""
     (lang, name), whole, parts, order = route, predictor.model.classifier(route), [], list[int]()
     kind = next(
         (type(scorer) for scorer in whole.scorers if scorer.kind in whole.proposers and scorer.learns_words),
@@ -127,8 +127,8 @@ def _out_of_fold(predictor: Predictor, route: Route, labelled: Labelled, folds: 
 
 
 def _suspicion(group: Group, targets: Targets, multi_label: bool) -> Floats:
-    """From 0 to 1: how unlikely a document's label is or, among several, how far the best that it lacks is
-    ahead of the worst that it has."""
+    """Rate from 0 to 1 how wrong each document's labels look. With one label, that is how unlikely it is.
+    With several, it is how far the likeliest label that it lacks leads the least likely one that it has."""
     truth = values_at(targets.values, group.decision.candidates) > 0
     worst_given = np.where(truth, group.decision.probabilities, 1).min(axis=1)
     # A label that is not even a candidate has no chance.

@@ -13,9 +13,10 @@ logger = logging.getLogger(__name__)
 
 
 class PartsOnDisk(MutableMapping[str, Arrays]):
-    """A file for each key, with a line for the checksum and then the arrays. A damaged part counts as absent.
+    """Stores each key's arrays in a file that starts with their checksum. A damaged file counts as absent.
 
-    The caller names the folder after a digest of the fit's inputs, so that no other fit finds its parts."""
+    The caller names the folder after a digest of the fit's inputs, so that no other fit finds its parts.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

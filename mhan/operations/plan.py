@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 class Action(Enum):
-    """What happens to a route. One that has no action keeps its scores, unless its scorers are shared."""
+    """What a run does to a route. A route without an action keeps its scores, unless it shares a scorer."""
 
     FIT = "The network learns it, but the head stays as it is unless the label set is new."
     UPDATE = "The network learns it, and so does the head that its label set already has."
@@ -35,7 +35,10 @@ class Action(Enum):
 
 @dataclass(frozen=True)
 class Plan:
-    """`spec` describes the model that will result from `base`, or from nothing. `corpus` has been split."""
+    """The action for each route, and the `spec` of the model that will result.
+
+    `base` is the model being extended, or None for a first training. `corpus` has its dev and test splits.
+    """
 
     base: TrainedModel | None
     corpus: Corpus
@@ -51,7 +54,7 @@ class Plan:
         ]
 
     def taught(self, label_set: str | None = None) -> list[Route]:
-        """The routes that have labelled documents to learn."""
+        """List the routes that have labelled documents to learn."""
         return self.routes(Action.FIT, Action.UPDATE, Action.CORRECT, label_set=label_set)
 
     def train(self, route: Route) -> Documents:
@@ -62,7 +65,7 @@ class Plan:
 
     @cached_property
     def old(self) -> ModelSpec:
-        """The base's spec, which is empty if there is no base."""
+        """The spec of the base model, or an empty spec if there is no base."""
         return self.base.spec if self.base else ModelSpec(self.spec.config)
 
     @cached_property
@@ -134,9 +137,9 @@ def _check_documents(corpus: Corpus) -> None:
 
 
 def _are_corrections(corpus: Corpus, name: str, update: Update) -> bool:
-    """Are this set's new documents so few that `--update heads` leaves the network as it is?
+    """Do this label set's new documents count as corrections, which leave the network as it is?
 
-    Their labels must be known, or else they must all be examples of labels that are new.
+    They must be few. Their labels must be known, or else they must all be examples of new labels.
     """
     old, settings = corpus.base, corpus.config
     if update is not Update.HEADS or not settings.model.lexical:
@@ -158,7 +161,7 @@ def _are_corrections(corpus: Corpus, name: str, update: Update) -> bool:
 
 
 def _is_served(corpus: Corpus, route: Route) -> bool:
-    """Does the base give this route scores worth building on, through the vectors that it will keep?"""
+    """Can the base model already score this route, with the embeddings that the language will keep?"""
     old, asked = corpus.base, corpus.languages[route.lang].settings.embeddings
     keeps_vectors = route.lang in old.languages or source_of(asked.source).universal
     is_aligned = old.aligned(route.lang, old.label_sets[route.label_set].anchor)
@@ -166,7 +169,7 @@ def _is_served(corpus: Corpus, route: Route) -> bool:
 
 
 def _replayed_routes(corpus: Corpus, new: dict[Route, Action], update: Update) -> set[Route]:
-    """Old documents are learnt again only where the new ones would make the model forget them."""
+    """Choose the routes that learn old documents again, because new ones would make them forget."""
     updated = {route.label_set for route in new if new[route] is Action.UPDATE}
     return {
         route

@@ -16,11 +16,11 @@ from mhan.scorers.linear.design import Selection, count
 from mhan.scorers.linear.features import FeatureSpec
 from mhan.scorers.linear.svm import gram_matrix
 
-# With fewer documents, trust is cut to this share and no linear model is fitted.
+# With fewer documents than this, trust is multiplied by the second number and no linear model is fitted.
 FEWEST_DOCUMENTS, _TRUST_OF_FEW = 50, 0.3
 _HALF_TRUST_DOCUMENTS = 20
-# Trust rises from none to full across either of these ranges: of the vote's correlation with the mixture,
-# and of the size of the bias against the logits' spread.
+# Trust rises from 0 to 1 across either range. The first is of how well the words' vote agrees with the
+# mixture, and the second of the size of the bias in standard deviations of the logits.
 _AGREEMENT, _BIAS_TO_SPREAD = (0.55, 0.8), (1.0, 1.5)
 
 # The mixture starts from these shares of the mean logit as its bias, with logits sharpened by this factor.
@@ -29,8 +29,8 @@ _PSEUDO_DOCUMENTS_PER_CLASS, _LEAST_SCALE, _LEAST_VARIANCE, _LEAST_BELIEF = 3, 0
 # Between fits that are alike, the smaller bias wins: its prior has this many times the noise's variance.
 _BIAS_PRIOR = 25
 
-# Before the vote, a guess is this share the mixture's belief. The rest is the corrected logit, plus the
-# logarithm of the class's smoothed share at this weight.
+# Before the vote, a guess blends the mixture's log-probability, at the first weight, with the corrected
+# logit. That logit includes the logarithm of the class's smoothed share, at the second weight.
 _BELIEF_SHARE, _CLASS_SHARE_WEIGHT, _CLASS_SHARE_SMOOTHING = 0.25, 0.5, 0.02
 # Words also find topics within a dominant class, so their vote falls with this power of the others' share.
 _VOTE_WEIGHT, _BALANCE_POWER, _VOTE_ROUNDS = 15, 2.5, 8
@@ -44,9 +44,9 @@ def trust_of_size(documents: int) -> float:
 def guess_labels(
     documents: list[Document], logits: Floats, sharpness: float, means: Floats, faith: float = 0
 ) -> tuple[float, Floats, Floats]:
-    """How far to trust the guess, from 0 to 1; the bias (labels,); and probabilities (documents, labels).
+    """Give the trust in the guess (0 to 1), the bias (labels,) and probabilities (documents, labels).
 
-    On single sentences the vote disagrees with the mixture and the bias is small, and adapting would do harm.
+    Trust is low on single sentences, where the vote disagrees with the mixture and adapting would do harm.
     """
     bias, beliefs = fit_mixture(logits, means, faith)
     bias *= trust_of_size(len(documents))
@@ -100,7 +100,8 @@ def fit_mixture(logits: Floats, means: Floats, faith: float = 0) -> tuple[Floats
 
 
 def _vote_by_words(documents: list[Document]) -> Callable[[Floats], Floats]:
-    """What ridge regression on all the other documents' probabilities says of each one, standardised."""
+    """Make a function that predicts each document's probabilities from those of all the others, by ridge
+    regression on their words. Its results are standardised."""
     counts = count(FeatureSpec(), documents)
     gram = gram_matrix(
         *counts.design(counts.choose(csr_array((len(documents), 0)), Selection(by_labels=False)))

@@ -1,4 +1,5 @@
-"""The documents most worth a person's time, each with what the model thinks and a column to fill in."""
+"""Build a review queue: the documents most worth a person's time, with suggestions and a column to fill
+in."""
 
 import logging
 from collections import Counter
@@ -30,7 +31,7 @@ from mhan.runtime.routes import Refusal
 from mhan.storage.identity import model_id
 from mhan.system.progress import tracked
 
-# The files count as labelled if over half of their first so many documents are.
+# The files count as labelled if over half of this many first documents have labels.
 _LOOK_AHEAD = 1000
 _STRONGEST_WORDS = 5
 
@@ -103,7 +104,8 @@ def _usable(
     labelled: bool,
     left_out: Counter[str],
 ) -> Iterator[Document]:
-    """With their languages, so that each is detected once."""
+    """Yield the documents that can be reviewed, each with its language set so that it is detected only
+    once."""
     may_be_empty = any(label_set.may_be_empty for label_set in predictor.model.spec.label_sets.values())
     for document in documents:
         says_none = labelled and may_be_empty and not document.labels_missing
@@ -140,7 +142,7 @@ def _queue(predictor: Predictor, cases: list[Case], asked: str | None) -> Queue:
             name = route.label_set if named else None
             shown = {kind: answer_text(labels) for kind, labels in cells.items()}
             shown |= {"words": ", ".join(words), "correct": ""}
-            row |= {queue_column(kind, name): cells for kind, cells in shown.items()}
+            row |= {queue_column(kind, name): text for kind, text in shown.items()}
             suggestions[queue_column("correct", name)] = cells["suggestion"]
             routes.setdefault(queue_column("correct", name), {})[route] = None
         confidence = fmean(opinion.probability for opinion in case.opinions.values())
@@ -162,7 +164,7 @@ def _choices(spec: ModelSpec, routes: Iterable[Route]) -> list[str]:
 
 
 def _input_columns(document: Document) -> dict[str, Any]:
-    """An earlier queue's answers go, or they would be taken for this one's."""
+    """Give a document's own columns, without an earlier queue's answers, which would pass for new ones."""
     if document.row is not None:
         return {name: value for name, value in document.row.items() if not is_answer(str(name))}
     fields = {"id": document.id, "title": document.title, "text": document.text}
@@ -177,7 +179,7 @@ def _cells(label_set: LabelSet, lang: str, opinion: Opinion) -> dict[str, list[s
 
 
 def _shown(label_set: LabelSet, label: str, lang: str) -> str:
-    """Its name, if that is read back as the same label."""
+    """Give the label's name for display, or its id if the name would be read back as another label."""
     name, vocabulary = label_set.names([label], lang).get(label), label_set.vocabulary
     return name if name and vocabulary and vocabulary.resolve(name) == label else label
 

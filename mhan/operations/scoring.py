@@ -1,4 +1,4 @@
-"""The scores that a run reports. Each is on documents that the scored model had not learnt."""
+"""Evaluate a run's model, and the model that it extended, on documents that they have not learnt."""
 
 import logging
 from dataclasses import replace
@@ -19,9 +19,9 @@ from mhan.system.progress import tracked
 
 Results = list[dict[str, Any]]
 
-# The base is scored on at most so many of a language's new documents.
+# The base model is scored on at most this many of a language's new documents.
 _MOST_NEW_DOCUMENTS = 2000
-# A score that falls by more is a warning.
+# A score that falls by more than this gets a warning.
 _LOSS = 0.005
 _WHAT_WAS_SCORED = itemgetter("lang", "label_set", "split")
 
@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 def with_scores(plan: Plan, model: TrainedModel) -> TrainedModel:
-    """`results` has the scores on dev and test. `before` has the base's, also on the `new` documents."""
+    """Add the dev and test scores to the model's metrics as `results`, and the base model's as `before`."""
     languages = {lang: data for lang, data in plan.corpus.languages.items() if lang in model.spec.languages}
     held_out = [(split, getattr(data, split)) for data in languages.values() for split in ("dev", "test")]
     results = _scores(plan, model, held_out)
@@ -58,7 +58,7 @@ def with_scores(plan: Plan, model: TrainedModel) -> TrainedModel:
 
 
 def _scorable(base: TrainedModel, train: Documents) -> Documents:
-    """A document that only says what it is not cannot be scored."""
+    """Sample the new documents that the base has not learnt. Those with negative labels cannot be scored."""
     records = [record for record in train.fresh.records if not record.rejected]
     return replace(train, records=unlearnt(records, base.statistics)).evenly_sampled(_MOST_NEW_DOCUMENTS)
 

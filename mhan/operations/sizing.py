@@ -1,4 +1,4 @@
-"""The defaults that follow the data. docs/training.md states each rule."""
+"""Choose the settings that depend on the size of the corpus. docs/training.md states each rule."""
 
 import logging
 from statistics import median
@@ -8,15 +8,15 @@ import numpy as np
 from mhan.config.schema import Config, TrainingSettings
 from mhan.corpus.gathering import Corpus
 
-# A flat linear model costs documents × labels. A tree takes over from this many pairs, given so many labels,
-# and always from the last number of labels.
+# A flat linear model costs documents × labels. A label tree replaces it once that product and the labels
+# reach the first two numbers, or the labels alone reach the third.
 _TREE_PAIRS, _FEWEST_TREE_LABELS, _ALWAYS_TREE_LABELS = 5_000_000, 64, 1000
 # The schema's defaults suit up to this many documents.
 _SMALL_CORPUS = 20_000
 _LARGEST_BATCH, _FEWEST_EPOCHS = 256, 3
-# A GPU that trains alone and has so many bytes takes a batch of so many documents.
+# This gives the batch size for a single GPU, by the least memory in bytes that it needs.
 _GPU_BATCHES = {7e9: 512, 14e9: 1024}
-# As documents lengthen across this range of characters, word dropout rises across its document range.
+# Word dropout rises across the second range as the median document's length rises across the first.
 _CHARACTERS, _WORD_DROPOUT = (200, 2000), (0.1, 0.6)
 _SAMPLED_DOCUMENTS = 500
 # The papers' presets stay as they are.
@@ -35,7 +35,8 @@ def takes_tree(config: Config, documents: int, labels: int) -> bool:
 
 
 def fitting_batch(wanted: int, settings: TrainingSettings) -> int:
-    """Several devices already make a step larger, and must agree on its size."""
+    """Limit a batch size to what one GPU can hold. Several devices get no large batch, since they already
+    make a step larger and must agree on its size."""
     if wanted <= _LARGEST_BATCH:
         return wanted
     from mhan.training.hardware import lone_gpu_bytes
@@ -46,7 +47,7 @@ def fitting_batch(wanted: int, settings: TrainingSettings) -> int:
 
 
 def sized(corpus: Corpus) -> Config:
-    """The config, with the keys that nobody has set fitted to the size of the corpus."""
+    """Fit the training settings that the user has not set to the size of the corpus."""
     config, documents = corpus.config, sum(len(data.train) for data in corpus.languages.values())
     if config.preset not in _SIZED_PRESETS or documents <= _SMALL_CORPUS:
         return config

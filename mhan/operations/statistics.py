@@ -5,19 +5,19 @@ from mhan.decision.statistics import EmbeddingStatistics, TrainingStatistics
 from mhan.operations.plan import Plan
 from mhan.runtime.mean_embeddings import read_mean_embeddings
 
-# The fewest documents that give a language a spread, and the most that are read.
+# A language gets embedding statistics from this many documents. The second number caps those that are read.
 _FEWEST_DOCUMENTS, _MOST_DOCUMENTS = 20, 2000
-# A later one needs more, or a few corrections would silence the warning of drift.
+# A later run needs more documents, or a few corrections would silence the warning of drift.
 _FEWEST_LATER_DOCUMENTS = 50
-# That of the first run is kept, and those of so many of the latest.
-_LATEST_SPREADS = 3
+# The statistics of the first run are kept, and those of this many of the latest runs.
+_LATEST_RUNS = 3
 
 
 def training_statistics(plan: Plan) -> TrainingStatistics:
     spec, languages = plan.spec, plan.corpus.languages
     old = plan.base.statistics if plan.base else TrainingStatistics(with_hashes_of(stacked(())))
     new = stacked(record.sketch for data in languages.values() for record in data.train.records)
-    spreads = {
+    by_language = {
         lang: runs
         for lang, runs in old.embeddings.items()
         if plan.old.embedding(lang) is spec.embedding(lang)
@@ -25,7 +25,7 @@ def training_statistics(plan: Plan) -> TrainingStatistics:
     for lang in dict.fromkeys(route.lang for route in plan.actions):
         documents = languages[lang].train.fresh if languages[lang].train else languages[lang].unlabelled
         means = read_mean_embeddings(spec.embedding(lang), documents.evenly_sampled(_MOST_DOCUMENTS))
-        if len(means) >= (_FEWEST_LATER_DOCUMENTS if lang in spreads else _FEWEST_DOCUMENTS):
-            first, *later = [*spreads.get(lang, []), EmbeddingStatistics.of(means)]
-            spreads[lang] = [first, *later[-_LATEST_SPREADS:]]
-    return TrainingStatistics(None if old.hashes is None else with_hashes_of(new, old.hashes), spreads)
+        if len(means) >= (_FEWEST_LATER_DOCUMENTS if lang in by_language else _FEWEST_DOCUMENTS):
+            first, *later = [*by_language.get(lang, []), EmbeddingStatistics.of(means)]
+            by_language[lang] = [first, *later[-_LATEST_RUNS:]]
+    return TrainingStatistics(None if old.hashes is None else with_hashes_of(new, old.hashes), by_language)

@@ -22,7 +22,8 @@ from mhan.training.job import Workspace, checkpoint_path
 def train(
     config: Config, objects: Any = None, *, out: Path | None = None, resume: bool = False
 ) -> TrainedModel:
-    """`objects` are training documents in memory. Checkpoints and logs go beside `out`."""
+    """Train on the config's files and on `objects`, which are documents in memory. Checkpoints and logs go
+    beside `out`."""
     with working(out, resume) as (workspace, spool):
         config = completed(config, None) if objects is None else config
         corpus = gather(read_corpus(config, spool, objects, ModelSpec(config)))
@@ -31,7 +32,7 @@ def train(
 
 @contextmanager
 def working(out: Path | None, resume: bool) -> Iterator[tuple[Workspace, Spool]]:
-    """The folders of one run, and the file that holds its documents."""
+    """Set up one run's temporary folders, and the spool file that holds its documents."""
     with (
         sharing_cores(),
         temporary_folder() as scratch,

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from mhan.augmented.network import AugmentedMHAN
     from mhan.runtime.passages import PassageBackend
 
-# For all languages and threads together.
+# These limits on the word caches hold for all languages and threads together.
 CACHE_WORDS = 1_000_000
 CACHE_BYTES = 128 * 2**20
 # A stream's batch ends just past its own limit, and should not be cut again.
@@ -34,14 +34,14 @@ _BATCH_CHARACTERS, _BATCH_DOCUMENTS = 1_250_000, 1024
 
 
 class Reader(Protocol):
-    """The network up to its heads."""
+    """Runs the network up to its heads."""
 
     def __call__(self, segmented: Segmented) -> tuple[Floats, Flags]:
-        """Document vectors (documents, width), and which documents have a token."""
+        """Give document vectors (documents, width), and flag the documents that have a token."""
 
 
 class Scored(NamedTuple):
-    """`scores` are by label set, and `readable` (documents,) flags the documents that have a token.
+    """The `scores` of some documents, by label set. `readable` (documents,) flags those that have a token.
 
     `means` (documents, width) are their mean embeddings, and have no columns unless they were asked for.
     """
@@ -52,7 +52,10 @@ class Scored(NamedTuple):
 
 
 class Backend:
-    """Its answers depend on no earlier call. Without `fold`, even a dense network runs in torch."""
+    """Scores text with a model's network and any classifiers. Its caches never change an answer.
+
+    With `fold`, a dense network runs on cached word states without torch.
+    """
 
     def __init__(
         self, spec: ModelSpec, weights: NetworkWeights, device: Device | None = None, *, fold: bool = True
@@ -60,7 +63,7 @@ class Backend:
         self.spec, self._weights, self._device = spec, weights, device
         self._fold = fold and can_fold(spec.config.model)
         self._readers: dict[Reading, Reader] = {}
-        # By the number of a lock, and by language.
+        # Each thread's lock number has a word cache for each language.
         self._caches: dict[tuple[int, str], WordCache] = {}
 
     def score(
@@ -72,7 +75,8 @@ class Backend:
         residuals: bool = True,
         means: bool = False,
     ) -> Scored:
-        """`classifiers` are by label set. A document is encoded once for all of them."""
+        """Score documents with a classifier for each label set. A document is encoded once for all of
+        them."""
         readings = {name: self.spec.reading(Route(lang, name), residuals=residuals) for name in classifiers}
         sizes, parts = (len(document.text) for document in documents), []
         for part in list(budgeted(sizes, _BATCH_CHARACTERS, _BATCH_DOCUMENTS)) or [slice(0)]:
@@ -91,13 +95,14 @@ class Backend:
 
     @contextmanager
     def batch(self, lang: str, documents: Sequence[Document], reading: Reading) -> Iterator["TextBatch"]:
-        """The batch may be used only inside the block, during which no other thread has its word caches."""
-        # torch has threads of its own.
+        """Split documents into words for the scorers. The batch is valid only inside the `with` block."""
+        # torch uses several cores itself, so its callers all take turns on the first lock.
         with numbered_lock(first=not self._fold) as number:
             taken: dict[tuple[int, str], WordCache] = {}
 
             def cache(name: str) -> WordCache:
-                # It is taken out while in use, since an interruption would leave it half filled.
+                # A cache is taken out while in use, so that one left half filled by an interruption is
+                # dropped.
                 if (key := (number, name)) not in taken:
                     taken[key] = found if (found := self._caches.pop(key, None)) else WordCache(name)
                 return taken[key]

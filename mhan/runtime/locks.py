@@ -1,4 +1,4 @@
-"""Let as many threads predict at once as there are cores. Each holds a numbered lock, and that number's
+"""Let several threads predict at once. Each holds a numbered lock, which entitles it to that number's
 caches."""
 
 import os
@@ -17,7 +17,8 @@ _TURNS = cycle(range(len(_LOCKS)))
 
 @contextmanager
 def numbered_lock(*, first: bool = False) -> Iterator[int]:
-    """Hold the lowest free lock, so that a single thread always has the same. `first` waits for lock 0."""
+    """Hold the lowest free lock, so that a lone thread always gets the same caches. `first` waits for lock
+    0."""
     free = (number for number, lock in enumerate(_LOCKS) if not lock.locked())
     with _LOCKS[number := 0 if first else next(free, next(_TURNS))]:
         yield number

@@ -13,7 +13,7 @@ from mhan.text.word_list import Words
 
 
 class _WordTokens:
-    """The table's rows for each word of a WordCache."""
+    """Holds the token ids of each word of a WordCache."""
 
     def __init__(self, embedding: Embedding) -> None:
         self._embedding, self.rows = embedding, GrowingLists(np.int32)
@@ -29,7 +29,7 @@ class _WordTokens:
 
 
 def mean_embeddings(embedding: Embedding, segmented: Segmented) -> Floats:
-    """(documents, width); zero for a document without tokens."""
+    """Give the documents' mean embeddings (documents, width). One without tokens gets zeros."""
     ids, counts = segmented.cache.table(_WordTokens, embedding).rows[segmented.words]
     used = np.flatnonzero(np.bincount(ids))
     places = np.empty(len(embedding.table), np.intp)
@@ -41,7 +41,7 @@ def mean_embeddings(embedding: Embedding, segmented: Segmented) -> Floats:
 def read_mean_embeddings(
     embedding: Embedding, documents: Iterable[Document], *, keep_empty: bool = False
 ) -> Floats:
-    """For documents that need no scores. Those without tokens are left out, unless `keep_empty`."""
+    """Compute mean embeddings from raw documents. Those without tokens are left out, unless `keep_empty`."""
     cache, none = WordCache(""), np.zeros((0, embedding.table.width), np.float32)
     means = np.concatenate(
         [none, *(mean_embeddings(embedding, cache.segment(batch)) for batch in batches(documents))]

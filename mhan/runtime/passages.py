@@ -1,4 +1,4 @@
-"""Documents to vectors through the transformer and the layers above it."""
+"""Turn documents into vectors through the transformer and the layers above it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -25,8 +25,7 @@ def passage_reader(spec: ModelSpec, device: Device | None = None) -> PassageRead
 
 @contextmanager
 def _naming_damage() -> Iterator[None]:
-    """Only its libraries know the shapes that a transformer must have, and they raise errors of every
-    kind."""
+    """Report any error of the transformer's libraries as a damaged model. Only they can check its arrays."""
     try:
         yield
     except (MhanError, MemoryError, OSError):

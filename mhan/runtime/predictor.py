@@ -1,4 +1,4 @@
-"""Documents to probabilities and predictions."""
+"""Turn documents into probabilities and predictions."""
 
 import logging
 from collections import defaultdict
@@ -57,10 +57,8 @@ class Predictor:
     def read(
         self, documents: Sequence[Document], label_set: str | None = None, *, traits: bool = False
     ) -> tuple[list[Read], dict[int, Refusal]]:
-        """Each position in `documents` is refused, or read once for each of its label sets, in order.
-
-        The `traits` of a read are blank unless they are asked for.
-        """
+        """Score documents under each label set that applies. Those that cannot be scored get a refusal, by
+        their position in `documents`. The `traits` of a result are blank unless they are asked for."""
         self.router.check_label_set(label_set)
         documents = [document.without_addresses() for document in documents]
         routed: defaultdict[tuple[Route, ...], list[int]] = defaultdict(list)
@@ -88,7 +86,7 @@ class Predictor:
         threshold: float | None = None,
         auto: bool = False,
     ) -> tuple[list[Group], dict[int, Refusal]]:
-        """As `read`, with probabilities and decisions."""
+        """Score documents as `read` does, and decide on their labels."""
         check_deciding(threshold, auto)
         (reads, refusals), groups = self.read(documents, label_set, traits=auto), []
         for route, positions, scores, traits in reads:
@@ -117,7 +115,7 @@ class Predictor:
         threshold: float | None,
         auto: bool,
     ) -> list[dict[str, Any]]:
-        """The predictions in their JSON form."""
+        """Predict the documents, and give each prediction as the dict that is written as JSON."""
         if not isinstance(top_k, Integral) or top_k < 1:
             raise MhanError(f"top_k is {top_k!r}; give 1 or more")
         self._tell_of_limits()
@@ -157,7 +155,7 @@ class Predictor:
         return [predictions[position] | named for position in range(len(documents))]
 
     def _answers(self, group: Group, top_k: int) -> list[tuple[list[str], dict[str, float]]]:
-        """Each document's decided labels, and its best scores, highest first."""
+        """Give each document's decided labels and its best scores, highest first."""
         names = self.model.spec.label_sets[group.route.label_set].labels
         candidates, probabilities, decided, _ = group.decision
         # Per-label thresholds can decide on a label that is not among the best.
@@ -192,7 +190,7 @@ class Predictor:
 
 
 def _sizes(documents: Sequence[Document]) -> Floats:
-    """Spaces do not count, since markup has become spaces."""
+    """Give the logarithm of each document's length. Spaces do not count, since markup has become spaces."""
     return np.log1p([len(text) - text.count(" ") for text in (document.full_text for document in documents)])
 
 
@@ -204,7 +202,7 @@ def check_deciding(threshold: float | None, auto: bool) -> None:
 
 
 def _joined(first: Prediction, other: Prediction) -> Prediction:
-    """A document's prediction with that under one more label set."""
+    """Add a document's prediction under one more label set to its `first` prediction."""
 
     def answer(prediction: Prediction) -> dict[str, dict[str, Any]]:
         reason = {"abstained": prediction.abstained} if prediction.abstained else {}

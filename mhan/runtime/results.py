@@ -34,7 +34,7 @@ class Prediction:
     model: str | None = field(default=None, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON form."""
+        """Give the prediction as it is written in JSON, without the optional fields that are empty."""
         return {
             name: value for name, value in vars(self).items() if name not in _OPTIONAL or value is not None
         }

@@ -49,7 +49,8 @@ class Router:
                 raise MhanError(f'the model has no label "{label}"; {did_you_mean(label, known)}')
 
     def routes(self, document: Document, label_set: str | None) -> Routing:
-        """One for each label set that applies; `label_set` replaces the language's own."""
+        """Give the document's route for each label set of its language, or only for the `label_set` asked
+        for."""
         return self.route_all([document.without_addresses()], label_set)[0]
 
     def route_all(self, documents: Sequence[Document], label_set: str | None) -> list[Routing]:
@@ -89,14 +90,14 @@ class Router:
         return routes
 
     def language(self, document: Document) -> str:
-        """The declared or detected language, under the model's code for it."""
+        """Give the document's declared or detected language, under the model's code for it."""
         if document.lang:
             return closest_language(document.lang, self._spec.languages)
         lang = detect_language(document.full_text, self._detectable)
         return self._usual if lang == UNDETERMINED else self._detectable.get(lang, lang)
 
     def _check_vectors(self, route: Route) -> Refusal | None:
-        """For a route that runs through another language's layers."""
+        """Refuse a route whose vectors do not fit the anchor's layers, and warn if they are not aligned."""
         spec = self._spec
         embedding, anchor, _ = spec.reading(route)
         width, expected = (spec.embedding(lang).table.width for lang in (route.lang, anchor))

@@ -50,13 +50,13 @@ class Batch(Protocol):
     def segmented(self) -> Segmented: ...
 
     def vectors(self, source: str) -> Floats:
-        """Document vectors (documents, width) of the `network`, `transformer`, `probe` or `mean`."""
+        """Give document vectors (documents, width) from the `network`, `transformer`, `probe` or `mean`."""
 
     def segment(self, rows: Ints) -> Segmented:
-        """Some of the documents, in a word cache that holds the words of no others."""
+        """Split some of the documents into words again, in a word cache that holds the words of no others."""
 
     def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
-        """The result of `compute`, which runs only the first time that `key` is asked for."""
+        """Give the result of `compute`, which runs only the first time that `key` is asked for."""
 
 
 class TracedBatch(Batch, Protocol):
@@ -69,10 +69,10 @@ class TracedBatch(Batch, Protocol):
     places: Ints
 
     def by_word(self, places: Ints, shares: Floats) -> Floats:
-        """places (items,) in the text, shares (items, k) -> their sums, (words, k)."""
+        """Sum shares (items, k), which stand at `places` (items,) in the text, for each word: (words, k)."""
 
     def vector_shares(self, directions: Mapping[str, Floats]) -> Floats:
-        """Each word's share (words, k) of the sum of `vectors(source) @ directions[source]`."""
+        """Give each word's share (words, k) of the sum of `vectors(source) @ directions[source]`."""
 
 
 class Attribution(NamedTuple):
@@ -89,7 +89,8 @@ class Attribution(NamedTuple):
 
 
 class UsualWeight(NamedTuple):
-    """A signal's weight before dev has a say: in a trained language, in any other, and for a headline."""
+    """A signal's default weight, before it is fitted on dev: in a trained language, in any other, and for a
+    headline."""
 
     trained: float
     untrained: float
@@ -104,7 +105,7 @@ class Labelled(NamedTuple):
         return Labelled([self.documents[row] for row in rows.tolist()], self.targets[rows])
 
     def evenly_sampled(self, most: int) -> "Labelled":
-        """At most so many, taken evenly from all over."""
+        """Take at most this many documents, at even steps through all of them."""
         count = len(self.targets)
         return self.select(np.linspace(0, count - 1, min(most, count), dtype=int))
 
@@ -176,28 +177,30 @@ class Scorer(ABC):
             _CLASSES[cls.kind] = cls
 
     def propose(self, batch: Batch) -> Ints:
-        """The likely labels of a large set, as pairs `document * labels + label` in any order."""
+        """List the likely labels of a large set, as pairs `document * labels + label` in any order."""
         return np.zeros(0, np.int64)
 
     @abstractmethod
     def score(self, batch: Batch, candidates: Ints | None) -> Signals:
-        """Signals (documents, candidates) for these candidates, or for all labels. Padding gets any value."""
+        """Give signals (documents, candidates), for all labels if `candidates` is None. Padding may get any
+        value."""
 
     @abstractmethod
     def evidence(self, batch: TracedBatch, attribution: Attribution) -> Floats:
-        """What each word adds, through this scorer, to the log-odds of each label: (words, k)."""
+        """Give what each word adds, through this scorer, to the log-odds of each label: (words, k)."""
 
     @abstractmethod
     def with_labels(self, label_set: LabelSet) -> Self:
-        """For the same set with more labels at its end, or with other names. Itself, if nothing changes."""
+        """Give the scorer for the same set with labels appended or renamed, or itself if nothing changes."""
 
     @classmethod
     def fit(cls, task: Task) -> Self:
-        """A new scorer that has learnt only these documents. One that `learns_words` must have this."""
+        """Make a new scorer that has learnt only these documents. One that `learns_words` must implement
+        this."""
         raise NotImplementedError
 
     def learn(self, task: Task) -> Self:
-        """The scorer that has also learnt these documents, whose label set may have changed."""
+        """Give a scorer that has also learnt these documents, whose label set may have changed."""
         return self.with_labels(task.label_set)
 
     @abstractmethod
@@ -206,10 +209,11 @@ class Scorer(ABC):
     @classmethod
     @abstractmethod
     def from_state(cls, state: State, sizes: Sizes) -> Self:
-        """Raises ValueError if the arrays do not fit together, since a model may come from anywhere."""
+        """Rebuild a stored scorer. Raise ValueError if its arrays do not fit, since a model may come from
+        anywhere."""
 
     def parameters(self) -> dict[str, int]:
-        """How many parameters it has, under the names that `mhan info` shows."""
+        """Count its parameters, under the names that `mhan info` shows."""
         return {self.kind: sum(array.size for array in self.state().arrays.values())}
 
 

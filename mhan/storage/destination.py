@@ -42,7 +42,7 @@ class Destination:
 
 @contextmanager
 def claim(path: str | Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> Iterator[Destination]:
-    """Hold `path` against other runs, having checked that a model may go there."""
+    """Check that a model may be saved at `path`, and lock that place against other runs."""
     folder = model_folder(path)
     for given in inputs if folder.exists() else ():
         place = given.resolve()
@@ -57,12 +57,12 @@ def claim(path: str | Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> 
 
 
 def model_folder(path: str | Path) -> Path:
-    """The real folder that a model saved under `path` goes into."""
+    """Resolve the real folder that a model saved under `path` goes into."""
     return Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 (Path raises on a name such as ~model)
 
 
 def previous_of(folder: Path) -> Path:
-    """Where the old model is for the moment in which `folder` is being replaced."""
+    """Give the place where the old model is kept for the moment in which `folder` is being replaced."""
     return hidden_beside(folder, "mhan-previous")
 
 

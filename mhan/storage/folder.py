@@ -24,7 +24,7 @@ _RESTORE = "copy the model again from where it was trained"
 
 
 def model_files(model: TrainedModel) -> dict[str, bytes]:
-    """The files that loading needs, by name."""
+    """Serialise a model into the files that loading needs, by their names."""
     manifest, groups = take_apart(model)
     files = {f"{name}.safetensors": arrays.to_bytes(group) for name, group in groups.items()}
     files[METRICS] = _to_json(model.metrics)
@@ -35,7 +35,7 @@ def model_files(model: TrainedModel) -> dict[str, bytes]:
 
 
 def write_model(model: TrainedModel, folder: Path, card: str) -> None:
-    """Fill an empty folder."""
+    """Write a model, its `card` and its training history into an empty folder."""
     for name, data in model_files(model).items():
         (folder / name).write_bytes(data)
     (folder / "README.md").write_text(card, encoding="utf-8")
@@ -62,7 +62,7 @@ def model_from_files(files: Mapping[str, bytes]) -> TrainedModel:
 
 
 def _parse(read: Callable[[str], bytes], folder: Path) -> TrainedModel:
-    """`folder` is only for messages."""
+    """Build a model from the files that `read` gives by name. `folder` is only for error messages."""
     manifest = _parse_manifest(read(MANIFEST), folder / MANIFEST)
 
     def check(name: str, content: bytes) -> None:
@@ -101,7 +101,7 @@ def hidden_beside(folder: Path, ending: str) -> Path:
 
 
 def foreign_files(folder: Path) -> list[Path]:
-    """What a folder holds besides a model's own files."""
+    """List what a folder holds besides a model's own files."""
     named = (MANIFEST, METRICS, "README.md", "history.csv", ".DS_Store")
     return sorted(
         path for path in folder.iterdir() if not (path.name in named or _ARRAY_FILE.fullmatch(path.name))

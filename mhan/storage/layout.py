@@ -1,4 +1,4 @@
-"""Between a model's parts and the current format's manifest and named arrays (docs/model-format.md)."""
+"""Convert between a model and the manifest and named arrays of the current format (docs/model-format.md)."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, fields, replace
@@ -38,7 +38,7 @@ _STACKER_ARRAYS = ("limits", "hidden", "output", "linear")
 
 
 class Stored(NamedTuple):
-    """`groups` has the arrays of each safetensors file."""
+    """A model as it is stored: the JSON manifest, and in `groups` the arrays of each safetensors file."""
 
     manifest: dict[str, Any]
     groups: dict[str, Arrays]
@@ -84,7 +84,8 @@ def take_apart(model: TrainedModel) -> Stored:
 
 
 def assemble(stored: Stored) -> TrainedModel:
-    """Raises ValueError, TypeError or LookupError if the parts do not fit together."""
+    """Build a model from its stored form. Parts that do not fit raise ValueError, TypeError or
+    LookupError."""
     manifest, groups = stored
     spec = ModelSpec(
         Config.model_validate(manifest["config"]),

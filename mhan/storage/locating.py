@@ -18,7 +18,7 @@ _MODEL_FILES = [MANIFEST, METRICS, "*.safetensors"]
 
 
 def locate(name: str | Path) -> Path:
-    """A path that exists wins. `owner/name` or `owner/name@revision` is otherwise a repository."""
+    """Find a model's folder. If no such path exists, `owner/name[@revision]` is fetched from Hugging Face."""
     folder = Path(name).expanduser()
     if folder.exists():
         return _without_links(folder)
@@ -32,7 +32,7 @@ def locate(name: str | Path) -> Path:
 
 
 def read_identified(folder: Path) -> tuple[TrainedModel, str]:
-    """The model, and a checksum that tells it from any other, wherever it is kept."""
+    """Read a model, with a checksum that identifies it. If it is replaced meanwhile, it is read again."""
     while True:
         before = _identity(folder)
         model = read_model(folder)
@@ -75,9 +75,9 @@ def _download(repository: str, revision: str | None) -> Path:
 
 
 def _without_links(folder: Path) -> Path:
-    """A snapshot in the Hub's cache is made of symbolic links, which a model may not hold.
+    """Turn a snapshot in the Hub's cache into a plain folder, since a model may not hold symbolic links.
 
-    So its files get hard links, or copies, in our cache. Only links within the Hub's cache are followed.
+    Its files get hard links, or copies, in our cache. Only links within the Hub's cache are followed.
     """
     snapshot = folder.resolve()
     repository = snapshot.parent.parent

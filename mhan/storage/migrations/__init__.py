@@ -3,12 +3,12 @@
 from mhan.storage.layout import FORMAT, Stored
 from mhan.storage.migrations import format_3, formats_1_and_2
 
-# The file that holds what `scorers` does now.
+# Before format 4, the linear models and label trees were in the file of this name.
 OLD_GROUP = "lexical"
 
 
 def migrate(stored: Stored) -> Stored:
-    """A model of any format, in the current one. No score changes."""
+    """Convert a stored model of any format to the current one, without changing its scores."""
     version = stored.manifest["format"]
     if version == FORMAT:
         return stored

@@ -26,7 +26,7 @@ def current_identity(saved: Mapping[str, str]) -> dict[str, str]:
 def with_current_names(
     saved: Mapping[str, Any], names: Iterable[str], in_order: Callable[[Iterable[str]], list[str]]
 ) -> dict[str, Any]:
-    """The same parameters were numbered differently, but `in_order` they match today's `names`."""
+    """Rename a checkpoint's parameters. They were numbered differently, but sort as today's `names` do."""
     current = dict(zip(in_order(saved["network"]), in_order(names), strict=True))
 
     def renamed(weights: Mapping[str, Any]) -> dict[str, Any]:

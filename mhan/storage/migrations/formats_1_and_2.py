@@ -46,7 +46,7 @@ def _language(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _network(old: dict[str, Any], arrays: Arrays) -> tuple[dict[str, list[str]], Arrays]:
-    """Each language used to give the number of each of its layers."""
+    """Renumber the network's arrays by their owners. These formats had the numbers under each language."""
     sharing = Sharing(old["config"]["model"]["share"])
     trained = {lang: entry for lang, entry in old["languages"].items() if entry["documents"]}
     numbers = {
@@ -66,7 +66,7 @@ def _network(old: dict[str, Any], arrays: Arrays) -> tuple[dict[str, list[str]],
 def _classifiers(
     old: dict[str, Any], groups: dict[str, Arrays]
 ) -> tuple[list[Any], list[Arrays], list[Arrays]]:
-    """The manifest's entries, their arrays, and the linear models."""
+    """Give the classifiers' manifest entries, their arrays, and the arrays of the linear models."""
     prefixes = {
         (ALL_LANGUAGES, name): f"label_set.{entry['number']}" for name, entry in old["label_sets"].items()
     }

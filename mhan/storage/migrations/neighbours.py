@@ -26,7 +26,8 @@ _VOTE_POWER = 3
 
 @dataclass(frozen=True, eq=False)
 class IndexedTreeScorer(TreeScorer):
-    """`index` (features, documents) and `targets` (documents, labels) are of the training documents."""
+    """A label tree that also has its training documents' features (`index`, features by documents) and labels
+    (`targets`, documents by labels)."""
 
     index: csr_array
     targets: csr_array
@@ -63,8 +64,8 @@ class IndexedTreeScorer(TreeScorer):
         return super()._signals(search, candidates) | tables
 
     def _neighbours(self, search: Search) -> tuple[csr_array, csr_array, csr_array]:
-        """The similarities (documents, training documents). Then each label's weighted share of the
-        neighbours, and the similarity of the nearest that has it, both (documents, labels)."""
+        """Find the nearest training documents. Give their similarities (documents, training documents), each
+        label's weighted vote, and the similarity of its nearest document, both (documents, labels)."""
         query = at_length_one(largest(search.rows[:, : self.index.shape[0]], _QUERY_FEATURES))
         near, targets = largest_of_product(query, self.index, _NEIGHBOURS), self.targets
         shape = near.shape[0], self.parts.tree.labels
@@ -83,7 +84,7 @@ class IndexedTreeScorer(TreeScorer):
 
 
 def label_counts(arrays: Arrays, labels: int) -> Arrays:
-    """What today's tree stores in place of each training document's labels, which are oldest first."""
+    """Compute the label counts that today's tree stores, from the old labels of each training document."""
     targets = _targets(arrays, labels)
     counts = LabelCounts.empty(labels).with_documents(targets, np.arange(targets.shape[0]))
     return {f"counts.{name}": array for name, array in counts.arrays().items()}
