@@ -76,8 +76,8 @@ def _gradient(outputs: Tensor, inputs: Tensor, direction: Tensor) -> Tensor:
 
 
 class _HeldConstant(TorchFunctionMode):
-    """Gradients take attention weights and the norms' divisors for constants (Ali et al. 2022). Without that,
-    a transformer's are mostly noise."""
+    """Makes gradients treat attention weights and the norms' divisors as constants (Ali et al. 2022).
+    Otherwise a transformer's gradients are mostly noise."""
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None

@@ -27,7 +27,8 @@ from mhan.text.words import is_unspaced, word_spans
 
 
 class Trace:
-    """`spans` (whole words, 2) are offsets in the text, and `places` (runs,) the middles of the runs."""
+    """One document's pass through the network. `spans` (whole words, 2) are offsets in the text, and `places`
+    (runs,) are the middles of the runs."""
 
     def __init__(self, network: AugmentedMHAN, route: Route, document: Document) -> None:
         text, embedding = document.full_text, network.spec.embedding(route.lang)
@@ -63,7 +64,7 @@ class Trace:
 
     @property
     def vector(self) -> Floats:
-        """The document's, (1, width)."""
+        """The document's vector, (1, width)."""
         return self._output.documents.numpy(force=True)
 
     def mean_parts(self) -> tuple[Ints, Floats]:
@@ -95,7 +96,7 @@ class Trace:
         return self._token_places, torch.cat(gradients, 1).numpy()
 
     def by_whole_word(self, places: Ints, values: Floats) -> Floats:
-        """places (items,) in the text, values (items, k) -> their sums, (whole words, k)."""
+        """Sum values (items, k), which stand at `places` (items,) in the text, for each whole word."""
         sums = np.zeros((len(self.spans), values.shape[1]), np.float32)
         np.add.at(sums, self._word_at(places), values)
         return sums

@@ -1,4 +1,5 @@
-"""Any network, through torch: recurrent encoders, sparse attention, max pooling and length limits."""
+"""Run any network through torch. Recurrent encoders, sparse attention, max pooling and length limits need
+this."""
 
 import numpy as np
 import torch
@@ -28,7 +29,7 @@ class TorchReader:
     @naming_full_gpu()
     @torch.inference_mode()
     def __call__(self, segmented: Segmented) -> tuple[Floats, Flags]:
-        """Document vectors (documents, width), and which documents have a token."""
+        """Give document vectors (documents, width), and flag the documents that have a token."""
         network, reading = self._network, self._reading
         read = read_tokens(segmented, network.spec.embeddings[reading.embedding].embedding, network.settings)
         make_batch = BatchMaker(reading.lang, (), read.vectors, network.residual_tokens(reading))

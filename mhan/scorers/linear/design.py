@@ -1,4 +1,4 @@
-"""The training documents' design matrix, as the product of (documents, terms) and (terms, features)."""
+"""Build the training documents' design matrix, as the product of (documents, terms) and (terms, features)."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -18,15 +18,16 @@ from mhan.text.words import is_unspaced
 _WORDS_AT_ONCE, _LABELS_AT_ONCE = 50_000, 64
 # Pseudo-counts that keep a rare feature from looking like a sure sign of a label.
 _SMOOTHING = 4
-# Added to a feature's log-odds, so that one that favours no label still counts.
+# This is added to a feature's log-odds, so that one that favours no label still counts.
 _LEAST_LOG_ODDS = 0.5
 _LEAST_SHARE = 1e-6
 
 
 @dataclass(frozen=True)
 class Selection:
-    """How features are chosen and scaled. A scale is the IDF, times `word_gain` for a whole word, and with
-    `by_labels` times the root of how strongly the feature speaks for its best label."""
+    """How features are chosen and scaled. A feature's scale is its IDF, times `word_gain` if it is a whole
+    word. With `by_labels`, it also grows with the square root of the feature's log-odds for its best
+    label."""
 
     features: int = 200_000
     fewest_occurrences: int = 2
@@ -50,7 +51,7 @@ class Counts:
         )
 
     def design(self, space: FeatureSpace) -> tuple[csr_array, csr_array]:
-        """The two factors of the design matrix."""
+        """Give the two factors of the design matrix: (documents, terms) and (terms, features)."""
         features = self._among(space.buckets)
         norms = np.sqrt(features @ space.scales**2)
         return self._matrix(weigh(space.spec, self.bags, norms, norms)), _narrow(
@@ -60,9 +61,9 @@ class Counts:
     def choose(
         self, truth: csr_array, selection: Selection, prior: FeatureSpace | None = None
     ) -> FeatureSpace:
-        """The commonest features of the first documents, which `truth` (documents, labels) covers.
+        """Choose and scale the commonest features of the training documents, which come first in the counts.
 
-        Those of a `prior` are kept, with their scales.
+        `truth` (documents, labels) has their labels. The features of a `prior` are kept, with their scales.
         """
         documents = truth.shape[0]
         present = self._matrix(self.bags)[:documents]
@@ -74,7 +75,7 @@ class Counts:
         buckets = buckets if prior is None else np.union1d(buckets, prior.buckets)
         features = self._among(buckets)
 
-        # Taking terms as independent saves forming documents by features.
+        # Document frequencies are estimated as if terms were independent, so no large matrix is formed.
         frequency = documents * -np.expm1(features.T @ np.log1p(-by_term / (documents + 1)))
         scales = 1 + np.log((1 + documents) / (1 + frequency))
         if selection.by_labels:
@@ -85,7 +86,7 @@ class Counts:
         return FeatureSpace(self.spec, buckets, scales.astype(np.float16))
 
     def _among(self, buckets: Codes) -> csr_array:
-        """`features` with these sorted buckets as its columns."""
+        """Reduce `features` to the columns of these sorted hash buckets."""
         _, rows, columns = np.intersect1d(self.buckets, buckets, assume_unique=True, return_indices=True)
         ones, shape = np.ones(len(rows), np.float32), (len(self.buckets), len(buckets))
         return _narrow(self.features @ csr_array((ones, (rows, columns)), shape=shape))
@@ -132,7 +133,7 @@ def _every_bucket(buckets: Codes) -> tuple[Flags, Ints]:
 
 
 def _best_log_odds(present: csr_array, features: csr_array, truth: csr_array) -> Floats:
-    """How much each feature raises the odds of the label that it favours most, (features,)."""
+    """Give how much each feature raises the log-odds of the label that it favours most, (features,)."""
     totals, sizes = features.T @ present.sum(axis=0), present.sum(axis=1)
     shares = np.clip(truth.T @ sizes / max(sizes.sum(), 1), _LEAST_SHARE, 1 - _LEAST_SHARE)
     best = np.zeros(len(totals), np.float32)
@@ -146,7 +147,7 @@ def _best_log_odds(present: csr_array, features: csr_array, truth: csr_array) ->
 
 
 def _distinct(buckets: Codes) -> tuple[Codes, Ints]:
-    """As `np.unique` with the inverse, without sorting."""
+    """Do what `np.unique` does with `return_inverse`, but without sorting."""
     used = np.zeros(BUCKETS, bool)
     used[buckets] = True
     distinct = np.flatnonzero(used).astype(np.uint32)
@@ -156,7 +157,7 @@ def _distinct(buckets: Codes) -> tuple[Codes, Ints]:
 
 
 def _narrow(matrix: csr_array) -> csr_array:
-    """32-bit values and indices, which halve the memory that each product reads."""
+    """Convert to 32-bit values and indices, which halves the memory that each product reads."""
     matrix = matrix.tocsr()
     parts = matrix.data.astype(np.float32, copy=False), matrix.indices.astype(np.int32, copy=False)
     return csr_array((*parts, matrix.indptr.astype(np.int32, copy=False)), shape=matrix.shape)

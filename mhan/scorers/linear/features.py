@@ -18,11 +18,11 @@ from mhan.scorers.linear.hashing import Codes, run_buckets
 from mhan.scorers.linear.style import StyleTable
 from mhan.text.word_cache import Segmented, Titled
 
-# Which of some buckets are features, and a number for each that is.
+# A finder flags which hash buckets are features, and gives the number of each that is.
 Finder = Callable[[Codes], tuple[Flags, Ints]]
 _LONGEST_NGRAM, _LARGEST_CONSTANT = 16, 1000
 _LEAST_SQUARE = np.float32(1e-6)
-# 1 + log(count), for the counts that are common.
+# This table has 1 + log(count) for the common counts.
 _SUBLINEAR = 1 + np.log(np.arange(64, dtype=np.float32).clip(1))
 
 
@@ -30,14 +30,14 @@ _SUBLINEAR = 1 + np.log(np.arange(64, dtype=np.float32).clip(1))
 class FeatureSpec:
     """The constants of the features. They are stored with each linear model."""
 
-    # The lengths of character n-grams: within words, in scripts without spaces, and within shapes.
+    # These are the lengths of n-grams within words, in scripts without spaces, and within word shapes.
     word_ngrams: tuple[int, ...] = (3, 4)
     run_ngrams: tuple[int, ...] = (1, 2, 3)
     shape_ngrams: tuple[int, ...] = (1, 2, 3)
     # A word of the title counts as this many.
     title_count: int = 4
-    # With `style`, shapes and words of up to `short_word` characters are two more vectors of these lengths,
-    # beside the text's of about 1.
+    # With `style`, word shapes and words of up to `short_word` characters form two more vectors. These are
+    # their norms, beside a norm of about 1 for the text's own vector.
     style: bool = False
     short_word: int = 4
     shape_length: float = 0.63
@@ -52,7 +52,8 @@ class FeatureSpec:
         require(is_sound, "a constant of the linear model's features is out of range")
 
     def run_text(self, document: Titled) -> str:
-        """The text whose unspaced n-grams are counted. It is the document's, then its title's repeats."""
+        """Give the text in which n-grams of unspaced scripts are counted: the document, with its title
+        repeated."""
         return document.full_text + f"\n{document.title}" * (self.title_count - 1)
 
     def style_table(self, segmented: Segmented) -> StyleTable:
@@ -77,9 +78,9 @@ class Bags(NamedTuple):
 
 
 def weigh(spec: FeatureSpec, counts: Bags, word_norms: Floats, scales: Floats) -> Bags:
-    """From each term's count to its weight; the document's vector is Σ weight × the term's scaled features.
+    """Turn each term's count into its weight. A document's vector is Σ weight × the term's scaled features.
 
-    word_norms (words,) and scales (features,) are the norms of those features.
+    `word_norms` (words,) and `scales` (features,) are the norms of each term's features.
     """
 
     def normalise(length: float, *parts: tuple[Bag, Floats], damped: bool) -> list[Bag]:
@@ -128,9 +129,9 @@ def count_terms(spec: FeatureSpec, segmented: Segmented, unspaced: Flags, find: 
 def locate_terms(
     spec: FeatureSpec, segmented: Segmented, places: Ints, find: Finder
 ) -> list[tuple[Ints, Ints]]:
-    """For one document and each of its Bags: the term of every occurrence, and its place in the text.
+    """Give the term and the place in the text of every occurrence in one document, for each kind of term.
 
-    `places` (words,) are those of the words.
+    `places` (words,) are the places of its words.
     """
     (document,), words = segmented.documents, segmented.words
     repeats = np.where(np.arange(len(words)) < segmented.title_lengths[0], spec.title_count, 1)
@@ -155,7 +156,7 @@ def no_terms(documents: int) -> Bag:
 
 
 def join(bags: Sequence[Bag]) -> Bag:
-    """The documents of several bags, in order."""
+    """Concatenate the documents of several bags."""
     return Bag(*map(np.concatenate, zip(*bags, strict=True)))
 
 
@@ -163,7 +164,7 @@ def join(bags: Sequence[Bag]) -> Bag:
 def _damp(
     terms: Ints, counts: Floats, lengths: Ints, all_norms: Floats, by_norm: bool, squares: Floats
 ) -> Floats:
-    """The terms' weights before their vector is normalised. Its squared norm is added to `squares`."""
+    """Give the terms' weights before their vector is normalised, and add its squared norm to `squares`."""
     weights, norms, end = np.empty_like(counts), np.empty_like(counts), 0
     for term, count in enumerate(counts):
         if np.uint64(terms[term]) >= np.uint64(len(all_norms)):
@@ -185,7 +186,7 @@ def _damp(
 
 @kernel
 def _scale(weights: Floats, lengths: Ints, squares: Floats, norm: float) -> None:
-    """In place, so that each document's vector has this `norm`."""
+    """Scale the weights in place, so that each document's vector has this `norm`."""
     end = 0
     for document, length in enumerate(lengths):
         factor, end = np.float32(norm) / np.sqrt(max(squares[document], _LEAST_SQUARE)), end + length

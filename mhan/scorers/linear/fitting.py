@@ -22,11 +22,11 @@ from mhan.scorers.linear.svm import Kernel, fit_duals, linear_kernel
 from mhan.scorers.linear.typesetting import set_otherwise
 from mhan.system.progress import tracked
 
-# The SVM's cost of an error. The first is usual; where labels are noisy, dev prefers the lower one.
+# These are the values of the SVM's C that dev chooses from. The lower one suits noisy labels.
 _COSTS = (3.0, 0.5)
-# The fewest dev documents that may choose the cost and the style, and the most that are used.
+# Dev chooses the cost and the style if it has this many documents. At most the second number are used.
 _FEWEST_DEV, _MOST_DEV = 50, 1000
-# That trial covers the commonest labels, and at most so many documents.
+# That choice is made on this many of the commonest labels, and at most this many training documents.
 _TRIAL_LABELS, _TRIAL_DOCUMENTS = 16, 30_000
 # Up to this many labels keep all their weights. With more, each keeps fewer, down to a floor.
 _UNPRUNED_LABELS, _FEWEST_WEIGHTS = 16, 10_000
@@ -36,14 +36,14 @@ _LABELS_AT_ONCE = 128
 _MOST_COPIES = 5000
 # A negative label, with no other label named, must fall below the rest, which stand at about -1.
 _NEGATIVE_LABEL_MARGIN = 2
-# What an SVM says of a label that nothing speaks for.
+# An SVM gives this margin to a label that nothing speaks for.
 SILENT_MARGIN = -1
 
 
 class CorrectionStep(NamedTuple):
-    """How a prior learns corrections, which move every label that they speak for or against.
+    """How far a fitted model moves for corrections.
 
-    A true label must reach the `margin`, and the weights go `stride` times as far as that takes.
+    A true label must reach the `margin`, and the change of the weights is then multiplied by `stride`.
     """
 
     margin: float = 1
@@ -53,9 +53,12 @@ class CorrectionStep(NamedTuple):
 
 @dataclass(frozen=True)
 class Recipe:
-    """With `try_style`, dev decides on style features, which are also learnt from `copies` that are typeset
-    otherwise. Before any document is seen, a label's weights are `name_weight` times the features of its own
-    name. `cost` is that of an error, unless dev chooses."""
+    """The settings of one fit.
+
+    With `try_style`, dev decides whether to use style features. With `copies`, such a model also learns from
+    copies of the documents that are typeset otherwise. A label's weights start as `name_weight` times the
+    features of its name. `cost` is the SVM's C, unless dev chooses one.
+    """
 
     spec: FeatureSpec = field(default_factory=FeatureSpec)
     selection: Selection = field(default_factory=Selection)
@@ -73,8 +76,10 @@ def fit_linear(
     dev: Labelled | None = None,
     prior: LinearModel | None = None,
 ) -> LinearModel:
-    """`names` has a text for each label. With a `prior`, only the change from it is fitted, and a label
-    that no document has keeps its weights."""
+    """Fit a linear model. `names` has a text for each label, from which its weights start.
+
+    With a `prior`, only the change from it is fitted, and a label that no document has keeps its weights.
+    """
     spec = prior.space.spec if prior else recipe.spec
 
     def counted(spec: FeatureSpec, labelled: Labelled, held_out: Sequence[Document] = ()) -> _Counted:
@@ -109,7 +114,7 @@ def fit_linear(
 
 
 def widened(model: LinearModel, labels: int) -> LinearModel:
-    """The model for a label set that has grown; nothing speaks for the new labels."""
+    """Give the model more labels, which have no weights yet."""
     matrix = csr_array(model.matrix.floats, copy=True)
     matrix.resize((matrix.shape[0], labels))
     bias = np.pad(model.bias, (0, labels - len(model.bias)), constant_values=SILENT_MARGIN)
@@ -124,7 +129,8 @@ class _Trial(NamedTuple):
 
 
 class _Counted(NamedTuple):
-    """`counts` holds the documents of `targets`, the labels' names, the `copies`, and any dev documents."""
+    """The term counts of the training documents, the labels' names, the typeset copies and any dev documents,
+    in that order. `targets` and `copies` are the labels of the first and the third."""
 
     counts: Counts
     targets: Targets
@@ -177,7 +183,8 @@ class _Problem:
         return min(trials, key=lambda trial: trial.loss)
 
     def model(self, cost: float, solved: tuple[Floats, Floats] | None = None) -> LinearModel:
-        """`solved` is what `_solve` gave for all labels, if it has run."""
+        """Fit all labels at this cost and prune the weights. `solved` is the solution, if a trial has found
+        it."""
         labels, scales = len(self._bias), self.space.scales
         solutions = iter([solved]) if solved else None
         if solutions is None:
@@ -199,7 +206,7 @@ class _Problem:
         )
 
     def _solve(self, kernel: Kernel, columns: Ints, cost: float) -> tuple[Floats, Floats]:
-        """weights (features, columns) and bias (columns,)."""
+        """Fit the SVMs of these labels, and give their weights (features, columns) and biases (columns,)."""
         start, bias, spec = self._start[:, columns], self._bias[columns], self.space.spec
         values, known = self._targets.dense(columns)
         # An SVM rounds a soft target, and ignores a document whose sign is 0.
@@ -220,13 +227,15 @@ class _Problem:
         return change + start.toarray(), bias - self._mean @ change
 
     def _centred(self, kernel: Kernel) -> Kernel:
-        """The kernel of the documents less the average one, and without the constant feature of the bias."""
+        """Give the kernel of the documents after the average one is subtracted, with no feature for the
+        bias."""
         along, square = self._train @ (self._features @ self._mean), self._mean @ self._mean
         return lambda duals: kernel(duals) - along @ duals - np.outer(along + 1 - square, duals.sum(axis=0))
 
 
 def _prune(weights: Floats, energy: Floats, kept: int) -> csc_array:
-    """Keep each label's weights that move margins most: weights (features, labels), energy (features,)."""
+    """Keep the weights (features, labels) that move each label's margins most, by their features'
+    `energy`."""
     if len(weights) <= kept:
         return csc_array(weights)
     importance = np.ascontiguousarray(np.abs(weights.T)) * np.sqrt(energy)

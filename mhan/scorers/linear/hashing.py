@@ -38,10 +38,10 @@ _CRC_TABLE = np.array([zlib.crc32(bytes([byte]), _ALL_BITS) ^ _ALL_BITS for byte
 
 
 def word_buckets(words: Sequence[str], sizes: tuple[int, ...]) -> tuple[Codes, Ints, Flags]:
-    """The buckets of each word's n-grams and of the word itself: buckets (features,), counts (words,).
+    """Hash each word's n-grams and the word itself. Case and punctuation at its edges are ignored.
 
-    Case and edge punctuation are ignored, and unspaced scripts are left to `run_buckets`; the last result
-    flags the words that hold one.
+    This gives the buckets (features,), their number for each word (words,), and flags for the words that hold
+    a script without spaces. Such scripts are left to `run_buckets`.
     """
     folded = _FOLDED(Words.of(words))
     kinds = _KINDS.covering(folded.codes)
@@ -49,7 +49,8 @@ def word_buckets(words: Sequence[str], sizes: tuple[int, ...]) -> tuple[Codes, I
 
 
 def run_buckets(texts: Sequence[str], sizes: tuple[int, ...]) -> tuple[Codes, Ints, Ints]:
-    """The n-grams of unspaced scripts: buckets (n-grams,), counts (texts,), and starts in those texts."""
+    """Hash the n-grams of scripts without spaces. Give their buckets (n-grams,), their number for each text
+    (texts,), and their starts in the texts."""
     joined = Words.of(texts)
     kinds = _KINDS(joined.codes)
     doubtful = joined.holding(np.flatnonzero(kinds >= _MAY_COMPOSE)).tolist()
@@ -66,22 +67,23 @@ def run_buckets(texts: Sequence[str], sizes: tuple[int, ...]) -> tuple[Codes, In
 
 
 def hash_ngrams(texts: Words, usable: Flags, sizes: tuple[int, ...]) -> tuple[Codes, Ints, Ints]:
-    """As `run_buckets`, for the n-grams of `usable` characters. NUL must not be one."""
+    """Hash the n-grams of `usable` characters, with results as in `run_buckets`. NUL must not be usable."""
     return _hash_texts(texts.codes, usable, texts.edges, _as_flags(sizes))
 
 
 def checksums(words: Words) -> Ints:
-    """What `zlib.crc32` gives for each word in UTF-8."""
+    """Compute `zlib.crc32` of each word in UTF-8."""
     return _checksums(words.codes, words.edges, _CRC_TABLE)
 
 
 def _as_flags(sizes: tuple[int, ...]) -> tuple[int, ...]:
-    """1 for each length from 1 up that is wanted. A kernel is compiled for a tuple's length, and unrolled."""
+    """Flag the wanted lengths from 1 up, in a tuple. Numba compiles for a tuple's length, and unrolls the
+    loop."""
     return tuple(int(size in sizes) for size in range(1, max(sizes, default=1) + 1))
 
 
 def _compose(text: str) -> str:
-    """Decomposed and half-width kana become the usual ones. Most text is returned as it is."""
+    """Normalise decomposed and half-width kana. Most text is returned as it is."""
     if unicodedata.is_normalized("NFC", text) and _HALF_WIDTH_KANA.isdisjoint(text):
         return text
     return unicodedata.normalize("NFKC", text)
@@ -127,7 +129,7 @@ def _hash_texts(
 
 @inlined
 def _crc32(codes: Codes, start: int, end: int, table: Ints) -> int:
-    """What `zlib.crc32` gives for these characters in UTF-8."""
+    """Compute `zlib.crc32` of these characters in UTF-8."""
     crc = _ALL_BITS
     for place in range(start, end):
         code = int(codes[np.uint64(place)])

@@ -15,16 +15,16 @@ from mhan.scorers.linear.openings import labelled_openings
 _NOISY_COST = 0.5
 
 _OPENINGS_RECIPE, _OPENINGS_PER_DOCUMENT = Recipe(selection=Selection(features=50_000), cost=1.0), 3
-# A model of headlines learns from at most so many openings, and so many pairs of an opening and a label.
+# A model of headlines learns from at most this many openings, and this many pairs of an opening and a label.
 _MOST_OPENINGS, _MOST_PAIRS = 30_000, 1_000_000
 
 # An SVM stops as soon as a correction clears its margin, which does little for the documents like it. With
 # enough old documents to hold the rest in place, a longer step gains more and loses nothing.
 _LONG_STRIDE, _FEWEST_TO_HOLD = 1.5, 200
-# With nothing to hold them, the steps for many documents with several labels add up to too much. So across
-# this range of documents, the stride falls across its own.
+# Without replayed documents, many multi-label corrections add up to too large a change. So as their number
+# rises across the first range, the stride falls across the second.
 _SHORTER_STRIDES = (10, 100), (1, 0.6)
-# A true label gets its whole margin once so many documents have other labels than the commonest.
+# A true label must reach its full margin once this many documents have other labels than the commonest.
 _FULL_MARGIN_FROM = 50
 # A model of fewer documents cannot tell common words from telling ones, so a full step would move every text.
 FULL_STRIDE_FROM = 50
@@ -54,9 +54,10 @@ def learn_openings(task: Task, prior: LinearModel | None) -> LinearModel:
 
 
 def correction_step(task: Task) -> CorrectionStep:
-    """Corrections are no fair sample, so by themselves they say nothing of how common a label is.
+    """Choose how far corrections move the model. Alone, they say nothing of how common a label is.
 
-    A single label is raised only until it wins, unless documents of other labels are there to bound it.
+    In a single-label set the true label is raised only until it wins, unless there are documents of other
+    labels to hold it back.
     """
     fresh, multi_label = int(task.fresh.sum()), task.label_set.multi_label
     if len(task.fresh) - fresh >= max(fresh, _FEWEST_TO_HOLD):

@@ -1,4 +1,4 @@
-"""What each feature adds to each label's margin, (features, labels), in 16 bits: dense or sparse."""
+"""A linear model's weights (features, labels) in 16 bits, stored dense or sparse."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,9 +11,10 @@ from mhan.kernels.compiled import inlined, kernel, prefetch
 from mhan.kernels.ragged import LINE_BYTES, Floats, Ints, aligned, as_floats, as_ints, segment_sum
 from mhan.scorers.linear.features import Bag
 
-# A sparse matrix's fullest rows are quicker to add dense: those with this share of the labels, up to a size.
+# A row with weights for this share of the labels is quicker to add as a dense one. Their total size is
+# capped.
 _DENSE_ROW_SHARE, _DENSE_ROW_BYTES = 1 / 16, 2**25
-# They are added so many columns at a time, whose most used rows stay in the processor's cache.
+# Dense rows are added in panels of this many columns, so that the most used stay in the processor's cache.
 _PANEL = 64
 _AHEAD = 4
 # Numba has no half floats. Moved into a float32's fields, their bits give their value divided by this.
@@ -86,7 +87,8 @@ class SparseMatrix:
 
     @cached_property
     def _parts(self) -> tuple[Floats, Ints, tuple[Ints, Ints, Ints]]:
-        """The fullest rows, (panels, rows, _PANEL); each feature's place among them, or -1; and all rows."""
+        """Give the fullest rows as dense panels (panels, rows, _PANEL), each feature's row in them or -1, and
+        the sparse arrays of all rows."""
         starts, columns, values = as_ints(self.row_starts), self.columns, self.values.view(np.int16)
         sizes = np.diff(starts)
         count = -(-self.labels // _PANEL)
@@ -111,7 +113,7 @@ def _spread(panels: Ints, features: Ints, starts: Ints, columns: Ints, values: I
 
 @kernel
 def _sort_out(bag: Bag, row_of: Ints) -> tuple[Bag, Bag]:
-    """Each segment's dense rows, and its other features."""
+    """Divide each segment's features into those that have a dense row and the others."""
     features, weights, lengths = bag
     rows, row_weights = np.empty(len(features), np.uint32), np.empty_like(weights)
     rest, rest_weights, counts = np.empty_like(rows), np.empty_like(weights), np.empty_like(lengths)
@@ -135,13 +137,13 @@ def _sort_out(bag: Bag, row_of: Ints) -> tuple[Bag, Bag]:
 
 @inlined
 def _widen(half: np.int16) -> np.float32:
-    """The half float with these bits, divided by _HALF_SCALE."""
+    """Read these bits as a half float, divided by _HALF_SCALE."""
     return np.uint32(half << 13 & 0x8FFFE000).view(np.float32)
 
 
 @inlined
 def _dense_row(panel: Ints, rows: Ints, weights: Floats, item: int, end: int) -> tuple[int, np.float32]:
-    """An item's row and its weight, which is zero from `end` on. A later item's row is prefetched."""
+    """Give an item's row and its weight, which is zero from `end` on. A later item's row is prefetched."""
     for line in range(0, _PANEL, LINE_BYTES // 2):
         prefetch(panel, rows[np.uint64(min(item + 8 * _AHEAD, len(rows) - 1))] * _PANEL + line)
     place = np.uint64(min(item, end - 1))
@@ -186,7 +188,7 @@ def _add_sparse(sums: Floats, bag: Bag, sparse: tuple[Ints, Ints, Ints]) -> None
 
 
 def pack(matrix: Any) -> DenseMatrix | SparseMatrix:
-    """A SciPy CSR array in whichever form is smaller."""
+    """Store a SciPy CSR array dense or sparse, whichever is smaller."""
     features, labels = matrix.shape
     if 2 * matrix.nnz >= features * labels:
         return DenseMatrix(matrix.toarray().astype(np.float16))

@@ -18,7 +18,7 @@ _CACHED_LABELS = 100
 
 @dataclass(frozen=True, eq=False)
 class LinearModel:
-    """`matrix` includes the features' scales. `bias` is (labels,).
+    """A margin is the document's features times `matrix`, which includes their scales, plus `bias` (labels,).
 
     `mean` (features,) is the average training document, whose margins a few corrections leave as they are.
     """
@@ -29,7 +29,7 @@ class LinearModel:
     mean: Floats
 
     def margins(self, segmented: Segmented) -> Floats:
-        """(documents, labels)."""
+        """Give each label's margin for each document, (documents, labels)."""
         if len(self.bias) <= _CACHED_LABELS:
             word_margins, *words = segmented.cache.rows(self._word_rows)
             by_word, *by_feature = self.space.weights(segmented, *words)

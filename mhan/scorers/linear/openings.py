@@ -15,7 +15,7 @@ _CHARACTERS_A_BYTE = 1.5
 
 
 def shortness(batch: Batch, limit: int) -> Floats:
-    """(documents,): 1 for a headline, falling to 0 for a text of `limit` bytes."""
+    """Rate each document from 1 for a headline down to 0 for a text of `limit` bytes."""
 
     def measure() -> Floats:
         sizes = batch.segmented.characters.astype(np.float32)
@@ -29,14 +29,14 @@ def shortness(batch: Batch, limit: int) -> Floats:
 
 
 def labelled_openings(labelled: Labelled, count: int) -> Labelled:
-    """Up to `count` openings of each document, each with that document's labels."""
+    """Cut up to `count` openings from each document, and give each that document's labels."""
     pieces = [openings(document, count) for document in labelled.documents]
     rows = np.repeat(np.arange(len(pieces)), np.fromiter(map(len, pieces), int))
     return Labelled([piece for of_document in pieces for piece in of_document], labelled.targets[rows])
 
 
 def openings(document: Document, count: int) -> list[Document]:
-    """The title, then the start of the text in pieces of a headline's size; `count` of them at most."""
+    """Give the title, and then the start of the text in pieces of a headline's size, up to `count` in all."""
     pieces, start = [document.title] if document.title.strip() else [], 0
     text = " ".join(document.text.split(maxsplit=count * HEADLINE_SIZE)[: count * HEADLINE_SIZE])
     text += " " * (" " in text)

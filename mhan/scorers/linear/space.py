@@ -1,4 +1,4 @@
-"""The features that a linear model has kept, and documents in terms of them."""
+"""The features that a linear model has kept, and how to find them in words and documents."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -49,19 +49,19 @@ class FeatureSpace:
         return self.rounded_scales.astype(np.float32)
 
     def find(self, buckets: Codes) -> tuple[Flags, Ints]:
-        """Which buckets are features, and the number of each that is."""
+        """Flag the hash buckets that are features, and give the number of each that is."""
         return _find(buckets, self._bitmap)
 
     def word_features(self, words: Sequence[str]) -> tuple[Ints, Ints, Floats, Flags]:
-        """The features of all words; then for each word (words,) how many it has, their norm, and whether it
-        holds a script without spaces."""
+        """List the features of all words. Then give, for each word, how many it has, their norm, and whether
+        it holds a script without spaces."""
         buckets, counts, unspaced = word_buckets(words, self.spec.word_ngrams)
         known, features = self.find(buckets)
         counts = segment_count(known, counts)
         return features, counts, _norms(self.scales, features, counts), unspaced
 
     def weights(self, segmented: Segmented, word_norms: Floats, unspaced: Flags) -> Bags:
-        """Each document's terms with their weights. The arrays have a row for each word of the cache."""
+        """Give each document's terms with their weights. The arrays have a row for each word of the cache."""
         return weigh(
             self.spec, count_terms(self.spec, segmented, unspaced, self.find), word_norms, self.scales
         )
@@ -72,7 +72,7 @@ class FeatureSpace:
 
 
 class WordFeatures:
-    """`FeatureSpace.word_features` for each word of a WordCache."""
+    """Caches the result of `FeatureSpace.word_features` for each word of a WordCache."""
 
     def __init__(self, space: FeatureSpace) -> None:
         self._space = space
@@ -92,7 +92,7 @@ class WordFeatures:
 
 @checked_kernel
 def _norms(scales: Floats, features: Ints, counts: Ints) -> Floats:
-    # Differences of a running sum, which needs no branch at the end of each word.
+    # Each word's sum is a difference of a running sum, which needs no branch at the end of each word.
     running, norms, end = np.empty(len(features) + 1), np.empty(len(counts), np.float32), 0
     running[0] = total = 0.0
     for item, feature in enumerate(features):
@@ -105,7 +105,8 @@ def _norms(scales: Floats, features: Ints, counts: Ints) -> Floats:
 
 @checked_kernel
 def _as_bitmap(buckets: Codes, blocks: Ints) -> Ints:
-    """For each 32 buckets a bit for each, and beside them how many features come before."""
+    """Fill `blocks` with a bit for each bucket, 32 to a block, and the number of features before each
+    block."""
     for feature in range(len(buckets) - 1, -1, -1):
         block = np.uint64(buckets[feature] >> 5)
         blocks[block, 0], blocks[block, 1] = blocks[block, 0] | 1 << (buckets[feature] & 31), feature

@@ -25,7 +25,7 @@ _SMALL, _CAPITAL, _DIGIT = map(ord, "xX0")
 
 
 def _sign(character: str) -> int:
-    """What a character stands for in a shape."""
+    """Give the character that stands for this one in a word's shape."""
     category = unicodedata.category(character)
     return _DROPPED if category[0] == "M" else ord(_CLASSES.get(category, character))
 
@@ -40,7 +40,7 @@ def shapes_of(words: Sequence[str]) -> Words:
 
 
 def shape_buckets(shapes: Sequence[str], sizes: tuple[int, ...]) -> tuple[Codes, Ints]:
-    """The buckets of each shape's n-grams: buckets (n-grams,), counts (shapes,)."""
+    """Hash each shape's n-grams. Give the buckets (n-grams,), and their number for each shape (shapes,)."""
     padded = Words.of(f" {shape} " for shape in shapes)
     codes, edges = padded.codes, padded.edges
     buckets, counts, starts = hash_ngrams(padded, codes != 0, sizes)
@@ -51,7 +51,7 @@ def shape_buckets(shapes: Sequence[str], sizes: tuple[int, ...]) -> tuple[Codes,
 
 
 def short_buckets(words: Sequence[str], longest: int) -> Codes:
-    """Each word's bucket, or 0 if it is not short, (words,)."""
+    """Give each word's hash bucket, or 0 if the word is not short."""
     words = _COMPOSED(Words.of(words))
     short, buckets = np.flatnonzero(words.lengths <= longest), np.zeros(len(words), np.uint32)
     buckets[short] = checksums(words.take(short)) >> 12 | SHORT_BUCKETS

@@ -26,7 +26,7 @@ _GRAM_CELLS_PER_ENTRY = 80
 
 
 def linear_kernel(terms: csr_array, features: csr_array, labels: int) -> Kernel:
-    """Products with `X Xᵀ + 1` for `X = terms @ features`: (documents, labels) -> (documents, labels)."""
+    """Make a function that multiplies (documents, labels) by `X Xᵀ + 1`, where `X = terms @ features`."""
     documents = terms.shape[0]
     is_sparse = documents**2 > _GRAM_CELLS_PER_ENTRY * (terms.nnz + features.nnz)
     if is_sparse or documents > min(_GRAM_DOCUMENTS_PER_LABEL * max(labels, 6), MAX_GRAM):
@@ -36,7 +36,7 @@ def linear_kernel(terms: csr_array, features: csr_array, labels: int) -> Kernel:
 
 
 def gram_matrix(terms: csr_array, features: csr_array) -> Floats:
-    """`X Xᵀ`, (documents, documents)."""
+    """Compute `X Xᵀ` (documents, documents), where `X = terms @ features`."""
     design, documents = (terms @ features).tocsc(), terms.shape[0]
     common = np.diff(design.indptr) >= _DENSE_FROM * documents
     rare = design[:, ~common]

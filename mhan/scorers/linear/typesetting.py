@@ -27,7 +27,7 @@ def _without_punctuation(text: str) -> str:
 
 
 def _tidied(text: str) -> str:
-    """Without what scraping leaves behind: odd spacing, and each source's own quotes and dashes."""
+    """Remove what scraping leaves behind: odd spacing, and each source's own quotes and dashes."""
     plain = unicodedata.normalize("NFKC", text).translate(_PLAIN_SIGNS)
     return _LACKS_SPACE.sub(" ", _SPACE_BEFORE_STOP.sub("", plain))
 
@@ -36,6 +36,6 @@ _WAYS: tuple[Callable[[str], str], ...] = (stripped, _without_punctuation, str.l
 
 
 def set_otherwise(documents: Iterable[Document]) -> Iterator[Document]:
-    """A copy of each, in each of the ways in turn."""
+    """Copy each document with other typesetting, taking the kinds of typesetting in turn."""
     for document, way in zip(documents, cycle(_WAYS)):
         yield Document(way(document.text), way(document.title))

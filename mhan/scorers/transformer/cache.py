@@ -24,7 +24,8 @@ _WAIT_SECONDS = 60
 
 @contextmanager
 def caching_states() -> Iterator[None]:
-    """Outside this block nothing is kept, so prediction leaves no trace of its documents."""
+    """Cache states within this block. Outside it nothing is kept, so prediction leaves no trace of its
+    texts."""
     token = _IS_CACHING.set(True)
     try:
         yield
@@ -33,7 +34,8 @@ def caching_states() -> Iterator[None]:
 
 
 def cached(name: str, passages: Sequence[Ints], compute: Callable[[list[Ints]], States]) -> list[States]:
-    """Each passage's state (width,), from the cache or else from `compute`. `name` stands for the encoder.
+    """Give each passage's state (width,), from the cache or else from `compute`. `name` identifies the
+    encoder.
 
     If the cache cannot be used, the work is merely repeated.
     """

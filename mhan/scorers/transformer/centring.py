@@ -33,7 +33,7 @@ TRIAL_TEXTS = (
 
 
 def centre_and_spread(blocks: Sequence[NDArray[np.floating]]) -> tuple[Floats, float]:
-    """The mean (width,) of blocks of states (passages, width), and their typical distance from it."""
+    """Give the mean (width,) of blocks of states (passages, width), and their typical distance from it."""
     step = 1 + sum(map(len, blocks)) // _CENTRE_PASSAGES
     sample = np.concatenate([states[::step] for states in blocks], dtype=np.float64)
     spread = float(np.sqrt(sample.var(axis=0).sum()))
@@ -41,11 +41,11 @@ def centre_and_spread(blocks: Sequence[NDArray[np.floating]]) -> tuple[Floats, f
 
 
 def centred_table(blocks: Sequence[NDArray[np.floating]], centre: Floats) -> Table:
-    """The blocks' states less `centre`, in 8 bits."""
+    """Subtract `centre` from the blocks' states, and store them in 8 bits."""
     starts = ((states, start) for states in blocks for start in range(0, len(states), _ROWS_AT_ONCE))
     return Table.join([Table.quantise(states[at : at + _ROWS_AT_ONCE] - centre) for states, at in starts])
 
 
 def relative_error(states: Floats, exact: Floats) -> float:
-    """The typical distance of states (passages, width) from the exact ones, in units of their spread."""
+    """Give the typical distance of states (passages, width) from the exact ones, relative to their spread."""
     return float(np.sqrt(np.square(states - exact).sum(axis=1).mean())) / centre_and_spread([exact])[1]

@@ -84,6 +84,6 @@ def _tokenizer_json(tokenizer: Any, recipe: Recipe) -> str:
 
 
 def _usual_pooling(config: dict[str, Any]) -> str:
-    """As sentence-transformers chooses if no file says. In a causal model only the last token sees all."""
+    """Choose the pooling as sentence-transformers does by default. A causal model needs its last token."""
     architecture = (config.get("architectures") or [""])[0]
     return "last" if architecture.endswith("ForCausalLM") and config.get("is_causal", True) else "mean"

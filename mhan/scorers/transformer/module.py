@@ -53,12 +53,12 @@ class PassageEncoder(nn.Module):
         return torch.cat(states)[order.argsort()]
 
     def encode(self, vectors: Tensor, real: Tensor | None = None) -> Tensor:
-        """vectors (passages, tokens, the table's width), of which `real` (passages, tokens) are no padding
-        -> states (passages, width), each of length 1."""
+        """Turn padded input embeddings (passages, tokens, input width) into unit states (passages, width).
+        `real` (passages, tokens) flags the tokens that are not padding."""
         return self.pooling(self.model(inputs_embeds=vectors, attention_mask=real).last_hidden_state, real)
 
     def trained(self) -> Transformer:
-        """The transformer with the weights that this module has now."""
+        """Give the transformer with the weights that this module has now."""
         parameters = dict(
             [*self.model.named_parameters(), *self.pooling.layers.named_parameters(AFTER_POOLING)]
         )
@@ -67,7 +67,7 @@ class PassageEncoder(nn.Module):
 
 
 def stored_parameters(model: Any) -> dict[str, Tensor]:
-    """A library model's parameters, without its input embeddings and its pooler, which is not used."""
+    """Give a library model's parameters, without its input embeddings and its unused pooler."""
     embeddings = model.get_input_embeddings().weight
     return {
         name: parameter
@@ -77,7 +77,8 @@ def stored_parameters(model: Any) -> dict[str, Tensor]:
 
 
 def _build(transformer: Transformer) -> Any:
-    """The library's model without its input embeddings, which would take four times the table's memory."""
+    """Build the library's model without its input embeddings, which would take four times the table's
+    memory."""
     with quiet_transformers() as transformers, torch.random.fork_rng(devices=[]):
         if transformer.config["model_type"] not in transformers.CONFIG_MAPPING:
             raise MhanError(f'`transformers` does not know "{transformer.config["model_type"]}"; upgrade it')
@@ -103,7 +104,7 @@ def first_line(error: Exception) -> str:
 
 @contextmanager
 def quiet_transformers(*, progress_bars: bool = False) -> Iterator[Any]:
-    """The `transformers` library, without its reports on heads that are not needed here."""
+    """Import `transformers`, and silence its reports on heads that are not needed here."""
     transformers = import_extra("transformers", "transformer")
     level, had_bars = transformers.logging.get_verbosity(), transformers.logging.is_progress_bar_enabled()
     transformers.logging.set_verbosity_error()

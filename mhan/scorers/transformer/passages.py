@@ -50,7 +50,7 @@ class Cutter:
             )
 
     def __call__(self, text: str) -> list[Passage]:
-        """A text's passages. Even an empty text has one."""
+        """Cut a text into passages. Even an empty text has one."""
         encoding = self._tokenizer.encode(self._prefix + text)
         ids, spans = np.array(encoding.ids, np.int32), np.array(encoding.offsets, np.int32).reshape(-1, 2)
         in_prefix = (spans[:, 1] <= len(self._prefix)) & bool(self._prefix)
@@ -70,12 +70,12 @@ class Cutter:
         return len(is_special) - sum(is_special[-1:])
 
     def trial_passages(self) -> list[Ints]:
-        """The ids of a few ordinary passages, on which to compare two ways of running the encoder."""
+        """Give the ids of a few ordinary passages, on which to compare two ways of running the encoder."""
         return [self(text)[0].ids for text in TRIAL_TEXTS]
 
     def _cuts(self, text: str, spans: Ints, size: int) -> list[int]:
-        """The tokens at which new passages start. Each is at the last sentence end in a passage's second
-        half, if that has one."""
+        """Choose the tokens at which passages start: after the last sentence end in a passage's second half,
+        if any."""
         ends = np.searchsorted(spans[:, 1], [match.end() for match in _SENTENCE_END.finditer(text)], "right")
         cuts = [0]
         while len(spans) - cuts[-1] > _STRETCH * size:

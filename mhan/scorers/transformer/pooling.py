@@ -15,7 +15,7 @@ def _mean(states: Tensor, weights: Tensor) -> Tensor:
 
 
 def _only(states: Tensor, ranks: Tensor) -> Tensor:
-    """The state of the token that has the highest rank."""
+    """Pick the state of the token that has the highest rank."""
     return (states * (ranks == ranks.amax(1, keepdim=True))).sum(1)
 
 
@@ -60,8 +60,8 @@ class Pooling(nn.Module):
         self.layers.load_state_dict(tensors, assign=True)
 
     def forward(self, states: Tensor, real: Tensor | None = None) -> Tensor:
-        """states (passages, tokens, width), of which `real` (passages, tokens) are no padding
-        -> (passages, the transformer's width), each of length 1."""
+        """Pool tokens' states (passages, tokens, width) into a unit vector for each passage. `real`
+        (passages, tokens) flags the tokens that are not padding."""
         # Mixed precision would round the states before they are centred.
         with torch.autocast(states.device.type, enabled=False):
             states = states.float()

@@ -21,7 +21,7 @@ AFTER_POOLING = "after_pooling"
 class Transformer:
     """A text encoder. The fields' defaults are what a model that was stored without them needs."""
 
-    # As in config.json and tokenizer.json.
+    # These are the contents of config.json and tokenizer.json.
     config: Mapping[str, Any]
     tokenizer: str
     # The input embeddings, and the other parameters in 16 bits.
@@ -47,7 +47,7 @@ class Transformer:
 
     @cached_property
     def digest(self) -> str:
-        """Changes with anything that changes the exact state of some text."""
+        """A hash that changes with anything that changes the exact state of some text."""
         # Released checkpoints hold this digest, so an option that is not used must leave it as it was.
         options = [list(self.layers), self.prefix, self.unpooled_tokens, self.max_tokens]
         about = [self.config, self.pooling, *(options if any(options) else [])]

@@ -35,12 +35,13 @@ class QuantisedEncoder:
         self._table, self._session = table, _session(graph)
 
     def __call__(self, ids: Ints) -> Floats:
-        """(tokens,) -> (width,). Threads may call it together."""
+        """Turn one passage's token ids into its state (width,). Several threads may call this at once."""
         return self._session.run(None, {"vectors": self._table[ids][None]})[0][0]
 
 
 def quantised_encoder(transformer: Transformer) -> QuantisedEncoder | None:
-    """None if the transformer has to run in torch: it cannot be converted, or its states would suffer."""
+    """Load the 8-bit encoder. Give None if the transformer cannot be converted, or its states would
+    suffer."""
     name = f"checked-graph-{transformer.digest}"
     if not (cached := arrays.read_cached("transformers", name)):
         logger.info("Converting the transformer to 8 bits, once")
@@ -79,7 +80,7 @@ def _session(graph: bytes) -> Any:
 
 @torch.no_grad()
 def _convert(transformer: Transformer) -> tuple[bytes, float]:
-    """The 8-bit graph, and how far it moves states in units of their spread."""
+    """Make the 8-bit graph, and measure how far it moves states relative to their spread."""
     quantization = _runtime("onnxruntime.quantization")
     encoder = PassageEncoder(transformer).requires_grad_(False)
     encoder.model.set_attn_implementation("eager")
@@ -104,7 +105,8 @@ def _convert(transformer: Transformer) -> tuple[bytes, float]:
 
 @contextmanager
 def _without_advice() -> Iterator[None]:
-    """The quantiser logs through the root logger, which would give that a handler if it has none."""
+    """Silence the quantiser. It logs through the root logger, which would give that a handler if it has
+    none."""
     root, handler = logging.getLogger(), logging.NullHandler()
     root.addHandler(handler)
     try:

@@ -64,7 +64,8 @@ class Files:
     revision: str | None
 
     def find(self, *parts: str) -> Path | None:
-        """None only if the file is known not to exist. Offline that may be unknown, which is an error."""
+        """Give a file's path, or None if it is known not to exist. If that cannot be known offline, raise an
+        error."""
         file = "/".join(filter(None, parts))
         if Path(self.name).is_dir():
             return path if (path := Path(self.name, file)).exists() or path.is_symlink() else None

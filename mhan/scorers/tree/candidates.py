@@ -22,15 +22,15 @@ _FROM_TREE, _FROM_NAMES = 30, 10
 _BEAM = 4
 # A label with a lower chance is not worth a walk down the tree.
 _LEAST_CHANCE = 0.03
-# So many of the tree's best labels speak for their companions.
+# This many of the tree's best labels lend evidence to the labels that training often gave beside them.
 _LEADERS = 5
 _TINY = 1e-3
-# Keeps the log-odds of a certain label finite.
+# This keeps the log-odds of a certain label finite.
 _LEAST_DOUBT = 1e-4
 
 
 class Search:
-    """For documents and their `rows` (documents, features).
+    """The search for the labels of some documents, whose features are `rows` (documents, features).
 
     `reliabilities` (labels, 2, kinds) are the chances that a label is right when its name is found.
     """
@@ -52,13 +52,13 @@ class Search:
         self._named = csr_array((self._chances, (found.documents, found.labels)), shape=self._shape)
 
     def proposals(self) -> Ints:
-        """Pairs `document * labels + label`."""
+        """List the candidates, as pairs `document * labels + label`."""
         documents, labels = self._shape
         by_tree = (np.arange(documents)[:, None] * labels + self._best)[self._best != NONE]
         return np.concatenate([by_tree, likeliest(self._named, _FROM_NAMES)])
 
     def signals(self, documents: Ints, labels: Ints, counts: LabelCounts) -> dict[str, Floats]:
-        """For pairs of `documents` and `labels`; they and each signal are (pairs,)."""
+        """Give the signals of pairs of a document and a label. The arguments and each signal are (pairs,)."""
         margins = self._walk.path_margins(documents, labels)
         path, best = log_likelihoods(margins).sum(axis=1), self._best_scores[documents]
         leaders = (
@@ -81,7 +81,7 @@ class Search:
         }
 
     def _name_signals(self, pairs: Ints) -> dict[str, Floats]:
-        """Each is 0 where the label's name was not found."""
+        """Give the signals of name matches. Each is 0 where the label's name was not found."""
         found = self.matches
         of_match = {
             "name_chance": np.log1p(self._chances / _TINY),
@@ -99,7 +99,7 @@ class Search:
 
 
 def likeliest(chances: csr_array, count: int) -> Ints:
-    """Each document's best few of `chances` (documents, labels), as pairs `document * labels + label`."""
+    """List each document's best labels by `chances` (documents, labels), as `document * labels + label`."""
     best = largest(chances, count)
     return (owners(np.diff(best.indptr)) * best.shape[1] + best.indices)[best.data >= _LEAST_CHANCE]
 

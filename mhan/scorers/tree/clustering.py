@@ -12,14 +12,14 @@ from mhan.scorers.tree.structure import NONE, TreeSettings, padded
 
 _PROFILE_FEATURES = 300
 _ROUNDS = 8
-# How many times the mean size a cluster may reach.
+# A cluster may reach this many times the mean size.
 _SLACK = 1.5
 
 
 def cluster_labels(
     rows: csr_array, targets: csr_array, settings: TreeSettings, seed: int
 ) -> tuple[Ints, Ints]:
-    """The `levels` and `children` of a LabelTree."""
+    """Cluster the labels level by level, and give the `levels` and `children` of a LabelTree."""
     labels, random = targets.shape[1], np.random.default_rng(seed)
     leaves = labels / settings.leaf_size
     splits = math.ceil(math.log(leaves, settings.branching)) if leaves > _SLACK else 0
@@ -41,12 +41,13 @@ def cluster_labels(
 
 
 def label_profiles(rows: csr_array, targets: csr_array) -> csr_array:
-    """The largest features of the sum of each label's documents, at length 1, (labels, features)."""
+    """Describe each label by the largest features of the sum of its documents, at length 1: (labels,
+    features)."""
     return heaviest_rows(targets.T.tocsr().astype(np.float32), rows, _PROFILE_FEATURES)
 
 
 def _k_means(profiles: csr_array, count: int, random: np.random.Generator) -> Ints:
-    """The cluster of each profile, (profiles,)."""
+    """Give the cluster of each label's profile, (profiles,)."""
     size = profiles.shape[0]
     used = np.bincount(profiles.indices) > 0
     columns = (np.cumsum(used, dtype=np.int32) - 1)[profiles.indices]

@@ -25,11 +25,10 @@ def fit_tree(
     progress: Callable[[float], None] | None = None,
     weights: Floats | None = None,
 ) -> LabelTree:
-    """rows (documents, features), of about length 1; targets (documents, labels), stored where true.
+    """Fit a tree to `rows` (documents, features) of about length 1, and sparse `targets` (documents, labels).
 
-    Each finished part is put in `parts`, and one that is there is not fitted again, so a mapping that lives
-    on disk resumes the same call with the same result. `progress` is told the share of the work done.
-    `weights` say how much the first documents count.
+    Each finished part is put in `parts`, and one that is there is not fitted again. So with a mapping on
+    disk, an interrupted call resumes with the same result. `progress` is told the share of the work done.
     """
     settings, parts = settings or TreeSettings(), {} if parts is None else parts
     if "clusters" not in parts:
@@ -64,8 +63,8 @@ class Routes:
         )
 
     def examples(self, node: int, others: Ints | None = None) -> tuple[Ints, Flags]:
-        """The documents that reach a node, with `others`, and the children that each goes on to,
-        (documents, children). All documents reach the root."""
+        """Give the documents that reach a node, together with `others`, and flag the children that each goes
+        on to (documents, children). All documents reach the root."""
         first = node * self._children.shape[1]
         edges = self.by_edge[:, first : first + np.count_nonzero(self._children[node] != NONE)].tocoo()
         reaching = edges.row if node else np.arange(self._documents)

@@ -15,16 +15,14 @@ from mhan.system.arrays import Arrays
 _RECENT_SHARE = 0.05
 # Pseudo-counts that keep a rare label from seeming to imply its companions.
 _SMOOTHING = 2
-# A stored count above this is damage.
+# A stored count above this means that the file is damaged.
 _MOST_DOCUMENTS = 10**8
 
 
 @dataclass(frozen=True, eq=False)
 class LabelCounts:
-    """Of so many `documents`, `together` (labels, labels) counts those that have both labels.
-
-    `recent` (labels,) counts each label's documents too, but the older a document, the less it weighs.
-    """
+    """Counts over this many training `documents`. `together` (labels, labels) counts those with both labels.
+    `recent` (labels,) counts each label's documents with a weight that falls with their age."""
 
     documents: int
     together: csr_array
@@ -35,7 +33,8 @@ class LabelCounts:
         return cls(0, csr_array((labels, labels), dtype=np.float32), np.zeros(labels, np.float32))
 
     def with_documents(self, truth: csr_array, oldest_first: Ints | None) -> Self:
-        """With newer documents (documents, labels) counted too. Without an order, they are equally recent."""
+        """Add the counts of newer documents (documents, labels). Without an order, they are equally
+        recent."""
         count, total = truth.shape[0], self.documents + truth.shape[0]
         if not count:
             return self
@@ -56,7 +55,7 @@ class LabelCounts:
 
     @cached_property
     def trend(self) -> Floats:
-        """The log of how much commoner each label is in the last documents than in all, (labels,)."""
+        """The log of how much commoner each label is in recent documents than in all, (labels,)."""
         usual = _fading(max(self.documents, 1)).mean() * self.support
         # Rounding keeps it constant, and so of no use to a stacker, where documents had no dates.
         return (np.log1p(self.recent) - np.log1p(usual)).round(5)
@@ -89,7 +88,7 @@ def sparse_arrays(matrix: csr_array) -> Arrays:
 
 
 def sparse_from(arrays: Arrays, shape: tuple[int, int]) -> csr_array:
-    """The matrix of `sparse_arrays`, which has no negative value. SciPy does not check its indices."""
+    """Rebuild a matrix without negative values from `sparse_arrays`, with checks that SciPy does not make."""
     data, indices, starts = arrays["data"], arrays["indices"], arrays["indptr"]
     check_array(data, "data", np.floating, (None,))
     require((data >= 0).all(), "data: a number is negative")
@@ -100,5 +99,5 @@ def sparse_from(arrays: Arrays, shape: tuple[int, int]) -> csr_array:
 
 
 def _fading(documents: int) -> Floats:
-    """The weight of each of so many documents, from the oldest to the newest."""
+    """Weigh this many documents by their recency, from the oldest to the newest."""
     return np.exp(np.linspace(-1 / _RECENT_SHARE, 0, documents))

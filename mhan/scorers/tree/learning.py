@@ -37,7 +37,8 @@ _FEATURES, _SELECTION = FeatureSpec(word_ngrams=(4, 5), title_count=16), Selecti
 
 
 class TreeParts(NamedTuple):
-    """`columns` (features,) are the features' numbers in the tree, where those of an extension come last."""
+    """All that a tree scorer holds. `columns` (features,) gives each feature's number in the tree, where
+    those that an extension added come last."""
 
     space: FeatureSpace
     columns: Ints
@@ -64,7 +65,7 @@ def fit_parts(task: Task) -> TreeParts:
 
 
 def update_parts(old: TreeParts, task: Task) -> TreeParts:
-    """A new label joins the leaf that best fits its documents and its name."""
+    """Teach a tree more documents. A new label joins the leaf that best fits its documents and its name."""
     labels, targets, known = task.label_set, task.train.targets, old.tree.labels
     truth, suspects = targets.values, targets.rejected + task.corrections.given if task.corrections else None
     space, columns, rows = _feature_rows(task.train.documents, labels.named_documents()[known:], truth, old)
@@ -75,7 +76,7 @@ def update_parts(old: TreeParts, task: Task) -> TreeParts:
 
 
 def with_labels(old: TreeParts, label_set: LabelSet) -> TreeParts:
-    """Gives `old` if no label and no name is new."""
+    """Add new labels and names to a tree. If there are none, give `old` itself."""
     if old.tree.labels < len(label_set):
         return update_parts(old, Task(label_set, label_set.anchor, Labelled([], Targets.of([], label_set))))
     names = index_names(label_set.spellings(), old.names)
@@ -86,8 +87,8 @@ def with_labels(old: TreeParts, label_set: LabelSet) -> TreeParts:
 def _feature_rows(
     documents: Sequence[Document], names: Sequence[Document], truth: csr_array, old: TreeParts | None
 ) -> tuple[FeatureSpace, Ints, csr_array]:
-    """The features, their columns, and a row for each document and then each name. Old features keep
-    theirs."""
+    """Give the features, their columns, and a row for each document and then each label's name. Old features
+    keep their columns."""
     texts = tracked(chain(documents, names), "Counting words", len(documents) + len(names))
     counts = count(old.space.spec if old else _FEATURES, texts)
     space = counts.choose(truth, _SELECTION, old and old.space)

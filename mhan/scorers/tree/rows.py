@@ -15,7 +15,7 @@ KEPT_FEATURES = 300
 
 
 def heaviest_rows(terms: csr_array, features: csr_array, kept: int = KEPT_FEATURES) -> csr_array:
-    """The largest values in each row of `terms` (documents, terms) @ `features`, scaled to length 1."""
+    """Keep the largest values in each row of `terms @ features`, and scale the row to length 1."""
     return at_length_one(largest_of_product(terms, features, kept))
 
 
@@ -27,7 +27,7 @@ def term_shares(terms: csr_array, features: csr_array, row: csr_array, gradient:
 
 
 def largest_of_product(left: csr_array, right: csr_array, kept: int) -> csr_array:
-    """`largest(left @ right, kept)`, without forming the product."""
+    """Compute `largest(left @ right, kept)` without forming the product."""
     require(left.shape[1] <= right.shape[0], "the sparse matrices do not fit each other")
     return _matrix(_multiply(_parts(left), _parts(right), right.shape[1], kept), right.shape[1])
 
@@ -43,7 +43,7 @@ def at_length_one(rows: csr_array) -> csr_array:
 
 
 def _parts(matrix: csr_array) -> Parts:
-    """In fixed types, so that a kernel is compiled once."""
+    """Give a matrix's arrays in fixed types, so that each kernel is compiled only once."""
     return (
         matrix.indptr.astype(np.int32, copy=False),
         matrix.indices.astype(np.int32, copy=False),

@@ -40,7 +40,8 @@ class _Design(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TreeScorer(Scorer):
-    """All languages of a set share it. Names, numbers and cognates carry over even to untrained ones."""
+    """Scores a large label set, for all its languages. Names, numbers and cognates help even untrained
+    ones."""
 
     parts: TreeParts
 
@@ -71,8 +72,8 @@ class TreeScorer(Scorer):
         return self._signals(self._search(batch), candidates)
 
     def evidence(self, batch: TracedBatch, attribution: Attribution) -> Floats:
-        """A stacker is not linear. So the names' signals are taken away, and then the tree's, and what the
-        log-odds lose each time is divided among the words behind those signals."""
+        """Attribute by ablation, since a stacker is not linear. The names' signals are removed, and then the
+        tree's. What the log-odds lose each time is divided among the words behind those signals."""
         labels, matches = attribution.labels, self._search(batch).matches
         blank = self._signals(
             self._new_search(WordCache("").segment([Document("")])), attribution.candidates[None]
@@ -160,7 +161,7 @@ class TreeScorer(Scorer):
 
 
 def _over_distinct(bag: Bag) -> tuple[Ints, csr_array]:
-    """The distinct terms, and the weights as (documents, distinct)."""
+    """Give a bag's distinct terms, and its weights as a matrix (documents, distinct terms)."""
     distinct, columns = np.unique(bag.terms, return_inverse=True)
     return distinct, csr_array(
         (bag.weights, columns, bounds(bag.lengths)), shape=(len(bag.lengths), len(distinct))

@@ -16,7 +16,8 @@ _DOCUMENTS_AT_ONCE = 2000
 
 
 class Walk:
-    """Some documents' `rows` (documents, features) on their way through a tree. No node is visited twice."""
+    """Takes documents' `rows` (documents, features) through a tree, and computes each node's margins only
+    once."""
 
     def __init__(self, tree: LabelTree, rows: csr_array) -> None:
         self._tree, self._rows = tree, rows
@@ -25,8 +26,9 @@ class Walk:
         self._margins = GrowingRows(np.float32, tree.children.shape[1])
 
     def search(self, *, candidates: int = 50, beam: int = 10) -> tuple[Ints, Floats]:
-        """The best labels and their scores, best first, both (documents, candidates). Where the beam holds
-        too few labels, a row ends in NONE and minus infinity."""
+        """Find each document's best labels by beam search. Give them and their scores, best first, as
+        (documents, candidates). Where the beam holds too few labels, a row ends in NONE and minus
+        infinity."""
         tree, documents = self._tree, self._rows.shape[0]
         reached, totals = np.zeros((documents, 1), np.int32), np.zeros((documents, 1), np.float32)
         for kept in [beam] * (tree.depth - 1) + [candidates]:
@@ -41,13 +43,15 @@ class Walk:
         return np.pad(reached, short, constant_values=NONE), np.pad(totals, short, constant_values=-np.inf)
 
     def path_margins(self, documents: Ints, labels: Ints) -> Floats:
-        """documents and labels (pairs,) -> the margins on the way to each label, (pairs, depth)."""
+        """Give the margins (pairs, depth) on the way to the label, for each pair of a document and a
+        label."""
         nodes, places = np.divmod(self._tree.paths[labels], self._tree.children.shape[1])
         visits = self._visit(documents[:, None], nodes)
         return self._margins.rows[visits, places]
 
     def _visit(self, documents: Ints, nodes: Ints) -> Ints:
-        """The rows of `_margins` for these pairs."""
+        """Compute any missing margins for these pairs of a document and a node, and give their rows in
+        `_margins`."""
         count = max(self._rows.shape[0], 1)
         keys = nodes.astype(np.int64) * count + documents
         new = distinct(keys)
@@ -71,7 +75,7 @@ def search(tree: LabelTree, rows: csr_array, *, candidates: int = 50, beam: int 
 
 
 def margin_gradient(tree: LabelTree, row: csr_array, label: int) -> Floats:
-    """How the sum of the margins on a label's path changes with each stored value of `row` (1, features)."""
+    """Give the gradient of the sum of the margins on a label's path, by each stored value of `row`."""
     # A row that holds one feature alone reads that feature's weights, without unpacking a whole node.
     parts = np.ones_like(row.data), row.indices, np.arange(row.nnz + 1, dtype=row.indptr.dtype)
     units, gradient = csr_array(parts, shape=(row.nnz, row.shape[1])), np.zeros(row.nnz, np.float32)
@@ -95,7 +99,8 @@ def _best(items: Ints, scores: Floats, count: int) -> tuple[Ints, Floats]:
 
 
 def _margins(tree: LabelTree, rows: csr_array, documents: Ints, nodes: Ints) -> Floats:
-    """The margins of each node's children for each document, (visits, width). Sorted `nodes` are faster."""
+    """Give the margins (visits, width) of each node's children for its document. Sorted `nodes` are
+    faster."""
     if rows.shape[1] > tree.features:
         raise ValueError(f"the rows have {rows.shape[1]} features, which is more than the tree was fitted on")
     sums = np.zeros((len(nodes), tree.children.shape[1]), np.float32)

@@ -77,7 +77,8 @@ def fit_node(
 def _describe(
     starts: Ints, features: Ints, values: Floats, documents: Ints, columns: int
 ) -> tuple[Flags, Floats, Floats]:
-    """Which features occur and their means, (features,), and the rows' squared lengths, (documents,)."""
+    """Give which features occur and their means, both (features,), and the rows' squared lengths
+    (documents,)."""
     used, sums = np.zeros(columns, np.bool_), np.zeros(columns, np.float32)
     squares = np.zeros(len(documents), np.float32)
     for index, document in enumerate(documents):
@@ -100,7 +101,7 @@ def _descend(
     costs: Floats,
     bias_feature: float,
 ) -> None:
-    """One epoch. `local` (features,) is each feature's row of the weights."""
+    """Run one epoch of coordinate descent. `local` (features,) is each feature's row of the weights."""
     starts, features, values = matrix
     weights, biases, duals = state
     width = weights.shape[1]
@@ -135,7 +136,8 @@ def _descend(
 
 @kernel
 def _weighted_sum(weights: Floats, rows: Ints, amounts: Floats, total: Floats) -> None:
-    """`total[:] = amounts @ weights[rows]`, four rows at a time so that their cache misses overlap."""
+    """Compute `total[:] = amounts @ weights[rows]`, four rows at a time so that their cache misses
+    overlap."""
     total[:] = 0
     whole = len(rows) - len(rows) % 4
     for at in range(0, whole, 4):
@@ -150,7 +152,8 @@ def _weighted_sum(weights: Floats, rows: Ints, amounts: Floats, total: Floats) -
 
 @kernel
 def _prune(weights: Floats, means: Floats, smallest: float) -> tuple[Ints, Ints, Ints, Floats, Floats]:
-    """The `counts`, `places`, `codes` and `scales` of a Node, and each child's mean loss of margin."""
+    """Drop small weights. Give a Node's `counts`, `places`, `codes` and `scales`, and what each child's mean
+    margin loses."""
     width, floor = weights.shape[1], np.float32(smallest)
     largest, lost = np.full(width, 1e-6, np.float32), np.zeros(width, np.float32)
     counts = np.zeros(len(weights), np.int32)

@@ -94,7 +94,7 @@ class LabelTree:
         return cls(levels, children, scales, biases, present, row_starts, places, codes)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """What `LabelTree(**arrays)` takes."""
+        """Give the arrays from which `LabelTree(**arrays)` rebuilds the tree."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
@@ -137,7 +137,7 @@ class LabelTree:
 
 
 def _check_structure(levels: Ints, children: Ints) -> Ints:
-    """Checks that one path leads from the root to each node and label. Counts each node's children."""
+    """Check that one path leads from the root to each node and label, and count each node's children."""
     check_array(children, "the tree's children", (np.int32, np.int64), (None, None))
     check_array(levels, "the tree's levels", (np.int32, np.int64))
     check_offsets(levels, "the tree's levels", len(children))

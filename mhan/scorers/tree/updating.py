@@ -13,7 +13,7 @@ from mhan.scorers.tree.searching import search
 from mhan.scorers.tree.solver import fit_node
 from mhan.scorers.tree.structure import NONE, LabelTree, TreeSettings, padded
 
-# The nodes on the way to so many of a document's best labels learn from it too, in case they are wrong.
+# The nodes on the way to this many of a document's best labels learn from it too, in case they are wrong.
 _SUGGESTIONS = 3
 
 
@@ -27,11 +27,12 @@ def update_tree(
     suspects: csr_array | None = None,
     partial: Targets | None = None,
 ) -> LabelTree:
-    """rows (documents, features) and targets (documents, labels) may both have new columns at their ends.
+    """Refit the nodes that the documents reach, with the old weights as the prior.
 
-    The old weights are the prior, and only the nodes that the documents reach are fitted. A new label joins
-    the leaf that best fits its documents. The first documents also reach the labels in `suspects`, and of
-    those that are not complete in `partial`, only the true and the rejected labels teach.
+    `rows` (documents, features) and `targets` (documents, labels) may have new columns at their ends. A new
+    label joins the leaf that best fits its documents. The first documents also reach the labels in
+    `suspects`. If `partial` says that a document is not complete, only its true and its rejected labels
+    teach.
     """
     # A few documents say nothing of how common a label is, so the biases stay.
     settings = replace(settings or TreeSettings(), bias_feature=0.0)

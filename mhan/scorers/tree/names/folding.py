@@ -19,8 +19,11 @@ _SAME_LETTERS = str.maketrans("يك", "یک")
 
 
 class Folded(NamedTuple):
-    """`codes`, whether each is `unspaced`, and its place in its text, `origins`, are (letters,). `starts`
-    (texts + 1,) is where each text begins. Every text ends in a space."""
+    """Texts as normalised letters. Each letter has its code point in `codes`, an `unspaced` flag for scripts
+    without spaces, and its place in its text in `origins`.
+
+    `starts` (texts + 1,) is where each text begins. Every text ends in a space.
+    """
 
     codes: Ints
     unspaced: Flags
@@ -29,7 +32,7 @@ class Folded(NamedTuple):
 
 
 def fold(text: str) -> str:
-    """Without case, accents or variant forms, and with a space for all but letters, digits, + and #."""
+    """Remove case, accents and variant forms, and turn all but letters, digits, + and # into spaces."""
     return "".join(map(_fold_character, text))
 
 

@@ -16,7 +16,7 @@ from mhan.scorers.tree.names.folding import SPACE, fold
 from mhan.text.characters import code_points
 from mhan.text.words import is_unspaced
 
-# As in "Mercury (planet)".
+# A name may end in a qualifier, as in "Mercury (planet)".
 _QUALIFIER = re.compile(r"\s*[(<\[（][^()<>\[\]（）]*[)>\]）]\s*$")
 # From each of these lengths on, one more of a word's last letters may change.
 _INFLECTED_FROM = (5, 7)
@@ -83,7 +83,7 @@ class NameIndex:
         require(is_sound and (self.right <= self.found).all(), "the counts of label names do not agree")
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """What `NameIndex(**arrays)` takes."""
+        """Give the arrays from which `NameIndex(**arrays)` rebuilds the index."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
@@ -92,14 +92,15 @@ class NameIndex:
 
     @cached_property
     def slot_sizes(self) -> Ints:
-        """The letters of each slot's word."""
+        """The number of letters in each slot's word."""
         sizes = np.zeros(len(self.uses), np.int32)
         sizes[self.uses] = np.repeat(np.diff(self.letter_starts), np.diff(self.use_starts))
         return sizes
 
     @cached_property
     def shortcuts(self) -> Ints:
-        """Where each of a to z leads from the first nodes, or 0, (nodes, letters). It saves a search."""
+        """A table (nodes, letters) of where each of a to z leads from the first nodes, or 0. It saves a
+        search."""
         table = np.zeros((min(len(self.edge_starts) - 1, _SHORTCUT_NODES), _LETTERS), np.int32)
         nodes, letters = owners(np.diff(self.edge_starts)), self.edge_codes.astype(np.int64) - FIRST_LETTER
         edges = np.flatnonzero((nodes < len(table)) & (letters >= 0) & (letters < _LETTERS))
@@ -108,7 +109,7 @@ class NameIndex:
 
 
 def index_names(names: Sequence[Sequence[str]], prior: NameIndex | None = None) -> NameIndex:
-    """`names` holds each label's names, in any languages. The first labels keep the counts of a `prior`."""
+    """Index each label's `names`, in any languages. The first labels keep the match counts of a `prior`."""
     phrases = [(label, phrase) for label, spellings in enumerate(names) for phrase in _phrases(spellings)]
     stems = {word: _stem(word) for _, phrase in phrases for word in phrase}
     prefixes = {"", *(stem[: end + 1] for stem in stems.values() for end in range(len(stem)))}

@@ -17,7 +17,7 @@ _LONGEST_ENDING = 3
 # The words of a name may have this many characters between them: spaces, and perhaps a short word.
 _LONGEST_GAP = 5
 _LEAST_COVERAGE = 0.6
-# Coverage and length are told apart in so many steps.
+# When matches are ranked, their coverage and their length are rounded to this many steps.
 _GRADES = 1024
 _LETTERS_AT_ONCE, _TEXTS_AT_ONCE = 200_000, 2000
 _SOME_WORDS, _SCATTERED, _INSIDE_WORD, _END_OF_WORD, _INFLECTED, _EXACT = map(int, Kind)
@@ -86,7 +86,7 @@ def _match(index: NameIndex, texts: Sequence[str], title_lengths: Sequence[int],
 
 
 def _nested(starts: Ints, ends: Ints, strong: Flags) -> Flags:
-    """Which spans lie within a longer one that is `strong`."""
+    """Flag the spans that lie within a longer one that is `strong`."""
     order = np.argsort(starts * (ends.max(initial=0) + 1) - ends, kind="stable")
     starts, ends = starts[order], ends[order]
     reach = np.append(0, np.maximum.accumulate(ends * strong[order]))
@@ -100,7 +100,7 @@ def _nested(starts: Ints, ends: Ints, strong: Flags) -> Flags:
 def _find_words(
     codes: Ints, unspaced: Flags, trie: tuple[Ints, Ints, Ints, Ints, Ints], shortcuts: Ints
 ) -> Ints:
-    """The word, kind, start and end of each occurrence of a name's word, in order of start, (hits, 4)."""
+    """Find the words of names. Give a row (word, kind, start, end) for each occurrence, in order of start."""
     edge_starts, edge_codes, stem_starts, letter_starts, letters = trie
     # Could a word end before each place, and another begin at it?
     apart = np.ones(len(codes) + 1, np.bool_)

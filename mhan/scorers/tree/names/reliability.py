@@ -1,4 +1,4 @@
-"""How far a name that was found can be trusted."""
+"""Learn how often a label is right when its name is found in the text."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -19,7 +19,8 @@ _HIGHEST_RATE = 0.95
 
 
 def learn_reliability(index: NameIndex, matches: "Matches", targets: "csr_array") -> NameIndex:
-    """The index with these matches counted too. targets (documents, labels) is stored where true."""
+    """Add these matches to the index's counts. The sparse `targets` (documents, labels) say which were
+    right."""
     labels = np.int64(len(index.found))
     truth = owners(np.diff(targets.indptr)) * labels + targets.indices
     cells = _cells(index, matches)
@@ -32,7 +33,8 @@ def learn_reliability(index: NameIndex, matches: "Matches", targets: "csr_array"
 
 
 def reliabilities(index: NameIndex) -> Floats:
-    """The chance that a label is right when its name is found in each way, (labels, 2, kinds)."""
+    """Give the chance that a label is right when its name is found, by label, by title or not, and by
+    kind."""
     usual = (index.right.sum(axis=0) + 0.5) / (index.found.sum(axis=0) + 5)
     expected = (index.found * usual).sum(axis=(1, 2), keepdims=True)
     lift = (index.right.sum(axis=(1, 2), keepdims=True) + _LABEL_PRIOR) / (expected + _LABEL_PRIOR)
