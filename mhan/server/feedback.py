@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 from fastapi import APIRouter, Depends
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from mhan.data.document import ReadOptions
+from mhan.data.document import LANGUAGE_MODEL, ReadOptions
 from mhan.errors import MhanError
 from mhan.io.labels import tidy_labels
 from mhan.io.objects import read_objects
@@ -32,11 +32,14 @@ class AnsweredDocument(InputDocument):
     label_sets: dict[Name, list[Name] | LabelsOfSet] | None = Field(None, description="Instead of `labels`.")
     label_set: Name | None = Field(None, description="That of `labels`; by default, the one that has them.")
     model: Name | None = Field(None, description="The model that suggested; by default, the one served.")
+    source: Any = Field(None, description="A language model's labels, from `llm:NAME`, are refused.")
 
     @model_validator(mode="after")
     def has_labels(self) -> Self:
         if self.labels is None and not self.label_sets:
             raise ValueError("give `labels` or `label_sets`")
+        if str(self.source).startswith(LANGUAGE_MODEL):
+            raise ValueError("the store is for people's answers; give a language model's to `mhan extend`")
         return self
 
 

@@ -73,6 +73,7 @@ def test_a_bad_document_stores_nothing(client, store, run_cli, model_folder):
     for change, reason in [
         ({"text": " "}, "document 2: has no text"),
         ({"labels": None}, "give `labels`"),
+        ({"source": "llm:any"}, "people's answers"),
         ({"labels": "sport"}, "valid list"),
         ({"labels": None, "label_sets": {"enn": ["sport"]}}, 'no label set "enn"'),
         ({"label_sets": {"en": ["business"]}}, "differs"),

@@ -19,6 +19,7 @@ const tab = JSON.parse(sessionStorage.getItem("mhan-review")) ?? { editor: rando
 // A story's text may be more than a browser stores, so it is fetched again.
 const withoutText = (_, value) => (value?.sets ? { ...value, text: undefined } : value);
 const remember = () => sessionStorage.setItem("mhan-review", JSON.stringify(tab, withoutText));
+const allChoices = () => tab.draft?.sets.flatMap((set) => set.choices) ?? [];
 let busy = false, activeSet = 0, results = [], chosenResult = 0, searching = Promise.resolve();
 
 function element(tag, properties = {}, ...children) {
@@ -154,8 +155,9 @@ function tick(set, choice, on) {
   if (on && !set.multi_label) for (const other of set.choices) other.on = false;
   choice.on = on;
   remember();
-  const choices = tab.draft.sets.flatMap((each) => each.choices);
+  const choices = allChoices();
   checkboxes().forEach((box, place) => (box.checked = choices[place].on));
+  showTicked();
   showText();
 }
 
@@ -179,7 +181,7 @@ async function search() {
 
 function pick({ set, label, name, isNew }) {
   let choice = set.choices.find((each) => each.label === label);
-  if (!choice) set.choices.unshift((choice = { label, name, isNew }));
+  if (!choice) set.choices.unshift((choice = { label, name, is_new: isNew }));
   activeSet = tab.draft.sets.indexOf(set);
   showSets();
   tick(set, choice, true);
@@ -219,16 +221,22 @@ function showStory(waiting) {
   byId("why-empty").textContent = waiting
     ? "The stories that still wait are with other editors, or you skipped them."
     : "Nothing waits for an answer. New stories will show up here.";
+  for (const choice of allChoices()) choice.on ??= choice.ticked;
+  showTicked();
   if (!story) return;
-  for (const choice of story.sets.flatMap((set) => set.choices)) choice.on ??= choice.ticked;
   byId("about").replaceChildren(REASONS[story.reason], ` · ${story.lang}`, ...(story.id && !story.subject ? [" · ", element("bdi", {}, story.id)] : []));
   byId("text").lang = story.lang;
-  activeSet = 0;
+  activeSet = Math.max(0, story.sets.findIndex((set) => set.multi_label)); // Tags need the most work.
   showSets();
   story.subject ? showSubject(story) : showText();
   byId("desk").dir = getComputedStyle(byId("text")).direction;
   byId("story").scrollTop = document.documentElement.scrollTop = 0;
   closeSearch();
+}
+
+// On a phone most labels are out of view, and nobody should accept what they have not seen.
+function showTicked() {
+  byId("ticked").replaceChildren(...allChoices().filter((choice) => choice.on).map(({ name }) => element("bdi", {}, name)));
 }
 
 function showSubject({ subject, stories }) {
@@ -247,7 +255,7 @@ function showSubject({ subject, stories }) {
 function showText(only) {
   const story = tab.draft;
   if (!story || story.subject) return;
-  const choices = only ? [only] : story.sets.flatMap((set) => set.choices).filter((choice) => choice.on);
+  const choices = only ? [only] : allChoices().filter((choice) => choice.on);
   const spans = choices.flatMap((choice) => choice.spans ?? []).sort((a, b) => a[0] - b[0]);
   const characters = [...story.text], slice = (start, end) => characters.slice(start, end).join("");
   const marked = (from, to) => {
@@ -271,7 +279,7 @@ function choiceRow(set, choice, place) {
     showText(choice);
   };
   const score = choice.score == null ? "" : choice.score < 0.01 ? "<1%" : `${Math.min(99, Math.round(100 * choice.score))}%`;
-  const note = [choice.isNew && "new", choice.is_current && "current", score].filter(Boolean).join(" · ");
+  const note = [choice.is_new && "new", choice.is_current && "current", score].filter(Boolean).join(" · ");
   const properties = { className: "choice", title: choice.label, onmouseenter: () => showText(choice), onmouseleave: () => showText() };
   const key = element("kbd", { ariaHidden: "true" }, DIGITS[place] ?? "");
   return element("label", properties, key, box, element("bdi", {}, choice.name), element("small", {}, element("bdi", { dir: "ltr" }, note)));
@@ -298,7 +306,7 @@ function showResults(shown, chosen) {
     const notes = [result.matched !== result.name && result.matched, isAmbiguous && result.label, tab.draft.sets.length > 1 && result.set.name];
     const properties = { id: `result-${place}`, role: "option", ariaSelected: String(place === chosen), onclick: () => pick(result) };
     const name = result.isNew ? element("bdi", { dir: "ltr" }, "Add “", element("bdi", {}, result.name), "” as a new label") : element("bdi", {}, result.name);
-    return element("li", properties, name, element("small", { dir: "auto" }, notes.filter(Boolean).join(" · ")));
+    return element("li", properties, name, element("small", {}, element("bdi", {}, notes.filter(Boolean).join(" · "))));
   }));
   byId("search").ariaExpanded = String(results.length > 0);
   byId("search").setAttribute("aria-activedescendant", results.length ? `result-${chosen}` : "");

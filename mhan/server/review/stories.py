@@ -12,14 +12,16 @@ from mhan.io.store.answers import MISTAKE, SPOT_CHECK
 from mhan.io.store.database import digest
 from mhan.io.store.queue import Entry
 from mhan.runtime.predictor import Predictor
-from mhan.runtime.results import Explanation
+from mhan.runtime.results import Evidence, Explanation
 from mhan.server.answers import Question
 from mhan.server.explaining import Explaining
 from mhan.server.review.search import LabelSearch
 from mhan.storage.identity import model_id
 
 _SUGGESTIONS, _SINGLE_LABEL_SUGGESTIONS = 20, 10
-_MARKED_WORDS, _MATCHES, _OPENING_CHARACTERS = 8, 8, 240
+_MARKED_WORDS, _MATCHES, _OPENING_CHARACTERS = 10, 8, 240
+# Against the strongest word's evidence: no weaker word is marked, and any stronger one, however common.
+_FAINT_EVIDENCE, _STRONG_EVIDENCE = 0.1, 0.4
 
 
 class Stories:
@@ -35,10 +37,11 @@ class Stories:
         shown = {"key": digest(first.document), "reason": first.reason, "lang": lang, "id": first.document.id}
         if first.subject:
             openings = [
-                {"key": digest(document), "text": document.full_text[:_OPENING_CHARACTERS]}
-                for document, *_ in entries
+                {"key": digest(document), "text": _opening(document.full_text)} for document, *_ in entries
             ]
-            sets = [self._label_set(name, []) for name in names]
+            proposed = first.subject["name"]
+            choice = {"label": proposed, "name": proposed, "ticked": False, "is_new": True}
+            sets = [self._label_set(name, [choice]) for name in names]
             return shown | {"model": first.model, "subject": first.subject, "stories": openings, "sets": sets}
         explanations = {name: self._explain(first, name) for name in names}
         sets = [self._label_set(name, self._suggestions(first, name, explanations[name])) for name in names]
@@ -82,12 +85,7 @@ class Stories:
         ticked = stored if stored and entry.reason == SPOT_CHECK else explanation.labels
         choices = []
         for label in dict.fromkeys([*ticked, *stored, *explanation.scores]):
-            spans = []
-            if evidence := explanation.evidence.get(label):
-                words = KeyWords(lang, self._spec.embedding(lang), [])(text, evidence)[:_MARKED_WORDS]
-                spans = [
-                    (start, end) for start, end, score in evidence if score > 0 and text[start:end] in words
-                ]
+            spans = self._marked(lang, text, explanation.evidence.get(label, []))
             state = {"ticked": label in ticked, "is_current": label in stored and entry.reason == MISTAKE}
             choices.append(
                 _choice(label_set, label, lang)
@@ -95,6 +93,20 @@ class Stories:
                 | {"score": explanation.scores.get(label), "spans": spans}
             )
         return choices
+
+    def _marked(self, lang: str, text: str, evidence: list[Evidence]) -> list[tuple[int, int]]:
+        if not evidence or (strongest := evidence[0].score) <= 0:
+            return []
+        key_words = KeyWords(lang, self._spec.embedding(lang), [])(text, evidence)
+        return [
+            (start, end)
+            for start, end, score in evidence
+            if score >= strongest * (_FAINT_EVIDENCE if text[start:end] in key_words else _STRONG_EVIDENCE)
+        ][:_MARKED_WORDS]
+
+
+def _opening(text: str) -> str:
+    return text[:_OPENING_CHARACTERS] + "…" * (len(text) > _OPENING_CHARACTERS)
 
 
 def _choice(label_set: LabelSet, label: str, lang: str) -> dict[str, Any]:
