@@ -81,7 +81,7 @@ def config_documents(
         columns = Columns(**settings.columns.model_dump(), label_sets=label_sets)
         options = ReadOptions(
             columns, base.columns, code, True, settings.encoding, settings.delimiter,
-            settings.label_separator, settings.sheet, labels_optional,
+            settings.label_separator, settings.sheet, labels_optional, for_new_model=not base.label_sets,
         )  # fmt: skip
         for split in FILE_KEYS:
             if paths := getattr(settings if code else config, split):

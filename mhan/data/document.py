@@ -126,6 +126,7 @@ class ReadOptions:
     `columns` must be in the file. `remembered` are the columns a model was trained from, used where they
     fit. `lang` is for documents that declare none. Without `need_labels`, labels are not looked for;
     with `labels_optional` too, a file may lack them. With `rows_only`, a document has only its `row`.
+    `for_new_model` leaves out the answers that only say which of a model's labels are wrong.
     """
 
     columns: Columns = field(default_factory=Columns)
@@ -137,6 +138,7 @@ class ReadOptions:
     label_separator: str | None = None
     sheet: str | None = None
     labels_optional: bool = False
+    for_new_model: bool = False
     rows_only: bool = False
 
 

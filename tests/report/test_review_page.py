@@ -61,7 +61,13 @@ def test_an_editor_works_through_a_queue_from_the_keyboard(page, address, store,
     open_page(page, address)
     expect(page.locator("mark").first).to_be_visible()
     press(page, "Enter", MARKUP)
-    assert answers(store) == {first["id"]: {"en": tuple(model.predict([first])[0].labels)}}
+    suggested = model.predict([first])[0].labels
+    assert answers(store) == {first["id"]: {"en": tuple(suggested)}}
+    press(page, "u", first["text"])
+    for digit in range(len(suggested)):
+        page.keyboard.press(str(digit + 1))
+    press(page, "Enter", MARKUP)
+    assert answers(store) == {first["id"]: {"en": tuple(f"not {label}" for label in suggested)}}
 
     name_label(page, "<b>Floods</b>")
     page.reload()

@@ -195,6 +195,15 @@ def test_a_doubtful_story_that_chance_draws_too_is_in_the_sample(store):
     assert [document.selected for document in read(store.path)] == [True, False]
 
 
+def test_a_new_model_learns_the_store_but_no_rejection_as_a_label(store, tmp_path):
+    queue.enqueue(store, stories := [entry("The river rose."), entry("A painter ran a race.")])
+    answer(store, stories[:1], "floods")
+    queue.submit(store, "rejected", {digest(stories[1].document): {"en": {"not": ["sport"]}}}, "m")
+    export = write_jsonl(tmp_path / "export.jsonl", rows := articles(30, 0))
+    trained = quick({"train": [str(export), str(store.path)]}, training__max_epochs=1)
+    assert set(trained.label_sets["en"]) == {"floods", *(row["labels"][0] for row in rows)}
+
+
 def test_a_second_queue_has_other_stories(model, store):
     rows = without_labels(sample("en", "test"))
     first, second = (model.review(rows, budget=5, out=store.path) for _ in range(2))

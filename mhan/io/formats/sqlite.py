@@ -34,7 +34,7 @@ def _read_store(database: sqlite3.Connection, options: ReadOptions, layout: Layo
     layout.format = "store"
     if not database.execute("SELECT 1 FROM answers WHERE undone IS NULL LIMIT 1").fetchall():
         raise MhanError(f"{layout.path}: holds no answers yet; editors give them at /review of `mhan serve`")
-    for document in answered_documents(database, layout.path):
+    for document in answered_documents(database, layout.path, negations=not options.for_new_model):
         row = {name: getattr(document, name) for name in ("id", "lang", "title", "text", "label_sets")}
         document = replace(document, lang=document.lang or default_language(options), row=row)
         yield (

@@ -14,6 +14,9 @@ from mhan.io.store.database import Store, add_document, as_json, now, read_docum
 # Why a document is queued. Only the last two are by chance, whatever the model makes of it.
 DOUBT, MISTAKE, SUBJECT, RANDOM, SPOT_CHECK = "doubt", "mistake", "subject", "random", "spot_check"
 _RECENT_ANSWERS = 5000
+# An answer under one label set is the right labels, or else some wrong ones under this key.
+WRONG = "not"
+Labels = Sequence[str] | Mapping[str, Sequence[str]]
 
 
 class Answer(NamedTuple):
@@ -21,7 +24,7 @@ class Answer(NamedTuple):
     `feedback`, and `model` is the id of the model that made the suggestions."""
 
     document: Document
-    label_sets: Mapping[str, Sequence[str]]
+    label_sets: Mapping[str, Labels]
     source: str
     model: str | None
 
@@ -42,11 +45,12 @@ def insert_answer(database: sqlite3.Connection, answer: Answer, receipt: str | N
     )
 
 
-def answered_documents(database: sqlite3.Connection, name: str) -> Iterator[Document]:
+def answered_documents(database: sqlite3.Connection, name: str, *, negations: bool) -> Iterator[Document]:
     """Each document once, with the latest answer under each label set.
 
     An answer that a program sent also replaces other texts under its id and language. One from the review
-    page does not, since the exports that fill a queue often number their rows from 1.
+    page does not, since the exports that fill a queue often number their rows from 1. With `negations`,
+    a label that is only known to be wrong is given as `not LABEL`.
     """
     # No lock is held between two queries, so a slow reader never keeps the server from writing.
     answers = database.execute(
@@ -54,7 +58,7 @@ def answered_documents(database: sqlite3.Connection, name: str) -> Iterator[Docu
         "JOIN documents ON documents.number = document LEFT JOIN queue USING (document) "
         "WHERE undone IS NULL ORDER BY answers.number"
     ).fetchall()
-    labels: dict[int, dict[str, tuple[str, ...]]] = {}
+    labels: dict[int, dict[str, Labels]] = {}
     latest_text: dict[tuple[str, str], int] = {}
     selected = set()
     for number, id_, lang, label_sets, receipt, reason in answers:
@@ -62,10 +66,15 @@ def answered_documents(database: sqlite3.Connection, name: str) -> Iterator[Docu
         if id_ is not None and receipt is None:
             earlier |= labels.pop(latest_text.get((id_, lang), number), {})
         latest_text[id_, lang] = number
-        labels[number] = earlier | {key: tuple(given) for key, given in json.loads(label_sets).items()}
+        labels[number] = earlier | json.loads(label_sets)
         if reason not in (None, RANDOM, SPOT_CHECK):
             selected.add(number)
-    for number, label_sets in labels.items():
+    for number, by_set in labels.items():
+        label_sets = {
+            key: _spelt(given) for key, given in by_set.items() if negations or isinstance(given, list)
+        }
+        if not label_sets:
+            continue
         yield replace(
             read_document(database, number),
             labels=next(iter(label_sets.values())),
@@ -75,17 +84,22 @@ def answered_documents(database: sqlite3.Connection, name: str) -> Iterator[Docu
         )
 
 
+def _spelt(given: Labels) -> tuple[str, ...]:
+    if isinstance(given, Mapping):
+        return tuple(NEGATION + label for label in given[WRONG])
+    return tuple(given)
+
+
 def recent_labels(store: Store) -> dict[str, list[str]]:
     """The labels in the latest answers, by label set. The model may not know them yet."""
     with store.reading() as database:
         rows = database.execute(
             "SELECT DISTINCT label_set.key, label.value FROM answers, json_each(label_sets) AS label_set, "
             "json_each(label_set.value) AS label "
-            "WHERE undone IS NULL AND number > (SELECT max(number) FROM answers) - ?",
+            "WHERE label.type = 'text' AND undone IS NULL AND number > (SELECT max(number) FROM answers) - ?",
             [_RECENT_ANSWERS],
         ).fetchall()
     labels = defaultdict(list)
     for name, label in rows:
-        if not label.startswith(NEGATION):
-            labels[name].append(label)
+        labels[name].append(label)
     return labels

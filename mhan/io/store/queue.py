@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from mhan.data.document import Document
 from mhan.errors import MhanError
-from mhan.io.store.answers import RANDOM, SPOT_CHECK, SUBJECT, Answer, insert_answer
+from mhan.io.store.answers import RANDOM, SPOT_CHECK, SUBJECT, Answer, Labels, insert_answer
 from mhan.io.store.database import Store, add_document, as_json, now, read_document
 
 # An open page renews its hold. The story of a page that was closed goes to another editor after this time.
@@ -121,7 +121,7 @@ def hold(store: Store, editor: str) -> bool:
 
 
 def submit(
-    store: Store, receipt: str, stories: Mapping[str, Mapping[str, Sequence[str]]], model: str | None
+    store: Store, receipt: str, stories: Mapping[str, Mapping[str, Labels]], model: str | None
 ) -> None:
     """Store each story's labels, once for a `receipt`. A story without a label set just leaves the queue.
 

@@ -116,9 +116,9 @@ async function renewHold() {
 function answerOf(set) {
   const labels = set.choices.filter((choice) => choice.on).map((choice) => choice.label);
   // Where every story has a label, no tick says only that the suggestions are wrong.
-  const denials = set.choices.filter((choice) => choice.ticked).map((choice) => `not ${choice.label}`);
+  const wrong = set.choices.filter((choice) => choice.ticked).map((choice) => choice.label);
   if (labels.length || (set.may_be_empty && !tab.draft.subject)) return [[set.name, labels]];
-  return denials.length ? [[set.name, denials]] : [];
+  return wrong.length ? [[set.name, { wrong }]] : [];
 }
 
 function leave(receipt) {

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from mhan.io.labels import tidy_labels
 from mhan.io.store import Store, queue
-from mhan.io.store.answers import recent_labels
+from mhan.io.store.answers import WRONG, recent_labels
 from mhan.io.store.spot_checks import reached_precision
 from mhan.server import limits
 from mhan.server.executor import BoundedExecutor
@@ -34,8 +34,14 @@ class Undo(Editor):
     receipt: Name
 
 
+class Wrong(BaseModel):
+    """The editor knows only that these labels do not apply."""
+
+    wrong: list[Name]
+
+
 class Submission(Undo):
-    stories: dict[Name, dict[Name, list[Name]]]
+    stories: dict[Name, dict[Name, list[Name] | Wrong]]
     model: Name | None = None
 
 
@@ -69,7 +75,10 @@ def review_routes(writing: Writing, stories: Callable[[], Stories], explainer: B
     @guarded.post("/answer")
     async def answer(body: Submission) -> None:
         answers = {
-            key: {name: tidy_labels(labels) for name, labels in label_sets.items()}
+            key: {
+                name: {WRONG: labels.wrong} if isinstance(labels, Wrong) else tidy_labels(labels)
+                for name, labels in label_sets.items()
+            }
             for key, label_sets in body.stories.items()
         }
         await writing.run(lambda store: queue.submit(store, body.receipt, answers, body.model))
