@@ -49,8 +49,9 @@ class Journal:
             raise _not_ours(path)
         documents = (Document(line.text, line.title, tuple(line.labels)) for line in lines)
         self.answered = {fingerprint(document): document for document in documents}
+        logged = _read(self._log, _Request)
         # To delete the output is to start again.
-        requests = _read(self._log, _Request) if path.exists() else []
+        requests = logged if path.exists() else []
         latest = {request.id: request.outcome for request in requests} | dict.fromkeys(
             self.answered, _ANSWERED
         )

@@ -258,9 +258,11 @@ def test_a_model_gives_the_labels(command, server, model, model_folder, out, run
 
 def test_mistakes_are_refused_before_anything_is_sent(command, server, out, run_cli):
     write_jsonl(out, ROWS)
+    out.with_name(".new.jsonl.asked").write_text("mine\n")
     with_password = server.url.replace("//", f"//me:{KEY}@")
     for arguments, cause in [
         (command(5), "was not written by `mhan annotate`"),
+        (command(5, "--out", out.with_name("new.jsonl")), ".new.jsonl.asked: was not written"),
         (command(5, labels=[]), "--vocabulary"),
         (command(5, "--out", out.with_name("topics.jsonl")), "input"),
         (command(5, "--out", out.with_suffix(".csv")), ".jsonl"),

@@ -15,6 +15,7 @@ from mhan.system.outputs import check_output
 
 # For each flag that writes, the rest of a command that has every kind of input.
 WRITERS = {
+    "annotate --out": "news.jsonl --vocabulary map.csv --llm unused --llm-model unused --budget 1",
     "calibrate --out": "model news.jsonl --overwrite",
     "demo --out": "",
     "distil --out": "model news.jsonl --overwrite",
@@ -44,6 +45,7 @@ NEITHER_READ_NOR_WRITTEN = {
     "auto", "delimiter", "encoding", "help", "host", "id_column", "json", "label", "label_column",
     "label_separator", "label_set", "lang", "lang_column", "overwrite", "prefix", "reload", "resume",
     "scheduler", "set", "sheet", "text_column", "title_column", "token",
+    "dry_run", "llm", "llm_model", "one_label",
 }  # fmt: skip
 
 
