@@ -17,6 +17,7 @@ from mhan.runtime.results import Prediction
 from mhan.storage.folder import read_model
 from mhan.storage.identity import model_id
 from mhan.storage.locating import locate
+from mhan.system.database_urls import without_passwords
 
 if TYPE_CHECKING:
     import torch
@@ -301,7 +302,7 @@ def _paths(source: Any, *, strings: bool) -> list[str]:
     kinds = (os.PathLike, str) if strings else (os.PathLike,)
     if not all(isinstance(item, kinds) for item in items):
         return []
-    paths = [os.fspath(item) for item in items]
+    paths = without_passwords([os.fspath(item) for item in items])
     if any(len(path) > _LONGEST_PATH or "\n" in path for path in paths):
         raise MhanError('these documents have no labels; pass dicts such as {"text": …, "labels": […]}')
     return paths

@@ -1,6 +1,7 @@
 """Commands and servers that run beside a test. All of them listen on loopback alone."""
 
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -22,6 +23,12 @@ def start(*args, **options):
         return subprocess.Popen([sys.executable, "-m", "mhan", *map(str, args)], **pipes | options)
     finally:
         signal.signal(signal.SIGINT, before)
+
+
+def free_port():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        return unused.getsockname()[1]
 
 
 def wait_until(condition):

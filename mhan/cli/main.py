@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from mhan.cli.paths import check_outputs
 from mhan.errors import MhanError
+from mhan.system.database_urls import without_passwords
 from mhan.system.devices import naming_full_gpu
 from mhan.system.files import lacks_space, using_tmpdir, writing
 from mhan.system.slim import missing_for_training
@@ -52,7 +53,7 @@ def build_parser(commands: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+    argv = without_passwords(sys.argv[1:] if argv is None else argv)
     parser = build_parser(argv[:1] if argv and argv[0] in COMMANDS else COMMANDS)
     args = parser.parse_args(argv)
     if args.completion:

@@ -29,7 +29,10 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 
 def add_files(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", metavar="FILE", nargs="+", help="files, folders or globs; - is standard input"
+        "files",
+        metavar="FILE",
+        nargs="+",
+        help="files, folders, globs or database URLs; - is standard input",
     )
 
 
@@ -54,6 +57,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--encoding", help="such as utf-8 or cp1251")
     group.add_argument("--delimiter", metavar="CHARACTER", help='what stands between columns, or "tab"')
     group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
+    group.add_argument("--query", metavar="SQL", help="the SELECT that gives a database's documents")
 
 
 def add_deciding(parser: argparse.ArgumentParser) -> None:
@@ -111,6 +115,7 @@ def read_options(
         delimiter=args.delimiter,
         label_separator=args.label_separator or next((spec.config.label_separator for spec in specs), None),
         sheet=args.sheet,
+        query=args.query,
     )
 
 

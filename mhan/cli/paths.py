@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mhan.errors import MhanError
+from mhan.system.database_urls import is_database_url
 from mhan.system.outputs import check_output
 
 if TYPE_CHECKING:
@@ -20,8 +21,13 @@ OUTPUTS = ("out", "html", "plot", "store")
 
 def check_outputs(args: argparse.Namespace) -> None:
     """Refuse a bad output file before any work. What goes into a folder is checked by whatever fills it."""
+    if getattr(args, "table", None):  # A table is added to a database, which may well be the input.
+        return
     for name in OUTPUTS:
-        if (path := getattr(args, name, None)) and not str(path).endswith("/"):
+        path = getattr(args, name, None)
+        if is_database_url(str(path)):
+            raise MhanError(f"--{name} is a database; only `mhan predict --table NAME` writes to one")
+        if path and not str(path).endswith("/"):
             check_output(Path(path), input_files(args))
 
 

@@ -23,6 +23,7 @@ from mhan.system.files import tidy_on_signals, writing
 if TYPE_CHECKING:
     from mhan.batch.pools import Pool
     from mhan.batch.streaming import Answers, Request, Tally
+    from mhan.io.writer import Writer
     from mhan.runtime.predictor import Predictor
 
 EXAMPLE = """mhan predict news-model archive.csv --out labelled.xlsx
@@ -39,9 +40,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_files(parser)
     parser.add_argument(
         "--out",
-        metavar="FILE|FOLDER/",
+        metavar="FILE|FOLDER/|URL",
         help="write .jsonl, .csv, .tsv, .xlsx or .parquet; a folder gets a .jsonl for each input file, "
         "and a second run does only what is missing",
+    )
+    parser.add_argument(
+        "--table",
+        metavar="NAME",
+        help="the table to make in --out, which is a database's URL or a SQLite file",
     )
     parser.add_argument(
         "--prefix", default="mhan_", help="of the columns that a table gains (default: mhan_)"
@@ -72,6 +78,8 @@ def run(args: argparse.Namespace) -> None:
 
     check_deciding(args.threshold, args.auto)
     to_folder = args.out is not None and (args.out.endswith(("/", os.sep)) or Path(args.out).is_dir())
+    if args.table and (to_folder or not args.out):
+        raise MhanError("--table needs --out with a database's URL or a SQLite file")
     if _has_ranks() and (args.workers > 1 or args.scheduler or to_folder):
         raise MhanError("under torchrun each rank is a worker; leave out --workers, --scheduler and FOLDER/")
     if args.store and (to_folder or not args.auto):
@@ -95,7 +103,6 @@ def _to_stream(args: argparse.Namespace, predictor: "Predictor", request: "Reque
     from mhan.batch import streaming
     from mhan.data.batching import batches
     from mhan.io.reader import read_files
-    from mhan.io.writer import open_writer
 
     if _has_ranks() and os.environ["RANK"] != "0":
         list(streaming.in_ranks(predictor, request, None))
@@ -103,15 +110,14 @@ def _to_stream(args: argparse.Namespace, predictor: "Predictor", request: "Reque
     documents = read_files(args.files, read_options(args, predictor))
     is_live = any(name == "-" or Path(name).is_fifo() for name in args.files)
     stream = streaming.live_batches(documents) if is_live else batches(documents)
-    out = None if args.out is None else Path(args.out)
-    with _pool(args, predictor) as pool, open_writer(out, prefix=args.prefix) as writer:
+    with _pool(args, predictor) as pool, _writer(args) as writer:
         if _has_ranks():
             answers = streaming.in_ranks(predictor, request, stream)
         elif pool:
             answers = streaming.in_pool(pool, request, stream)
         else:
             answers = streaming.in_one_process(predictor, request, stream)
-        with writing(out or "standard output"):
+        with nullcontext() if args.table else writing(args.out or "standard output"):
             tally = streaming.write_answers(_spot_checked(answers, args) if args.store else answers, writer)
     _report(tally)
 
@@ -123,6 +129,17 @@ def _spot_checked(answers: "Answers", args: argparse.Namespace) -> "Answers":
     store, checks = Store(args.store), SpotChecks(args.spot_checks)
     yield from checks.watch(answers)
     logger.info("Spot checks queued in %s: %d", args.store, enqueue_spot_checks(store, checks.pop_all()))
+
+
+def _writer(args: argparse.Namespace) -> AbstractContextManager["Writer"]:
+    if args.table:
+        import_extra("sqlalchemy", "sql")
+        from mhan.io.outputs.database import open_table
+
+        return open_table(args.out, args.table, args.prefix)
+    from mhan.io.writer import open_writer
+
+    return open_writer(None if args.out is None else Path(args.out), prefix=args.prefix)
 
 
 def _to_folder(args: argparse.Namespace, predictor: "Predictor", request: "Request", identity: str) -> None:

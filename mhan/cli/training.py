@@ -55,7 +55,7 @@ def config_from(
     flags: Mapping[str, Any] = {
         "label_set": args.label_set,
         **{f"columns.{field}": names for field, names in named_columns(args).items()},
-        **{key: getattr(args, key) for key in ("label_separator", "encoding", "delimiter", "sheet")},
+        **{key: getattr(args, key) for key in ("label_separator", "encoding", "delimiter", "sheet", "query")},
     }
     overrides = {key: value for key, value in flags.items() if value is not None} | parse_overrides(args.set)
     source = config_source(args.files, args.lang)

@@ -11,6 +11,7 @@ from mhan.config.presets import PRESETS
 from mhan.config.schema import FILE_KEYS, Config
 from mhan.config.yaml_text import Key, Parsed, parse_yaml, read_yaml
 from mhan.errors import MhanError, did_you_mean
+from mhan.system.database_urls import is_database_url, without_passwords
 
 # The keys of these sections are names that the user chose.
 _BY_NAME = ("languages", "label_sets")
@@ -51,8 +52,9 @@ def load_config(
     parsed = Parsed("config", dict(source)) if isinstance(source, Mapping) else read_yaml(Path(source))
     if not isinstance(parsed.value, dict):
         raise MhanError(f"{parsed.place}: expected keys such as `train: news.csv` or `languages:`")
-    given = parsed.value if isinstance(source, Mapping) else _anchor(parsed.value, Path(source).parent)
-    for dotted, value in (overrides or {}).items():
+    given = without_passwords(parsed.value)
+    given = given if isinstance(source, Mapping) else _anchor(given, Path(source).parent)
+    for dotted, value in without_passwords(dict(overrides or {})).items():
         for name in reversed(dotted.split(".")):
             value = {name: value}
         given = _merge(given, value)
@@ -84,7 +86,8 @@ def _anchor(keys: dict[str, Any], folder: Path) -> dict[str, Any]:
     def anchored(value: Any) -> Any:
         if isinstance(value, list):
             return [anchored(item) for item in value]
-        return str(folder / Path(value).expanduser()) if isinstance(value, str) else value
+        is_path = isinstance(value, str) and not is_database_url(value)
+        return str(folder / Path(value).expanduser()) if is_path else value
 
     keys = {
         key: anchored(value) if key in (*FILE_KEYS, "vocabulary") else value for key, value in keys.items()

@@ -254,6 +254,7 @@ class LanguageSettings(Section):
     delimiter: str | None = _key(None, "Between columns; null detects it.")
     label_separator: str | None = _key(None, "Between labels, or `none`; null detects it.")
     sheet: str | None = _key(None, "Of a workbook; null finds the one with documents.")
+    query: str | None = _key(None, "The SELECT that gives the documents of a database among the files.")
     embeddings: Annotated[EmbeddingSettings, _under("source")] = EmbeddingSettings()
     columns: ColumnSettings = ColumnSettings()
     split: SplitSettings = SplitSettings()

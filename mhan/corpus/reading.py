@@ -55,7 +55,7 @@ def read_corpus(
     """
     layouts: list[Layout] = []
     documents = config_documents(config, objects, known, layouts, labels_optional=keeps_unlabelled)
-    old = () if replay is None else replay_documents(replay, known)
+    old = () if replay is None else replay_documents(replay, known, config.query)
     records = _read(config, spool, chain(documents, old), known, keeps_unlabelled=keeps_unlabelled)
     drop_outranked(records)
     for lang, splits in records.items():
@@ -82,6 +82,7 @@ def config_documents(
         options = ReadOptions(
             columns, base.columns, code, True, settings.encoding, settings.delimiter,
             settings.label_separator, settings.sheet, labels_optional, for_new_model=not base.label_sets,
+            query=settings.query,
         )  # fmt: skip
         for split in FILE_KEYS:
             if paths := getattr(settings if code else config, split):

@@ -16,13 +16,13 @@ from mhan.model import ModelSpec, Route
 logger = logging.getLogger(__name__)
 
 
-def replay_documents(replay: Any, base: ModelSpec) -> Iterator[tuple[str, Document]]:
+def replay_documents(replay: Any, base: ModelSpec, query: str | None) -> Iterator[tuple[str, Document]]:
     """Read a tuple of paths, or documents in memory, as the model's own training files were read.
 
     A file that is named dev or test is only scored.
     """
     options = ReadOptions(
-        remembered=base.columns, need_labels=True, label_separator=base.config.label_separator
+        remembered=base.columns, need_labels=True, label_separator=base.config.label_separator, query=query
     )
     if not (isinstance(replay, tuple) and all(isinstance(path, str) for path in replay)):
         yield from (("replay", document) for document in read_objects(replay, options))

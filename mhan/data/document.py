@@ -140,6 +140,7 @@ class ReadOptions:
     labels_optional: bool = False
     for_new_model: bool = False
     rows_only: bool = False
+    query: str | None = None
 
 
 @dataclass

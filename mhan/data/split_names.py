@@ -3,6 +3,8 @@
 import re
 from pathlib import PurePath
 
+from mhan.system.database_urls import is_database_url
+
 _SPLITS = {
     "train": "train", "training": "train", "dev": "dev", "val": "dev", "valid": "dev", "validation": "dev",
     "test": "test", "testing": "test", "unlabelled": "unlabelled", "unlabeled": "unlabelled",
@@ -14,7 +16,7 @@ def split_of_file(path: str, *, one_document: bool = False) -> str:
 
     A file that is one document lies in its label's folder, so the folder above that decides.
     """
-    file = PurePath(path)
+    file = PurePath("" if is_database_url(path) else path)
     for depth, name in enumerate(
         [file.parent.parent.name] if one_document else [file.name, file.parent.name]
     ):

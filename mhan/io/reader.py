@@ -27,6 +27,7 @@ from mhan.io.sources import (
     open_archive,
     seekable_copy,
 )
+from mhan.system.database_urls import is_database_url
 
 __all__ = ["Layout", "expand_paths", "read_files", "read_objects", "read_source"]
 
@@ -76,7 +77,8 @@ def _read_all(
             empty.append(source.name)
     if not count:
         names = ", ".join(str(path) for path in (empty or paths)[:5])
-        raise MhanError(f"{names}: no documents to read; it is empty, or holds only a header")
+        why = "the query gives no rows" if options.query else "it is empty, or holds only a header"
+        raise MhanError(f"{names}: no documents to read; {why}")
     for name in empty:
         logger.warning("%s: holds no documents", name)
 
@@ -84,6 +86,12 @@ def _read_all(
 def read_source(
     source: Source, options: ReadOptions, found: list[Layout], in_archive: bool = False
 ) -> Iterator[Document]:
+    if is_database_url(source.name):
+        from mhan.io.databases import read_url
+
+        found.append(layout := Layout(source.name, "database"))
+        yield from refuse_non_prose(read_url(source.name, options, layout), options, live=False)
+        return
     layout = Layout(source.name, partitions=source.partitions)
     with source.open() as stream, ExitStack() as stack:
         content: Any

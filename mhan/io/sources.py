@@ -23,6 +23,7 @@ from urllib.parse import unquote
 from mhan.data.findings import some
 from mhan.errors import MhanError
 from mhan.io.formats.table import FORMATS, SUFFIXES
+from mhan.system.database_urls import is_database_url
 from mhan.system.decoding import encoding_of
 from mhan.system.files import using_tmpdir
 
@@ -94,13 +95,17 @@ class Source:
 
 def expand_paths(paths: Sequence[str | Path]) -> list[Path]:
     """The files that paths, folders and globs stand for, in the order they are read."""
-    return [file for path in paths if str(path) != "-" for file, _ in _expand(path, [])]
+    on_disk = (path for path in map(_sqlite_file, paths) if str(path) != "-" and not is_database_url(path))
+    return [file for path in on_disk for file, _ in _expand(path, [])]
 
 
 def find_sources(paths: Sequence[str | Path]) -> list[Source]:
     sources = []
     skipped: list[str] = []
-    for path in paths:
+    for path in map(_sqlite_file, paths):
+        if is_database_url(path):
+            sources.append(Source(str(path), _refuse_as_file))
+            continue
         if str(path) == "-":
             sources.append(Source("<stdin>", _open_standard_input, live=True))
             continue
@@ -200,6 +205,16 @@ def seekable_copy(source: Source, stream: IO[bytes], limit: int) -> Iterator[IO[
             copy.write(chunk)
         copy.seek(0)
         yield copy
+
+
+def _sqlite_file(path: str | Path) -> str | Path:
+    """Turn the URL of a SQLite file into its path, which is read without SQLAlchemy."""
+    match = re.fullmatch(r"sqlite:///([^?]+)", str(path))
+    return unquote(match[1]) if match else path
+
+
+def _refuse_as_file() -> AbstractContextManager[Any]:
+    raise OSError("it is a database, and this must be a file")
 
 
 def _open_standard_input() -> AbstractContextManager[Any]:

@@ -1,4 +1,4 @@
-"""A SQLite file. mhan's store gives the documents that have an answer."""
+"""A SQLite file. mhan's store gives the documents that have an answer, and any other those of a query."""
 
 import io
 import sqlite3
@@ -9,6 +9,7 @@ from typing import IO
 
 from mhan.data.document import Document, Layout, ReadOptions
 from mhan.errors import MhanError
+from mhan.io.databases import read_sqlite
 from mhan.io.rows import default_language
 from mhan.io.store.answers import answered_documents
 from mhan.io.store.database import is_store
@@ -21,11 +22,8 @@ def read(file: IO[bytes], options: ReadOptions, layout: Layout) -> Iterator[Docu
         with closing(sqlite3.connect(layout.path if is_plain else ":memory:")) as database:
             if not is_plain:
                 database.deserialize(file.read())
-            if not is_store(database, layout.path):
-                raise MhanError(
-                    f"{layout.path}: mhan cannot read this: it is a database; export a table as CSV"
-                )
-            yield from _read_store(database, options, layout)
+            read_database = _read_store if is_store(database, layout.path) else read_sqlite
+            yield from read_database(database, options, layout)
     except sqlite3.Error as error:
         raise MhanError(f"{layout.path}: cannot be read ({error}); copy it again") from None
 
