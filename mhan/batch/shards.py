@@ -21,7 +21,6 @@ from mhan.io.reader import read_source
 from mhan.io.sources import Source, find_sources
 from mhan.io.writer import json_lines
 from mhan.runtime.predictor import Predictor
-from mhan.system.database_urls import is_database_url
 from mhan.system.files import WriteError, scratch_folder, sole_writer, writing
 from mhan.system.outputs import check_output
 
@@ -130,8 +129,6 @@ def _find_shards(names: Sequence[str], folder: Path) -> list[Source]:
             raise MhanError(f"the next run would read {folder} as input; choose an --out outside {path}")
     sources = find_sources(names)
     for source in sources:
-        if is_database_url(source.name):
-            raise MhanError(f"{source.name}: a query is no shard; give --out a file, or a URL with --table")
         if source.live and (source.name == "<stdin>" or Path(source.name).exists()):
             raise MhanError(
                 f"{source.name}: a pipe cannot be read again, so it is no shard; give --out a file"

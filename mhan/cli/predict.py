@@ -18,6 +18,7 @@ from mhan.cli.options import (
     read_options,
 )
 from mhan.errors import MhanError, import_extra
+from mhan.system.database_urls import is_database_url
 from mhan.system.files import tidy_on_signals, writing
 
 if TYPE_CHECKING:
@@ -80,6 +81,8 @@ def run(args: argparse.Namespace) -> None:
     to_folder = args.out is not None and (args.out.endswith(("/", os.sep)) or Path(args.out).is_dir())
     if args.table and (to_folder or not args.out):
         raise MhanError("--table needs --out with a database's URL or a SQLite file")
+    if to_folder and (args.query or any(map(is_database_url, args.files))):
+        raise MhanError("a query is no shard; give --out a file, or a database with --table")
     if _has_ranks() and (args.workers > 1 or args.scheduler or to_folder):
         raise MhanError("under torchrun each rank is a worker; leave out --workers, --scheduler and FOLDER/")
     if args.store and (to_folder or not args.auto):

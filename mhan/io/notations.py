@@ -28,7 +28,7 @@ _FEWEST_BARE_FLAGS = 3  # "1,0" is a number in much of the world
 
 _NAME_KEYS = ("name", "label", "title", "term", "uri", "value")
 _LIST_KEYS = ("choices", "taxonomy", "labels", "cats")
-_PATH_SEPARATOR = " / "
+PATH_SEPARATOR = " / "
 
 
 def written_value(text: str) -> Any:
@@ -125,7 +125,7 @@ def _object_names(item: Mapping[Any, Any], place: str) -> list[str]:
     for wrapper in _LIST_KEYS:
         if isinstance(inner := item.get(wrapper), list | Mapping):
             if wrapper == "taxonomy":
-                inner = [_PATH_SEPARATOR.join(label_names(path, place)) for path in inner]
+                inner = [PATH_SEPARATOR.join(label_names(path, place)) for path in inner]
             return label_names(inner, place)
     if item.get("uri") and "label" in item and "name" not in item:  # Annif goes by the URI
         return [as_text(item["uri"])]

@@ -14,11 +14,13 @@ from mhan.report.cards import fragment
 from mhan.report.description import describe
 from mhan.runtime.predictor import Predictor
 from mhan.server import limits, schemas
+from mhan.server.annif import annif_routes
 from mhan.server.batcher import Batcher
 from mhan.server.executor import BoundedExecutor
 from mhan.server.explaining import Explaining
 from mhan.server.feedback import feedback_routes
 from mhan.server.gate import Gate
+from mhan.server.label_studio import label_studio_routes
 from mhan.server.metrics import CONTENT_TYPE, Metrics, Timing
 from mhan.server.pages import scripted_page
 from mhan.server.problems import add_handlers
@@ -129,6 +131,8 @@ def create_app(
 
     api.include_router(feedback_routes(writing, pool.served), responses=_PROBLEMS)
     app.include_router(api)
+    app.include_router(annif_routes(batcher, writing, pool.served))
+    app.include_router(label_studio_routes(batcher, writing, pool.served))
     app.include_router(review_routes(writing, lambda: stories, executor))
     app.add_middleware(Gate, token=token, predict=predict)
     app.add_middleware(Timing, metrics=metrics)

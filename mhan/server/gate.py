@@ -1,8 +1,11 @@
 """Check a request before it is parsed: its token, then the type and the size of its body."""
 
 import asyncio
+import base64
 import hmac
+import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from pydantic import ValidationError
 from starlette.datastructures import Headers
@@ -18,6 +21,8 @@ from mhan.server.schemas import Query
 
 # None of these says anything about the model.
 _OPEN_PATHS = ("/", "/review", "/health", "/openapi.json")
+_JSON, _FORM = ("JSON", "application/json"), ("a form", "application/x-www-form-urlencoded")
+_FORM_PATH = re.compile(r"/v1/projects/.*/suggest")
 
 
 class Gate:
@@ -54,12 +59,18 @@ class Gate:
     def _check_token(self, headers: Headers) -> None:
         if self._token is None:
             return
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(
-            given.strip().encode(), self._token.encode()
-        ):
+        if not hmac.compare_digest(_given_token(headers), self._token.encode()):
             reason = "the token is missing or wrong; send `Authorization: Bearer TOKEN`"
             raise HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
+
+
+def _given_token(headers: Headers) -> bytes:
+    """Annif's client and Label Studio can send a token only as the password in a URL."""
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return base64.b64decode(given).partition(b":")[2]
+    return given.strip().encode() if scheme.lower() == "bearer" else b""
 
 
 def _valid(body: bytes) -> Query | None:
@@ -73,9 +84,11 @@ async def _read_body(request: Request) -> bytes:
     too_large = HTTPException(413, f"the body is over {limits.BODY_BYTES:,} bytes; send fewer documents")
     if int(request.headers.get("content-length", 0)) > limits.BODY_BYTES:
         raise too_large
-    # Another site's page cannot send this type unless the server agrees, and it never does.
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-        raise HTTPException(415, "send JSON, with `Content-Type: application/json`")
+    # Another site's page cannot send JSON unless the server agrees, and it never does. It can send a form,
+    # which only Annif's `suggest` takes; that changes nothing, and the page cannot read the answer.
+    kind, media_type = _FORM if _FORM_PATH.fullmatch(request.scope["path"]) else _JSON
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != media_type:
+        raise HTTPException(415, f"send {kind}, with `Content-Type: {media_type}`")
     body = bytearray()
     try:
         async with asyncio.timeout(limits.BODY_SECONDS):

@@ -1,11 +1,15 @@
 """Turn errors into answers of the form `{"detail": "the reason"}`."""
 
+import json
+import re
 from collections.abc import Mapping
+from http import HTTPStatus
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
 from mhan.errors import MhanError
 from mhan.io.store import StoreError
@@ -14,10 +18,27 @@ from mhan.system.devices import FullGPUError
 from mhan.text.clean import clean
 
 _LONGEST_REASON = 1000
+_ANNIF_PATH = re.compile(r"/v1/(|vocabs|detect-language|projects.*)", re.DOTALL)
+
+
+class _Problem(JSONResponse):
+    """On Annif's routes, a refusal takes the form of Annif's (RFC 7807), which has 400 for 422."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not _ANNIF_PATH.fullmatch(scope["path"]):
+            return await super().__call__(scope, receive, send)
+        status = HTTPStatus(400 if self.status_code == 422 else self.status_code)
+        content = {"type": "about:blank", "title": status.phrase, "status": status} | json.loads(
+            bytes(self.body)
+        )
+        headers = {name: value for name, value in self.headers.items() if not name.startswith("content-")}
+        return await JSONResponse(content, status.value, headers, "application/problem+json")(
+            scope, receive, send
+        )
 
 
 def problem(status: int, reason: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    return JSONResponse({"detail": clean(reason[:_LONGEST_REASON])}, status, headers)
+    return _Problem({"detail": clean(reason[:_LONGEST_REASON])}, status, headers)
 
 
 def problem_from(error: MhanError) -> JSONResponse:

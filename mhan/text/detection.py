@@ -65,7 +65,8 @@ def group_of(lang: str) -> str:
 
 def can_detect(lang: str) -> bool:
     """Whether `detect_language` can ever give this language."""
-    group = group_of(lang)
+    if (group := group_of(lang)) in _NOT_LANGUAGES:
+        return False
     return group in map(group_of, _CLD2_LANGUAGES) or group in map(group_of, _py3langid().labels)
 
 

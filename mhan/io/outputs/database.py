@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import islice
-from pathlib import Path
 from typing import Any
 from uuid import UUID
 
@@ -46,9 +45,8 @@ def open_table(out: str, name: str, prefix: str) -> Iterator[Table]:
     """`out` is a URL or a SQLite file. `name` may start with a schema, as in `reports.tags`."""
     url = out if is_database_url(out) else sql.URL.create("sqlite", database=out).render_as_string()
     schema, _, name = name.rpartition(".")
-    if is_database_url(out) or Path(out).exists():  # A wrong password or table is refused before any work.
-        with connect(url) as connection:
-            _earlier_receipt(connection, sql.Table(name, sql.MetaData(), schema=schema or None), out)
+    with connect(url) as connection:  # A wrong password or table is refused before any work.
+        _earlier_receipt(connection, sql.Table(name, sql.MetaData(), schema=schema or None), out)
     with tempfile.TemporaryFile() as spool:
         yield (rows := Table(spool, url, prefix))
         kinds = _column_kinds(rows)

@@ -37,12 +37,17 @@ def add_answers(store: Store, answers: Iterable[Answer]) -> None:
 
 
 def insert_answer(database: sqlite3.Connection, answer: Answer, receipt: str | None = None) -> None:
-    """A `receipt` names an answer from the review page, so that it can be sent again or undone."""
+    """A `receipt` names an editor's answer, so that it can be sent again or undone."""
     document, label_sets, source, model = answer
     database.execute(
         "INSERT INTO answers (document, label_sets, time, source, model, receipt) VALUES (?, ?, ?, ?, ?, ?)",
         (add_document(database, document), as_json(label_sets), now(), source, model, receipt),
     )
+
+
+def undo_answers(database: sqlite3.Connection, receipt: str) -> None:
+    """They stay in the store, and are no longer read."""
+    database.execute("UPDATE answers SET undone = ? WHERE receipt = ? AND undone IS NULL", (now(), receipt))
 
 
 def answered_documents(database: sqlite3.Connection, name: str, *, negations: bool) -> Iterator[Document]:

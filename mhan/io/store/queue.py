@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from mhan.data.document import Document
 from mhan.errors import MhanError
-from mhan.io.store.answers import RANDOM, SPOT_CHECK, SUBJECT, Answer, Labels, insert_answer
-from mhan.io.store.database import Store, add_document, as_json, now, read_document
+from mhan.io.store.answers import RANDOM, SPOT_CHECK, SUBJECT, Answer, Labels, insert_answer, undo_answers
+from mhan.io.store.database import Store, add_document, as_json, read_document
 
 # An open page renews its hold. The story of a page that was closed goes to another editor after this time.
 HOLD_SECONDS = 300
@@ -147,9 +147,7 @@ def submit(
 def undo(store: Store, receipt: str, editor: str) -> None:
     """The answer is kept but no longer counts, and its stories go back to the editor."""
     with store.writing() as database:
-        database.execute(
-            "UPDATE answers SET undone = ? WHERE receipt = ? AND undone IS NULL", (now(), receipt)
-        )
+        undo_answers(database, receipt)
         database.execute(
             "UPDATE queue SET receipt = NULL, editor = ?, held_until = ? WHERE receipt = ?",
             (editor, time.time() + HOLD_SECONDS, receipt),
