@@ -87,6 +87,8 @@ def _name_sets(
         return [rename.get(label, label) for label in labels]
 
     records = [record for split in _LABELLED for record in splits[split]]
+    for record in (record for record in records if record.reviewed):
+        record.label_sets = {base.label_set_named(name): given for name, given in record.label_sets.items()}
     named = dict.fromkeys([*settings.label_sets, *(name for record in records for name in record.label_sets)])
     taught = {
         *settings.label_sets,

@@ -73,9 +73,9 @@ class LabelSet:
     @cached_property
     def ancestors(self) -> GrowingLists | None:
         """The columns of each label's ancestors; None if no label has any."""
-        if self.vocabulary is None or not any(map(self.vocabulary.parents, self.labels)):
+        if self.vocabulary is None or not any(map(self.vocabulary.parents, (*self.labels, *self.former))):
             return None
-        above = (self.vocabulary.with_ancestors([label])[1:] for label in self.labels)
+        above = (self.vocabulary.edited_ancestors(label, self.former) for label in self.labels)
         rows = [[self.columns[label] for label in chain if label in self.columns] for chain in above]
         lists = GrowingLists(np.intp)
         lists.extend(

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from mhan.data.document import Document
 from mhan.data.vocabulary import Vocabulary
@@ -49,5 +50,11 @@ def relabel(
 
     renamed = kept(rename.get(label, label) for label in labels if label not in exclude)
     if vocabulary:
-        renamed = kept(vocabulary.with_ancestors(kept(map(vocabulary.resolve, renamed))))
+        ids = kept(map(vocabulary.resolve, renamed))
+        above = (
+            (vocabulary.edited_ancestors(label, former) for label in ids)
+            if former
+            else [vocabulary.with_ancestors(ids)]
+        )
+        renamed = kept(chain(ids, *above))
     return kept(former.get(label, label) for label in renamed) if former else renamed

@@ -57,6 +57,19 @@ class Vocabulary:
             found += [parent for parent in self.parents(label) if parent not in found]
         return tuple(found)
 
+    def edited_ancestors(self, label: str, former: Mapping[str, str | None]) -> list[str]:
+        """List a label's ancestors under today's names, where `former` has renamed, merged or retired some.
+
+        A merged label has the ancestors of the one that it joined, and a renamed concept keeps its own.
+        """
+        concept = label = former.get(label) or label
+        if label not in self.concepts:
+            concept = next(
+                (old for old, new in former.items() if new == label and old in self.concepts), label
+            )
+        above = (former.get(ancestor, ancestor) for ancestor in self.with_ancestors([concept])[1:])
+        return [ancestor for ancestor in dict.fromkeys(above) if ancestor and ancestor != label]
+
     def parents(self, label: str) -> tuple[str, ...]:
         return self.concepts[label].parents if label in self.concepts else ()
 

@@ -167,7 +167,7 @@ def _written_labels(
         document.label_sets or ({} if document.labels_missing else {"": document.labels})
         for document in documents
     ]
-    keys = {key: by_column.get(key, key) for by_set in given for key in by_set}
+    keys = {key: key and spec.label_set_named(by_column.get(key, key)) for by_set in given for key in by_set}
     are_named = any(name in spec.label_sets for name in keys.values())
     # Documents with one unnamed set may come beside others whose sets are named.
     for key in keys.keys() & {""} if are_named else keys:

@@ -12,6 +12,7 @@ from mhan.data.document import Columns
 from mhan.data.label_set import LabelSet
 from mhan.data.relabelling import LabelRules
 from mhan.embeddings.embedding import Embedding, Sourced
+from mhan.io.column_names import column_key
 from mhan.scorers.transformer.pretrained import Transformer
 
 
@@ -109,6 +110,11 @@ class ModelSpec:
 
     def label_sets_of(self, lang: str) -> list[str]:
         return list(self.languages[lang].label_sets if lang in self.languages else self.default_label_sets)
+
+    def label_set_named(self, name: str) -> str:
+        """Spell a label set's name as the model does, though a heading may differ in case or spaces."""
+        alike = (known for known in self.label_sets if column_key(known) == column_key(name))
+        return name if name in self.label_sets else next(alike, name)
 
     def label_set_of(self, labels: Iterable[Sequence[str]], names: Sequence[str]) -> str:
         """Guess which of the named sets some documents' labels are from: the first that has the most of

@@ -63,13 +63,10 @@ def _with_documents(
         given = list(teachers.columns) if teachers else []
         anchor, count = max(by_language, key=lambda lang: len(by_language[lang])), len({*given, *counts})
         before = LabelSet(
-            given,
-            [0] * len(given),
-            multi_label,
-            anchor,
-            bool(teachers and teachers.may_be_empty),
-            loss="sigmoid" if multi_label else "softmax",
+            given, [0] * len(given), multi_label, anchor, loss="sigmoid" if multi_label else "softmax"
         )
+        if teachers:
+            before = replace(before, may_be_empty=teachers.may_be_empty, former=teachers.former)
         if takes_tree(corpus.config, len(records), count):
             logger.info('The %s labels of "%s" get a label tree; `model.solver` chooses', f"{count:,}", name)
             before = replace(before, loss="sampled softmax")

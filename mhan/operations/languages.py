@@ -119,7 +119,7 @@ def _label_sets(
     served = old.label_sets_of(lang)
     if lang in old.languages and old.languages[lang].documents:
         # A language with documents keeps its label sets, and gains one only by learning it.
-        return list(dict.fromkeys([*served, *(asked if data.train else ())]))
+        return list(dict.fromkeys([*served, *(asked if data.train.fresh else ())]))
     if data.train and not any(route.lang == lang for route in trained):
         return list(dict.fromkeys([*served, *asked]))
     if set(asked).isdisjoint(served):

@@ -1,7 +1,9 @@
 """Operations on a model that earlier operations, or its training rules, have left something in."""
 
+import csv
+
 import pytest
-from helpers import QUICK, quick, write_jsonl
+from helpers import QUICK, all_scores, quick, write_jsonl
 from made_up import SUBJECTS, articles
 
 ROWS, NEW = articles(80, 0), articles(4, 5)
@@ -95,3 +97,45 @@ def test_a_vocabulary_that_moves_a_label_removes_the_guarantee(may_be_empty, tmp
         )
         extended = calibrated.extend({"vocabulary": path}, update="heads")
         assert ("calibration" in extended.metrics) == kept
+
+
+def support(model, rows):
+    (result,) = model.evaluate(rows)["results"]
+    return {label: scores["support"] for label, scores in result["per_label"].items() if scores["support"]}
+
+
+def test_edited_concepts_keep_their_place_in_the_hierarchy_also_in_a_student(tmp_path):
+    (path := tmp_path / "v.csv").write_text(
+        "id,parent\nfun,\nwork,\narts,fun\nsport,fun\nmoney,work\nstate,work"
+    )
+    model, arts = quick(ROWS, vocabulary=str(path)), articles(3, 7, subjects=[0])
+    merged = model.extend({"labels": {"rename": {"arts": "money"}}}, update="heads")
+    assert support(merged, arts) == {"money": 3, "work": 3}
+    # The new names sort as the old ones do, and so do their scores.
+    renamed = model.extend({"labels": {"rename": {"arts": "culture", "fun": "leisure"}}}, update="heads")
+    assert all_scores(renamed, ROWS) == all_scores(model, ROWS)
+    both_names = [*arts[:2], arts[2] | {"labels": ["culture"]}]
+    for scored in (renamed, renamed.distil(TEXTS, overrides=QUICK)):
+        assert support(scored, both_names) == {"culture": 3, "leisure": 3}
+
+
+@pytest.fixture(scope="module")
+def named_after_columns(tmp_path_factory):
+    """The set "section" is from the column "Section". Only English has tags, which came with a replay."""
+    with (archive := tmp_path_factory.mktemp("cms") / "cms.csv").open("w", newline="") as file:
+        rows = [[row["text"], row["lang"], *row["labels"]] for row in ROWS + articles(30, 2, "de")]
+        csv.writer(file).writerows([["text", "lang", "Section"], *rows])
+    model = quick({"train": archive, "columns": {"labels": "Section"}, "label_set": "section"})
+    return model.extend(TAGGED[:40], update="all", replay=archive, overrides={"label_set": "tags"})
+
+
+def test_a_language_that_is_only_replayed_gains_no_label_set(named_after_columns):
+    assert named_after_columns.info()["languages"]["de"]["label_sets"] == ["section"]
+
+
+def test_a_queue_finds_a_label_set_whose_column_was_spelt_otherwise(named_after_columns):
+    answers = {"mhan_section_correct": "sport", "mhan_tags_correct": "on sport"}
+    queue = [row | answers for row in named_after_columns.review(TEXTS, budget=2)]
+    assert named_after_columns.extend(queue, update="heads").label_sets == named_after_columns.label_sets
+    results = named_after_columns.evaluate(queue)["results"]
+    assert [result["label_set"] for result in results] == ["section", "tags"]

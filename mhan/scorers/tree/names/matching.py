@@ -17,7 +17,7 @@ _LONGEST_ENDING = 3
 # The words of a name may have this many characters between them: spaces, and perhaps a short word.
 _LONGEST_GAP = 5
 _LEAST_COVERAGE = 0.6
-# When matches are ranked, their coverage and their length are rounded to this many steps.
+# To rank matches, their coverage is rounded to this many steps and their length is capped at this.
 _GRADES = 1024
 _LETTERS_AT_ONCE, _TEXTS_AT_ONCE = 200_000, 2000
 _SOME_WORDS, _SCATTERED, _INSIDE_WORD, _END_OF_WORD, _INFLECTED, _EXACT = map(int, Kind)
