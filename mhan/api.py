@@ -180,6 +180,21 @@ class Model:
             write_queue(queue, Path(out))
         return [task.row for task in queue.tasks]
 
+    def discover(
+        self,
+        documents: Any,
+        *,
+        lang: str | None = None,
+        label_set: str | None = None,
+        min_documents: int | None = None,
+    ) -> dict[str, Any]:
+        """What `mhan discover --json` prints: the `subjects` that no label covers, the largest first."""
+        from mhan.operations.discover import discover
+
+        return discover(
+            self._predictor, self._read(_many(documents), lang), label_set, min_documents
+        ).to_dict()
+
     def drift(self, documents: Any, *, lang: str | None = None) -> list[dict[str, Any]]:
         """For each language, whether the documents have `drifted` from those that the model learnt."""
         from mhan.operations.drift import measure_drift

@@ -20,7 +20,7 @@ from mhan.version import __version__
 # Each is a module of this package with a docstring, EXAMPLE, add_arguments(parser) and run(args).
 COMMANDS = (
     "demo", "train", "predict", "evaluate", "explain", "transfer", "extend", "distil", "annotate", "vectors",
-    "calibrate", "review", "check", "info", "serve",
+    "calibrate", "review", "discover", "check", "info", "serve",
 )  # fmt: skip
 
 

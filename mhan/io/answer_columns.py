@@ -7,6 +7,8 @@ from mhan.data.document import Columns
 from mhan.io.column_names import column_key
 
 ANSWER_SEPARATOR = ";"
+# Rows with the same value in this column share an answer.
+SUBJECT_COLUMN = "mhan_subject"
 # A label that holds the separator, or opens as a list does, is written in quotes.
 _NEEDS_QUOTES = re.compile(r"""[;\n]|^[\[{<("'](?!none\)$)|^__label__|^null$|^[01]([ ,|][01])+$""", re.I)
 # A heading that was retyped must still be found, or the file's old labels would be learnt in its place.

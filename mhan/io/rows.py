@@ -11,6 +11,7 @@ from mhan.io.label_columns import LabelReader, Labels
 from mhan.io.limits import DOCUMENT_CHARACTERS, document_too_long
 from mhan.io.nested import strings, unwrap
 from mhan.io.records import ColumnFinder, Row, sample
+from mhan.io.subject_answers import with_subjects_answered
 from mhan.io.unread import UnreadText
 from mhan.io.values import SQL_NULL, as_text, is_utf8, plain
 from mhan.io.weights import WeightReader
@@ -41,6 +42,13 @@ def documents_from_rows(
     rows: Iterable[Row], options: ReadOptions, layout: Layout, *, fixed: bool, live: bool = False
 ) -> Iterator[Document]:
     """With `fixed`, every row has the same columns. With `live`, no row is read ahead, except for labels."""
+    documents = _documents(rows, options, layout, fixed, live)
+    return with_subjects_answered(documents) if options.need_labels else documents
+
+
+def _documents(
+    rows: Iterable[Row], options: ReadOptions, layout: Layout, fixed: bool, live: bool
+) -> Iterator[Document]:
     if options.rows_only:
         yield from (Document("", place=place, row=values, error=error) for place, values, error in rows)
         return

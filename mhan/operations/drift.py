@@ -16,11 +16,15 @@ from mhan.data.copies import fingerprint
 from mhan.data.document import Document
 from mhan.data.findings import Finding
 from mhan.data.findings import documents as counted
-from mhan.decision.statistics import EmbeddingStatistics
+from mhan.decision.statistics import EmbeddingStatistics, TermStatistics
 from mhan.kernels.ragged import Floats
 from mhan.model import TrainedModel
+from mhan.operations.discover.boilerplate import plain_openings
+from mhan.operations.discover.bursts import Bursts
+from mhan.operations.discover.naming import telling_phrases
 from mhan.runtime.mean_embeddings import read_mean_embeddings
 from mhan.runtime.routes import Router
+from mhan.runtime.terms import term_counts
 from mhan.text.words import has_content
 
 # A language is judged only if it has this many documents. Beyond the second number, they are sampled.
@@ -28,11 +32,13 @@ _FEWEST_DOCUMENTS, _MOST_DOCUMENTS = 20, 2000
 _SIGNIFICANCE = 0.001
 # Enough documents make any shift significant, so it must also be this many standard deviations.
 _LEAST_SHIFT = 0.5
+# A finding names so many words. Each is in this share of the documents, and in so many.
+_MOST_WORDS, _LEAST_WORD_SHARE, _FEWEST_WITH_WORD = 5, 0.02, 4
 
 
 def measure_drift(model: TrainedModel, documents: Iterable[Document]) -> list[dict[str, Any]]:
-    """Give each language's number of `documents`, its `shift` and whether it has `drifted`, or else
-    `why_not`."""
+    """Give each language's number of `documents`, its `shift`, whether it has `drifted` and the `words` that
+    have risen, or else `why_not`."""
     router, generator, counts = Router(model.spec), random.Random(0), Counter[str]()
     samples: defaultdict[str, list[Document]] = defaultdict(list)
     for document in map(Document.without_addresses, documents):
@@ -55,7 +61,8 @@ def drift_findings(entries: list[dict[str, Any]]) -> list[Finding]:
             True,
             f"{entry['lang']}: the {counted(entry['documents'])} have drifted from what the model learnt, by "
             f"{entry['shift']:.1f} standard deviations, so it may be less accurate on them; teach it with "
-            "`mhan review` and `mhan extend`, and run `mhan calibrate` on a sample of such documents.",
+            "`mhan review` and `mhan extend`, and run `mhan calibrate` on a sample of such documents."
+            + _in_words(entry["words"]),
         )
         for entry in entries
         if entry["drifted"]
@@ -69,7 +76,7 @@ def drift_findings(entries: list[dict[str, Any]]) -> list[Finding]:
 
 
 def _verdict(model: TrainedModel, lang: str, documents: list[Document]) -> dict[str, Any]:
-    unknown = {"shift": None, "drifted": None}
+    unknown: dict[str, Any] = {"shift": None, "drifted": None, "words": []}
     if lang not in model.spec.trained_languages:
         return unknown | {"why_not": "the model was not trained on the language"}
     if not (of_runs := [run for run in model.statistics.embeddings.get(lang, ()) if len(run.axes)]):
@@ -82,7 +89,32 @@ def _verdict(model: TrainedModel, lang: str, documents: list[Document]) -> dict[
         return unknown | {"why_not": f"that takes {_FEWEST_DOCUMENTS} different documents"}
     # Documents like those of any one run are known to the model.
     drifted, shift = min(_compare(run, means) for run in of_runs)
-    return {"shift": shift, "drifted": drifted, "why_not": None}
+    reference = model.statistics.terms.get(lang) if drifted else None
+    words = _risen_words(documents, lang, reference) if reference else []
+    return {"shift": shift, "drifted": drifted, "words": words, "why_not": None}
+
+
+def _risen_words(documents: list[Document], lang: str, reference: TermStatistics) -> list[dict[str, Any]]:
+    """Each `word` with the `share` of the documents that have its rarest term, and the `usual_share`."""
+    openings = plain_openings(documents)
+    bursts = Bursts.of(openings, reference, max(_LEAST_WORD_SHARE * len(documents), _FEWEST_WITH_WORD))
+    weights = bursts.frequencies * np.log(bursts.rises)
+    words = telling_phrases(openings, lang, bursts.terms, weights)[:_MOST_WORDS]
+    entries = []
+    for word, counts in ((word, next(term_counts([Document(word)]))) for word in words):
+        places = np.flatnonzero(np.isin(bursts.terms, counts.indices))
+        rarest = places[bursts.frequencies[places].argmin()]
+        share, usual = bursts.frequencies[rarest] / len(documents), bursts.usual[rarest]
+        entries.append({"word": word, "share": round(float(share), 4), "usual_share": round(float(usual), 4)})
+    return entries
+
+
+def _in_words(words: list[dict[str, Any]]) -> str:
+    shares = ", ".join(
+        f'"{entry["word"]}" (in {entry["share"]:.0%} of them, and {entry["usual_share"]:.1%} before)'
+        for entry in words
+    )
+    return f" They speak more of {shares}; `mhan discover` looks for new subjects." if words else ""
 
 
 def _compare(run: EmbeddingStatistics, means: Floats) -> tuple[bool, float]:

@@ -17,7 +17,7 @@ from mhan.data.label_set import LabelSet
 from mhan.errors import MhanError
 from mhan.explain.explainer import Explainer
 from mhan.explain.key_words import KeyWords
-from mhan.io.answer_columns import answer_text, is_answer, queue_column
+from mhan.io.answer_columns import SUBJECT_COLUMN, answer_text, is_answer, queue_column
 from mhan.io.outputs.queue import Queue, Task
 from mhan.io.store import Store
 from mhan.io.store.answers import DOUBT, MISTAKE, RANDOM
@@ -128,7 +128,7 @@ def _queue(predictor: Predictor, cases: list[Case], asked: str | None) -> Queue:
         for lang in {case.lang for case in cases}
     }
     for case in tracked(cases, "Explaining"):
-        row, suggestions = _input_columns(case.document) | {"mhan_lang": case.lang}, {}
+        row, suggestions = input_columns(case.document) | {"mhan_lang": case.lang}, {}
         for route, opinion in case.opinions.items():
             cells = _cells(spec.label_sets[route.label_set], route.lang, opinion)
             words = _strongest_words(
@@ -163,10 +163,14 @@ def _choices(spec: ModelSpec, routes: Iterable[Route]) -> list[str]:
     return sorted(labels) + sorted(negatives)
 
 
-def _input_columns(document: Document) -> dict[str, Any]:
+def input_columns(document: Document) -> dict[str, Any]:
     """Give a document's own columns, without an earlier queue's answers, which would pass for new ones."""
     if document.row is not None:
-        return {name: value for name, value in document.row.items() if not is_answer(str(name))}
+        return {
+            name: value
+            for name, value in document.row.items()
+            if not is_answer(str(name)) and name != SUBJECT_COLUMN
+        }
     fields = {"id": document.id, "title": document.title, "text": document.text}
     return {name: value for name, value in fields.items() if value}
 

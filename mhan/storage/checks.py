@@ -54,6 +54,10 @@ def check_model(model: TrainedModel) -> None:
         _check_classifier(classifier, _vector_width(spec, route.lang))
     if statistics.hashes is not None:
         check_array(statistics.hashes, "hashes", np.uint32, (None,))
+    for documents, floor, terms, rates in statistics.terms.values():
+        check_array(terms, "terms", np.uint32, (None,))
+        check_array(rates, "terms.rates", np.float32, terms.shape)
+        require(documents > 0 and floor > 0 and (rates >= 0).all(), "terms: a rate is out of range")
     for lang, spreads in statistics.embeddings.items():
         for spread in spreads:
             check_array(spread.mean, "spreads.mean", np.floating, (_vector_width(spec, lang),))

@@ -13,7 +13,7 @@ from mhan.data.vocabulary import Vocabulary
 from mhan.decision.abstention import Familiarity, Guarantee
 from mhan.decision.combiner import Combiner, ShortTexts
 from mhan.decision.stacker import Stacker
-from mhan.decision.statistics import EmbeddingStatistics, TrainingStatistics
+from mhan.decision.statistics import EmbeddingStatistics, TermStatistics, TrainingStatistics
 from mhan.embeddings.embedding import Sourced
 from mhan.errors import MhanError
 from mhan.model import Classifier, Exposure, Language, LogitProfile, ModelSpec, Route, Seen, TrainedModel
@@ -68,12 +68,19 @@ def take_apart(model: TrainedModel) -> Stored:
         ],
         "classifiers": [state.entry for state in classifiers],
         "spreads": [{"lang": lang, "documents": spread.documents} for lang, spread in spreads],
+        "term_statistics": [
+            {"lang": lang, "documents": each.documents, "floor": each.floor}
+            for lang, each in statistics.terms.items()
+        ],
     }
     groups = {
         "network": network_arrays(model.network),
         "scorers": numbered(state.arrays for state in states),
         "decisions": numbered(state.arrays for state in classifiers)
         | numbered(({"mean": spread.mean, "axes": spread.axes} for _, spread in spreads), "spreads.")
+        | numbered(
+            ({"terms": each.terms, "rates": each.rates} for each in statistics.terms.values()), "terms."
+        )
         | ({} if statistics.hashes is None else {"hashes": statistics.hashes}),
     }
     if spec.transformer and (passages := model.network.passages):
@@ -199,7 +206,11 @@ def _statistics(manifest: Mapping[str, Any], arrays: Arrays) -> TrainingStatisti
     for number, entry in enumerate(manifest["spreads"]):
         spread = EmbeddingStatistics(entry["documents"], **under(f"spreads.{number}", arrays))
         spreads.setdefault(entry["lang"], []).append(spread)
-    return TrainingStatistics(arrays.get("hashes"), spreads)
+    terms = {
+        entry["lang"]: TermStatistics(entry["documents"], entry["floor"], **under(f"terms.{number}", arrays))
+        for number, entry in enumerate(manifest.get("term_statistics", ()))
+    }
+    return TrainingStatistics(arrays.get("hashes"), spreads, terms)
 
 
 def _language(entry: dict[str, Any]) -> Language:
