@@ -36,7 +36,7 @@ def reference() -> str:
     lines += ["### What the presets change", "", "| preset | section | keys |", "|---|---|---|"]
     for preset, sections in PRESETS.items():
         for name, keys in sections.items():
-            changes = ", ".join(f"{key} {_shown(own)}" for key, own in keys.items())
+            changes = ", ".join(f"{key} {_shown(value)}" for key, value in keys.items())
             lines.append(f"| `{preset}` | `{name}` | {changes} |")
     return "\n".join(lines) + "\n"
 

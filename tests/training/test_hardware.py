@@ -349,7 +349,7 @@ from threadpoolctl import threadpool_info
 class Watch:
     def find_spec(self, name, *args):
         if name == "torch":
-            pools = {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
+            pools = {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
             print(os.getenv("OMP_WAIT_POLICY"), max(pools, default=1), flush=True)
             os._exit(0)
 sys.meta_path.insert(0, Watch())
