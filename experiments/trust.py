@@ -17,7 +17,7 @@ from mhan.io.objects import read_objects
 from mhan.kernels.ragged import Flags
 from mhan.model import Classifier, Route
 from mhan.operations.calibrate import Sample, certify, samples
-from mhan.runtime.predictor import Read
+from mhan.runtime.predictor import Predictor, Read
 
 PRECISION, CONFIDENCE = 0.95, 0.9
 TOPICS = ["topics5/en", "topics5/ar", "topics5/zh"]
@@ -189,8 +189,41 @@ def unfamiliar(bench: Bench) -> Table:
     return Table("trust-unfamiliar", header, rows, "percent")
 
 
+def drifted(bench: Bench) -> Table:
+    """A model of topics5 in English is calibrated on its dev split. Newer articles come as a file, and one
+    at a time, as they do to the server."""
+    model = mhan.load(bench.model("topics5-en", bench.languages(["topics5/en"])))
+    model, rows = model.calibrate(read_split(bench.data, "topics5/en", "dev")), []
+    usual, newer = (read_split(bench.data, corpus, "test") for corpus in ("topics5/en", "masakhanews/en"))
+    by_label = sorted(usual, key=lambda row: row["labels"])
+    for name, articles in (
+        ("topics5", usual),
+        ("topics5, sorted by label", by_label),
+        ("masakhanews", newer),
+    ):
+        live, documents = Predictor(model._stored), list(read_objects(articles, ReadOptions()))
+        ways = {
+            "each alone": [model.predict(document, auto=True)[0] for document in documents],
+            "a file": model.predict(documents, auto=True),
+            "a stream": [live.predict([document], auto=True, live=True)[0] for document in documents],
+        }
+        for way, predictions in ways.items():
+            right = [
+                label.replace("culture", "entertainment") in row["labels"] or label in row["labels"]
+                for prediction, row in zip(predictions, articles, strict=True)
+                for label in prediction.labels
+            ]
+            withheld = [prediction.abstained == "drifted" for prediction in predictions]
+            shares = len(right) / len(articles), np.mean(right), np.mean(withheld)
+            rows.append((f"{name}: {way}", [100 * float(share) for share in shares]))
+    return Table("trust-drifted", ["articles", "labelled", "right", "drifted"], rows, "percent")
+
+
 if __name__ == "__main__":
     main(
         __doc__,
-        {experiment.__name__: experiment for experiment in (simulated, news, tags, zero_shot, unfamiliar)},
+        {
+            experiment.__name__: experiment
+            for experiment in (simulated, news, tags, zero_shot, unfamiliar, drifted)
+        },
     )

@@ -25,15 +25,16 @@ _PAUSE_SECONDS = 0.02
 
 @dataclass(frozen=True)
 class Request:
-    """The options that shape a prediction."""
+    """The options that shape a prediction. `live` documents come a few at a time, as in a pipe."""
 
     label_set: str | None
     top_k: int
     threshold: float | None
     auto: bool = False
+    live: bool = False
 
     def answer(self, predictor: Predictor, documents: list[Document]) -> list[dict[str, Any]]:
-        return predictor.answer(documents, self.label_set, self.top_k, self.threshold, self.auto)
+        return predictor.answer(documents, self.label_set, self.top_k, self.threshold, self.auto, self.live)
 
 
 @dataclass

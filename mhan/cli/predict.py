@@ -4,6 +4,7 @@ import argparse
 import logging
 import os
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -112,6 +113,7 @@ def _to_stream(args: argparse.Namespace, predictor: "Predictor", request: "Reque
         return
     documents = read_files(args.files, read_options(args, predictor))
     is_live = any(name == "-" or Path(name).is_fifo() for name in args.files)
+    request = replace(request, live=is_live)
     stream = streaming.live_batches(documents) if is_live else batches(documents)
     with _pool(args, predictor) as pool, _writer(args) as writer:
         if _has_ranks():

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from mhan.decision.statistics import TermStatistics
 from mhan.kernels.ragged import Flags, Floats, Ints
 
 # About these shares of ordinary documents count as unfamiliar: the first for a low best logit, and the second
@@ -21,12 +22,15 @@ _GROWING_SHARE = 0.9
 _FAR_SHORTER = np.log(2)
 # Junk lies far below the least usual article, so the limit is set this many deviations lower still.
 _SPARE_DEVIATIONS = 1.0
+# A label has a mean of its own if it is the best one of so many documents.
+_FEWEST_OF_A_LABEL, _QUANTILES = 10, 200
 
 
 class Abstention(StrEnum):
     UNCERTAIN = "uncertain"
     UNFAMILIAR = "unfamiliar"
     UNCALIBRATED = "uncalibrated"
+    DRIFTED = "drifted"
 
 
 class Traits(NamedTuple):
@@ -72,7 +76,7 @@ class Familiarity:
         sizes = traits.sizes.clip(*size_range)
         slope = ((sizes - sizes.mean()) * logits.max(axis=1)).mean() / max(sizes.var(), 1e-6)
         by_size = replace(by_mean, logit_per_size=max(float(slope), 0), size_range=size_range)
-        evidence = by_size._evidence(traits, logits)
+        evidence = by_size.evidence(traits, logits)
         return replace(
             by_size,
             least_logit=_lowest(evidence, _UNFAMILIAR_SHARE),
@@ -89,14 +93,45 @@ class Familiarity:
         return self.is_familiar(traits, logits) & self._reaches(self.strong_logit, traits, logits)
 
     def _reaches(self, least: float | None, traits: Traits, logits: Floats) -> Flags:
-        return self._evidence(traits, logits) >= (-np.inf if least is None else least)
+        return self.evidence(traits, logits) >= (-np.inf if least is None else least)
 
-    def _evidence(self, traits: Traits, logits: Floats) -> Floats:
+    def evidence(self, traits: Traits, logits: Floats) -> Floats:
         smallest, largest = self.size_range
         sizes = np.where(
             traits.sizes < smallest - _FAR_SHORTER, largest, traits.sizes.clip(smallest, largest)
         )
         return logits.max(axis=1) - self.logit_per_size * sizes
+
+
+class Baseline(NamedTuple):
+    """Describes the calibration sample, so that later documents can be seen to drift from it.
+
+    Some measures say how typical a document is. `offsets` (labels, measures) has how far they lie from their
+    mean under each best label, so that a run of documents with one label is no drift. `quantiles` (quantiles,
+    measures) are those of the rest. Half of the sample's labelled documents had `strong_evidence`.
+    """
+
+    offsets: Floats
+    quantiles: Floats
+    strong_evidence: float
+    terms: TermStatistics
+
+    @classmethod
+    def of(
+        cls, measures: Floats, best_labels: Ints, labels: int, strong_evidence: float, terms: TermStatistics
+    ) -> Self:
+        offsets = np.zeros((labels, measures.shape[1]), np.float32)
+        for label, count in zip(*np.unique(best_labels, return_counts=True), strict=True):
+            if count >= _FEWEST_OF_A_LABEL:
+                offsets[label] = measures[best_labels == label].mean(axis=0) - measures.mean(axis=0)
+        shares = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+        quantiles = np.quantile(measures - offsets[best_labels], shares, axis=0, method="inverted_cdf")
+        return cls(offsets, quantiles.astype(np.float32), strong_evidence, terms)
+
+    def ranks(self, measures: Floats, best_labels: Ints) -> Floats:
+        """Give the share of the sample that lies below each of `measures`. A tie counts half."""
+        above = (measures - self.offsets[best_labels])[:, None] - self.quantiles
+        return (1 + np.sign(above).mean(axis=1)) / 2
 
 
 @dataclass(frozen=True)
@@ -109,6 +144,7 @@ class Guarantee:
     threshold: float
     familiarity: Familiarity
     empty_below: float | None = None
+    baseline: Baseline | None = None
 
     def decide(self, probabilities: Floats, logits: Floats, traits: Traits) -> tuple[Flags, list[str | None]]:
         """Flag the labels that pass (documents, candidates), and say for each document why it has no

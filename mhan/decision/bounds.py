@@ -16,8 +16,15 @@ from mhan.kernels.ragged import Flags, Floats, Ints, bounds, ranges
 _GROWTH = np.geomspace(1.25, 100, 60)
 # A few documents without a mistake do not show that there will be none.
 _UNSEEN_ERRORS = 0.5
+# The estimate asks for a p-value that is this many times lower than a guarantee needs.
+_SPARE_FACTOR = 4
 # Starting too lax ends the search at once, so the start allows for this many times the expected mistakes.
 _PESSIMISM = 1.6
+# So does starting on a few labels, since people's labels have mistakes however sure a model is. The start
+# takes each label to be wrong at no less than this share of the allowed rate.
+_LEAST_ERROR_SHARE = 0.55
+# The search starts no laxer than where those mistakes would have this p-value.
+_SAFE_P_VALUE = 0.001
 
 
 class Claims(NamedTuple):
@@ -38,7 +45,7 @@ class Ladder:
         cuts = np.flatnonzero(np.diff(chances, append=-1) < 0)
         self._thresholds, self._given = chances[cuts], cuts + 1
         self._errors = wrong.cumsum()[cuts]
-        self._expected = (1 - chances).cumsum(dtype=float)[cuts]
+        self._risks = 1 - chances.astype(float)
         self._error_squares = _squares_by_document(documents, wrong)[cuts]
         self._together = _squares_by_document(documents, np.ones(len(order), bool))[cuts] / self._given
 
@@ -49,9 +56,7 @@ class Ladder:
         allowed = np.arange(self._given[-1] * (1 - precision) + 1)
         steps = np.searchsorted(self._given, bdtrin(allowed, 1 - confidence, 1 - precision))
         steps = np.unique(np.append(steps, len(self._given)).clip(max=len(self._given) - 1))
-        # The search starts where a pass is likeliest.
-        feared = _PESSIMISM * self._expected
-        steps = steps[np.argmin(self._p_values(feared, feared, precision)[steps]) :]
+        steps = steps[np.argmin(self._feared_p_values(precision)[steps]) :]
         passes = self._p_values(self._errors, self._error_squares, precision)[steps] <= 1 - confidence
         passed = steps[np.logical_and.accumulate(passes)]
         return float(self._thresholds[passed[-1]]) if len(passed) else None
@@ -59,11 +64,21 @@ class Ladder:
     def growth_needed(self, precision: float, confidence: float) -> float | None:
         """Estimate by what factor the sample must grow to give a threshold, or None if no size would do."""
         errors, squares = (counts + _UNSEEN_ERRORS for counts in (self._errors, self._error_squares))
-        errors, squares = np.maximum(errors, self._expected), np.maximum(squares, self._expected)
-        for growth in _GROWTH.tolist():
-            if (self._p_values(growth * errors, growth * squares, precision, growth) <= 1 - confidence).any():
+        expected = self._risks.cumsum()[self._given - 1]
+        errors, squares = np.maximum(errors, expected), np.maximum(squares, expected)
+        for growth in _GROWTH.tolist() if len(errors) else ():
+            start = np.argmin(self._feared_p_values(precision, growth))
+            # A larger sample may have more mistakes by chance, so a bare pass on this one promises little.
+            p_value = self._p_values(growth * errors, growth * squares, precision, growth)[start]
+            if p_value <= (1 - confidence) / _SPARE_FACTOR:
                 return growth
         return None
+
+    def _feared_p_values(self, precision: float, growth: float = 1) -> Floats:
+        """The search starts at the first of the lowest, where a pass is likeliest."""
+        risks = np.maximum(_PESSIMISM * self._risks, _LEAST_ERROR_SHARE * (1 - precision))
+        feared = growth * risks.cumsum()[self._given - 1]
+        return self._p_values(feared, feared, precision, growth).clip(min=_SAFE_P_VALUE)
 
     def _p_values(self, errors: Floats, squares: Floats, precision: float, growth: float = 1) -> Floats:
         """Give the chance of so few errors if the precision were just too low (Clopper and Pearson).

@@ -34,6 +34,7 @@ class Explainer:
         *,
         every_score: bool = False,
         auto: bool = False,
+        live: bool = False,
         labels_of: LabelsOf | None = None,
     ) -> Iterator[Explanation]:
         """Give evidence for the predicted labels, or for the best one if there is none, and for `labels`.
@@ -46,7 +47,7 @@ class Explainer:
             return [*labels, *(labels_of(document, route) if labels_of else ())]
 
         for batch in batches(documents):
-            predictions = self._predictor.predict(batch, label_set, top_k, threshold, auto)
+            predictions = self._predictor.predict(batch, label_set, top_k, threshold, auto, live)
             for document, prediction in zip(batch, predictions, strict=True):
                 explanation = self._explain(document.without_addresses(), prediction, asked, every_score)
                 yield in_written_text(explanation, document)

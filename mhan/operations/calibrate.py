@@ -9,6 +9,7 @@ from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import vstack
 
 from mhan.data.batching import batches
 from mhan.data.copies import mark_copies
@@ -16,7 +17,7 @@ from mhan.data.document import Document
 from mhan.data.findings import documents as counted
 from mhan.data.label_set import LabelSet
 from mhan.data.targets import Targets, values_at
-from mhan.decision.abstention import Familiarity, Guarantee, Traits
+from mhan.decision.abstention import Baseline, Familiarity, Guarantee, Traits
 from mhan.decision.bounds import Claims, Ladder, fewest_documents
 from mhan.decision.fitting import DevScores, Prior, fit_combiner, out_of_fold_logits
 from mhan.decision.scores import Scores, sigmoid, stack
@@ -27,6 +28,8 @@ from mhan.kernels.ragged import Floats, Ints
 from mhan.model import Classifier, Exposure, LogitProfile, Route, TrainedModel
 from mhan.model.lineage import Generation
 from mhan.runtime.predictor import Predictor
+from mhan.runtime.terms import OPENING_CHARACTERS, term_counts, term_statistics
+from mhan.runtime.watch import typicality
 from mhan.storage.identity import model_id
 from mhan.system.progress import tracked
 
@@ -39,6 +42,8 @@ _FEWEST_TO_REFIT = 30
 _MOST_RISK_FACTOR, _LEAST_PROBABILITY = 3, 0.501
 # A route's threshold is found on about this many documents at most.
 _MOST_DOCUMENTS = 20_000
+# The report says what share could be labelled at each of these precisions.
+_SHOWN_PRECISIONS = (0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
 
 logger = logging.getLogger(__name__)
 
@@ -50,19 +55,22 @@ class Sample(NamedTuple):
     truth: Floats
     traits: Traits
     labels: list[tuple[str, ...]]
+    openings: list[Document]
 
     def select(self, rows: Ints) -> "Sample":
-        labels = [self.labels[row] for row in rows.tolist()]
-        return Sample(self.scores.select(rows), self.truth[rows], self.traits.select(rows), labels)
+        labels, openings = [self.labels[row] for row in rows], [self.openings[row] for row in rows]
+        return Sample(self.scores.select(rows), self.truth[rows], self.traits.select(rows), labels, openings)
 
 
 class Certified(NamedTuple):
     """A calibrated classifier, and the `share` of the sample that it answers. If it got no guarantee,
-    `needed` estimates how many documents would give one, and is None if no number would."""
+    `needed` estimates how many documents would give one, and is None if no number would. `attainable` has
+    each `precision` that the sample can show, with the `share` of it that would get a label."""
 
     classifier: Classifier
     share: float
     needed: int | None
+    attainable: list[dict[str, float]]
 
 
 def calibrate(
@@ -87,7 +95,7 @@ def calibrate(
         found = certify(model, route, sample, precision, confidence)
         guarantee = found.classifier.guarantee
         if len(sample.labels) >= _FEWEST_TO_REFIT or guarantee or model.classifier(route).guarantee:
-            classifiers[route] = found.classifier
+            classifiers[route] = _with_baseline(found.classifier, sample, model, route)
         entries[route] = {
             **route._asdict(),
             "documents": len(sample.labels),
@@ -96,12 +104,17 @@ def calibrate(
             "threshold": guarantee and guarantee.threshold,
             "share": found.share,
             "documents_needed": found.needed,
+            "attainable": found.attainable,
         }
         learnt.append(
             {**route._asdict(), "action": "calibrate", "documents": len(sample.labels), "replayed": 0}
         )
         if not guarantee:
-            logger.warning("%s (%s): %s", *route, _shortfall(len(sample.labels), precision, found.needed))
+            logger.warning(
+                "%s (%s): %s",
+                *route,
+                _shortfall(len(sample.labels), precision, found.needed) + _offer(found.attainable),
+            )
     return replace(
         model,
         classifiers=classifiers,
@@ -125,9 +138,9 @@ def samples(
             if len(rows) and sum(len(part.labels) for part in parts[route]) < _MOST_DOCUMENTS:
                 targets = Targets.of(labels, model.spec.label_sets[route.label_set])
                 truth = values_at(targets.values, scores.candidates)
-                parts[route].append(
-                    Sample(scores, truth, traits, [given or () for given in labels]).select(rows)
-                )
+                openings = [_opening(batch[position]) for position in positions]
+                sample = Sample(scores, truth, traits, [given or () for given in labels], openings)
+                parts[route].append(sample.select(rows))
     notes = [f"{counted(count)} left out: {why}" for why, count in left_out.items() if count]
     if not parts:
         raise MhanError("no document is left to calibrate on" + "".join(f"; {note}" for note in notes))
@@ -147,22 +160,52 @@ def certify(
     familiarity = Familiarity.of(sample.traits, logits, label_set.multi_label)
     rows = np.flatnonzero(familiarity.may_be_labelled(sample.traits, logits))
     probabilities = classifier.probabilities(logits, sample.scores.candidates)
-    least = max(1 - _MOST_RISK_FACTOR * (1 - precision), _LEAST_PROBABILITY)
-    owner, column = np.nonzero(probabilities[rows] >= least)
-    places = rows[owner], column
-    ladder = Ladder(Claims(owner, probabilities[places], sample.truth[places] > 0))
+    attainable = []
+    for goal in sorted({*_SHOWN_PRECISIONS, float(precision)}):
+        if cut := _ladder(probabilities[rows], sample.truth[rows], goal).threshold(goal, confidence):
+            labelled = int((probabilities[rows].max(axis=1) >= cut).sum())
+            attainable.append({"precision": goal, "share": labelled / len(logits)})
+    ladder = _ladder(probabilities[rows], sample.truth[rows], precision)
     threshold = ladder.threshold(precision, confidence)
     if threshold is None:
         growth, fewest = ladder.growth_needed(precision, confidence), fewest_documents(precision, confidence)
         needed = growth and math.ceil(growth * len(logits))
-        return Certified(classifier, 0.0, needed or (fewest if len(logits) < fewest else None))
-    empty_below = _empty_below(
-        label_set, sample.select(rows), probabilities[rows], least, precision, confidence
-    )
+        return Certified(classifier, 0.0, needed or (fewest if len(logits) < fewest else None), attainable)
+    empty_below = _empty_below(label_set, sample.select(rows), probabilities[rows], precision, confidence)
     guarantee = Guarantee(float(precision), float(confidence), threshold, familiarity, empty_below)
     classifier = replace(classifier, guarantee=guarantee)
     reasons = classifier.vouch(sample.scores, sample.traits, logits).abstained or []
-    return Certified(classifier, reasons.count(None) / len(reasons), None)
+    return Certified(classifier, reasons.count(None) / len(reasons), None, attainable)
+
+
+def _least_probability(precision: float) -> float:
+    return max(1 - _MOST_RISK_FACTOR * (1 - precision), _LEAST_PROBABILITY)
+
+
+def _ladder(probabilities: Floats, truth: Floats, precision: float) -> Ladder:
+    places = np.nonzero(probabilities >= _least_probability(precision))
+    return Ladder(Claims(places[0], probabilities[places], truth[places] > 0))
+
+
+def _opening(document: Document) -> Document:
+    plain = document.without_addresses()
+    return Document(plain.text[:OPENING_CHARACTERS], plain.title)
+
+
+def _with_baseline(classifier: Classifier, sample: Sample, model: TrainedModel, route: Route) -> Classifier:
+    if (guarantee := classifier.guarantee) is None:
+        return classifier
+    logits, training = classifier.combiner.logits(sample.scores), model.statistics.terms.get(route.lang)
+    evidence = guarantee.familiarity.evidence(sample.traits, logits)
+    is_labelled = classifier.vouch(sample.scores, sample.traits, logits).decided.any(axis=1)
+    baseline = Baseline.of(
+        typicality(evidence, vstack(list(term_counts(sample.openings)), format="csr"), training),
+        sample.scores.candidates[np.arange(len(logits)), logits.argmax(axis=1)],
+        len(classifier.label_set),
+        float(np.median(evidence[is_labelled]) if is_labelled.any() else evidence.max()),
+        term_statistics(sample.openings, len(logits)),
+    )
+    return replace(classifier, guarantee=replace(guarantee, baseline=baseline))
 
 
 def _refitted(classifier: Classifier, sample: Sample, prior: Prior) -> tuple[Classifier, Floats]:
@@ -183,14 +226,13 @@ def _empty_below(
     label_set: LabelSet,
     sample: Sample,
     probabilities: Floats,
-    least: float,
     precision: float,
     confidence: float,
 ) -> float | None:
     if not label_set.may_be_empty:
         return None
     chances, is_empty = 1 - probabilities.max(axis=1), np.array([not labels for labels in sample.labels])
-    rows = np.flatnonzero(chances >= least)
+    rows = np.flatnonzero(chances >= _least_probability(precision))
     threshold = Ladder(Claims(rows, chances[rows], is_empty[rows])).threshold(precision, confidence)
     return None if threshold is None else 1 - threshold
 
@@ -226,6 +268,15 @@ def _joined(parts: list[Sample]) -> Sample:
         stack([part.truth for part in parts], 0),
         Traits(*map(np.concatenate, zip(*(part.traits for part in parts), strict=True))),
         [labels for part in parts for labels in part.labels],
+        [opening for part in parts for opening in part.openings],
+    )
+
+
+def _offer(attainable: list[dict[str, float]]) -> str:
+    if not attainable:
+        return ""
+    return ". They can show --precision {precision:g}, which labels {share:.0%} of them".format_map(
+        attainable[-1]
     )
 
 

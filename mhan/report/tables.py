@@ -103,6 +103,14 @@ def print_calibration(entries: list[Result]) -> None:
         for entry in entries
     ]
     print_table(header, rows, names=2)
+    shares = [{each["precision"]: each["share"] for each in entry.get("attainable", ())} for entry in entries]
+    if precisions := sorted({precision for of_route in shares for precision in of_route}):
+        print("\nThe percentage of documents that would get a label, at each --precision:")
+        rows = [
+            [entry["lang"], entry["label_set"], *(percent(of_route.get(goal)) for goal in precisions)]
+            for entry, of_route in zip(entries, shares, strict=True)
+        ]
+        print_table([*header[:2], *map("{:g}".format, precisions)], rows, names=2)
 
 
 def print_evaluation(results: list[Result]) -> None:

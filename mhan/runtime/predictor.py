@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from mhan.runtime.results import Prediction
 from mhan.runtime.routes import Refusal, Router
 from mhan.storage.identity import model_id
 from mhan.system.devices import Device
+
+if TYPE_CHECKING:
+    from mhan.runtime.watch import Watch
 
 TOP_K = 5
 _DIGITS = 6
@@ -53,6 +56,7 @@ class Predictor:
         self.backend = Backend(model.spec, model.network, device)
         self._told_of_limits = False
         self._told_uncalibrated: set[Route] = set()
+        self._watches: dict[Route, Watch] = {}
 
     def read(
         self, documents: Sequence[Document], label_set: str | None = None, *, traits: bool = False
@@ -85,13 +89,20 @@ class Predictor:
         label_set: str | None = None,
         threshold: float | None = None,
         auto: bool = False,
+        live: bool = False,
     ) -> tuple[list[Group], dict[int, Refusal]]:
-        """Score documents as `read` does, and decide on their labels."""
+        """Score documents as `read` does, and decide on their labels.
+
+        Under `auto` they are watched for drift together, and if they are `live`, with earlier live ones too.
+        """
         check_deciding(threshold, auto)
         (reads, refusals), groups = self.read(documents, label_set, traits=auto), []
         for route, positions, scores, traits in reads:
             classifier = self.model.classifier(route)
             decision = classifier.vouch(scores, traits) if auto else classifier.decide(scores, threshold)
+            if auto and (watch := self._watch(route, live)):
+                on_route = [documents[position] for position in positions]
+                decision = watch.withhold(decision, classifier.combiner.logits(scores), traits, on_route)
             groups.append(Group(route, positions, decision))
             if auto and not classifier.guarantee:
                 self._tell_uncalibrated(route)
@@ -104,8 +115,11 @@ class Predictor:
         top_k: int = TOP_K,
         threshold: float | None = None,
         auto: bool = False,
+        live: bool = False,
     ) -> list[Prediction]:
-        return [Prediction(**fields) for fields in self.answer(documents, label_set, top_k, threshold, auto)]
+        return [
+            Prediction(**fields) for fields in self.answer(documents, label_set, top_k, threshold, auto, live)
+        ]
 
     def answer(
         self,
@@ -114,12 +128,13 @@ class Predictor:
         top_k: int,
         threshold: float | None,
         auto: bool,
+        live: bool = False,
     ) -> list[dict[str, Any]]:
         """Predict the documents, and give each prediction as the dict that is written as JSON."""
         if not isinstance(top_k, Integral) or top_k < 1:
             raise MhanError(f"top_k is {top_k!r}; give 1 or more")
         self._tell_of_limits()
-        groups, refusals = self.score(documents, label_set, threshold, auto)
+        groups, refusals = self.score(documents, label_set, threshold, auto, live)
         predictions = {
             position: Prediction(
                 documents[position].id, refusal.lang, None, None, [], {}, refusal.error
@@ -173,6 +188,19 @@ class Predictor:
             if chosen:
                 answers[row][0].append(names[label])
         return answers
+
+    def _watch(self, route: Route, live: bool) -> "Watch | None":
+        # SciPy is slow to import, and only `auto` needs it.
+        from mhan.runtime.watch import Watch
+
+        classifier = self.model.classifier(route)
+        if live and route in self._watches:
+            return self._watches[route]
+        if not ((guarantee := classifier.guarantee) and guarantee.baseline):
+            return None
+        training = self.model.statistics.terms.get(route.lang)
+        watch = Watch(guarantee, guarantee.baseline, training, classifier.label_set.multi_label)
+        return self._watches.setdefault(route, watch) if live else watch
 
     def _tell_uncalibrated(self, route: Route) -> None:
         if route not in self._told_uncalibrated and len(self._told_uncalibrated) < _MOST_WARNINGS:

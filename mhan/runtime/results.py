@@ -16,7 +16,8 @@ class Prediction:
     Where the document's language has several label sets, these fields describe the first, and `label_sets`
     has the `labels` and `scores` of each. Where labels are a vocabulary's ids, `names` has the names.
 
-    Under `auto`, `abstained` says why there is no answer: `uncertain`, `unfamiliar` or `uncalibrated`.
+    Under `auto`, `abstained` says why there is no answer: `uncertain`, `unfamiliar`, `drifted` or
+    `uncalibrated`.
 
     `model` is the id of the model that answered. Two models' predictions are equal if their answers are.
     """

@@ -55,6 +55,7 @@ class Explaining:
                     request.threshold,
                     every_score=every_score,
                     auto=request.auto,
+                    live=request.live,
                 )
             )
         except ModuleNotFoundError as error:

@@ -16,7 +16,7 @@ Name = Annotated[Text, Field(max_length=limits.NAME_CHARACTERS)]
 
 
 Abstained = Annotated[
-    Literal["uncertain", "unfamiliar", "uncalibrated"] | None,
+    Literal["uncertain", "unfamiliar", "uncalibrated", "drifted"] | None,
     Field(description="Under `auto`, why there is no answer."),
 ]
 
@@ -45,7 +45,7 @@ class Query(BaseModel):
     auto: bool = Field(False, description="Give only the labels that `mhan calibrate` vouches for.")
 
     def question(self) -> Question:
-        request = Request(self.label_set, self.top_k, self.threshold, self.auto)
+        request = Request(self.label_set, self.top_k, self.threshold, self.auto, live=True)
         return Question(request, [vars(document) for document in self.documents])
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from mhan.config.schema import EncoderChoice, ModelSettings
 from mhan.data.label_set import RETIRED
+from mhan.decision.statistics import TermStatistics
 from mhan.kernels.checks import check_array, check_indices, require
 from mhan.model import Classifier, ModelSpec, Route, TrainedModel
 from mhan.model.weights import RESIDUAL_SIZE, NetworkWeights
@@ -54,10 +55,8 @@ def check_model(model: TrainedModel) -> None:
         _check_classifier(classifier, _vector_width(spec, route.lang))
     if statistics.hashes is not None:
         check_array(statistics.hashes, "hashes", np.uint32, (None,))
-    for documents, floor, terms, rates in statistics.terms.values():
-        check_array(terms, "terms", np.uint32, (None,))
-        check_array(rates, "terms.rates", np.float32, terms.shape)
-        require(documents > 0 and floor > 0 and (rates >= 0).all(), "terms: a rate is out of range")
+    for terms in statistics.terms.values():
+        _check_terms(terms)
     for lang, spreads in statistics.embeddings.items():
         for spread in spreads:
             check_array(spread.mean, "spreads.mean", np.floating, (_vector_width(spec, lang),))
@@ -113,9 +112,20 @@ def _level(settings: ModelSettings, encoder: EncoderChoice, inputs: int | None) 
     return _Level(shapes, attention if settings.pooling == "attention" else {}, width)
 
 
+def _check_terms(statistics: TermStatistics) -> None:
+    documents, floor, terms, rates = statistics
+    check_array(terms, "terms", np.uint32, (None,))
+    check_array(rates, "terms.rates", np.float32, terms.shape)
+    require(documents > 0 and floor > 0 and (rates >= 0).all(), "terms: a rate is out of range")
+
+
 def _check_classifier(classifier: Classifier, width: int | None) -> None:
     labels, short, guarantee = len(classifier.label_set), classifier.combiner.short, classifier.guarantee
     require(not short or short.limit > HEADLINE_SIZE, "the limit of short texts is too low")
+    if guarantee and guarantee.baseline:
+        check_array(guarantee.baseline.offsets, "offsets", np.float32, (labels, 2))
+        check_array(guarantee.baseline.quantiles, "quantiles", np.float32, (None, 2))
+        _check_terms(guarantee.baseline.terms)
     arrays = {
         "bias": (classifier.combiner.bias, (labels,)),
         "thresholds": (classifier.thresholds, (labels,)),

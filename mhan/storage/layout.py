@@ -10,7 +10,7 @@ from mhan.data.document import Columns
 from mhan.data.label_set import LabelSet
 from mhan.data.relabelling import LabelRules
 from mhan.data.vocabulary import Vocabulary
-from mhan.decision.abstention import Familiarity, Guarantee
+from mhan.decision.abstention import Baseline, Familiarity, Guarantee
 from mhan.decision.combiner import Combiner, ShortTexts
 from mhan.decision.stacker import Stacker
 from mhan.decision.statistics import EmbeddingStatistics, TermStatistics, TrainingStatistics
@@ -171,7 +171,7 @@ def _classifier_state(route: Route, classifier: Classifier, scorers: list[Scorer
         "weights": combiner.weights,
         "stacker": stacker and stacker.inputs,
         "short": short and {"limit": short.limit, "weights": short.weights},
-        "guarantee": guarantee and asdict(guarantee),
+        "guarantee": guarantee and asdict(replace(guarantee, baseline=None)),
     }
     arrays = {"bias": combiner.bias, "thresholds": classifier.thresholds, **classifier.profile._asdict()}
     arrays |= {f"stacker.{name}": getattr(stacker, name, None) for name in _STACKER_ARRAYS}
@@ -179,6 +179,16 @@ def _classifier_state(route: Route, classifier: Classifier, scorers: list[Scorer
         "shift": short and short.shift,
         "centre": guarantee and entry["guarantee"]["familiarity"].pop("centre"),
     }
+    if baseline := guarantee and guarantee.baseline:
+        documents, floor, terms, rates = baseline.terms
+        numbers = {"strong_evidence": baseline.strong_evidence, "documents": documents, "floor": floor}
+        entry["guarantee"]["baseline"] = numbers
+        arrays |= {
+            "offsets": baseline.offsets,
+            "quantiles": baseline.quantiles,
+            "terms": terms,
+            "rates": rates,
+        }
     return State(entry, arrays)
 
 
@@ -187,9 +197,11 @@ def _classifier(state: State, label_set: LabelSet, scorers: Mapping[int, Scorer]
     stacker = entry["stacker"] and Stacker(entry["stacker"], **under("stacker", arrays))
     short = entry["short"] and ShortTexts(**entry["short"], shift=arrays["shift"])
     if guarantee := entry["guarantee"]:
-        guarantee = Guarantee(
-            **guarantee | {"familiarity": Familiarity(arrays["centre"], **guarantee["familiarity"])}
-        )
+        if baseline := guarantee.get("baseline"):
+            terms = TermStatistics(baseline["documents"], baseline["floor"], arrays["terms"], arrays["rates"])
+            baseline = Baseline(arrays["offsets"], arrays["quantiles"], baseline["strong_evidence"], terms)
+        familiarity = Familiarity(arrays["centre"], **guarantee["familiarity"])
+        guarantee = Guarantee(**guarantee | {"familiarity": familiarity, "baseline": baseline})
     return Classifier(
         label_set,
         tuple(scorers[number] for number in entry["scorers"]),

@@ -182,7 +182,9 @@ def test_the_commands_and_the_servers_request(desk_folder, calibrated, run_cli, 
     assert "uncertain" in {
         prediction.abstained for prediction in schemas.Predictions(predictions=lines).predictions
     }
-    assert schemas.Query(documents=[], auto=True).question().request == Request(None, 5, None, True)
+    assert schemas.Query(documents=[], auto=True).question().request == Request(
+        None, 5, None, True, live=True
+    )
     assert run_cli("predict", tmp_path / "auto", new, "--auto", "--threshold", 0.5).code == 2
     with pytest.raises(MhanError, match="less than 1"):
         calibrated.calibrate(SAMPLE, precision=95)
