@@ -99,7 +99,10 @@ def scores_of(results: Iterable[Result]) -> Result:
 
 def network_alone(model: mhan.Model, rows: list[Row]) -> dict[str, float]:
     """Each language's score on `rows` without the scorers of words."""
+    return scores_of(without_scorers_of_words(model).evaluate(rows)["results"])["test"]
 
+
+def without_scorers_of_words(model: mhan.Model) -> mhan.Model:
     def alone(classifier: Classifier) -> Classifier:
         heads = tuple(scorer for scorer in classifier.scorers if not scorer.learns_words)
         if classifier.proposers:
@@ -111,9 +114,7 @@ def network_alone(model: mhan.Model, rows: list[Row]) -> dict[str, float]:
         return replace(classifier, scorers=heads, combiner=Combiner(weights, classifier.combiner.bias))
 
     classifiers = {route: alone(classifier) for route, classifier in model._stored.classifiers.items()}
-    return scores_of(mhan.Model(replace(model._stored, classifiers=classifiers)).evaluate(rows)["results"])[
-        "test"
-    ]
+    return mhan.Model(replace(model._stored, classifiers=classifiers))
 
 
 def mean_row(

@@ -73,10 +73,10 @@ def _measure(bench: Bench, corpus: str, targets: list[str], skew: bool, model: m
     return result
 
 
-def _run(bench: Bench, corpus: str, targets: list[str], seed: int, *, switching: bool = True) -> Result:
-    overrides = {"training.seed": seed, "training.code_switching": switching}
-    measure = partial(_measure, bench, corpus, targets, corpus == "topics5" and switching and not seed)
-    key = f"zero_shot/{corpus}/{seed}" + "-unswitched" * (not switching)
+def _run(bench: Bench, corpus: str, targets: list[str], seed: int) -> Result:
+    overrides = {"training.seed": seed}
+    measure = partial(_measure, bench, corpus, targets, corpus == "topics5" and not seed)
+    key = f"zero_shot/{corpus}/{seed}"
     return bench.train(key, bench.languages([f"{corpus}/en"]), overrides, measure)
 
 
@@ -84,11 +84,6 @@ def topics5(bench: Bench) -> Table:
     runs = [_run(bench, "topics5", TARGETS, seed) for seed in range(bench.seeds or 3)]
     changes = {lang: [after - before for before, after in pairs] for lang, pairs in runs[0]["skewed"].items()}
     rows = [
-        mean_row(
-            "zero-shot, no code-switching (one seed)",
-            [_run(bench, "topics5", TARGETS, 0, switching=False)["zero_shot"]],
-            TARGETS,
-        ),
         mean_row("zero-shot", [run["zero_shot"] for run in runs], TARGETS),
         mean_row("adapted", [run["adapted"] for run in runs], TARGETS),
         mean_row(
@@ -106,9 +101,9 @@ def topics5(bench: Bench) -> Table:
 
 
 def sib200(bench: Bench) -> Table:
-    run = _run(bench, "sib200", SIB_TARGETS, 0)
+    runs = [_run(bench, "sib200", SIB_TARGETS, seed) for seed in range(bench.seeds or 3)]
     rows = [
-        mean_row(name, [run[key]], SIB_TARGETS)
+        mean_row(name, [run[key] for run in runs], SIB_TARGETS)
         for name, key in (("zero-shot", "zero_shot"), ("adapted", "adapted"))
     ]
     return Table(

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mhan.embeddings.tokenised import Tokenised
 from mhan.kernels.ragged import Floats, Ints, rows_among
+from mhan.model.attention_prior import sentence_prior, token_prior
 from mhan.network.han import Batch
 
 
@@ -19,10 +20,13 @@ class TokenBatch(Batch):
 
     `tokens` (tokens,) are positions among the distinct. `residual_rows` (distinct,) is 0 for a token without
     a residual, and None for a batch that uses none. No sentence and no document is empty.
+    `token_prior` (distinct,) and `sentence_prior` (sentences,) are for the attention.
     """
 
     tokens: Tensor
     residual_rows: Tensor | None
+    token_prior: Tensor
+    sentence_prior: Tensor
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Self:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -55,6 +59,10 @@ class BatchMaker:
             document_lengths=_long(documents.document_lengths[documents.document_lengths > 0]),
             tokens=_long(tokens),
             residual_rows=None if rows is None else _long(rows),
+            token_prior=torch.from_numpy(token_prior(ids)),
+            sentence_prior=torch.from_numpy(
+                sentence_prior(documents.sentence_lengths, documents.document_lengths)
+            ),
         )
 
 

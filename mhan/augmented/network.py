@@ -1,12 +1,14 @@
 """The additions wrap the papers' layers, and `MHAN.forward` runs them unchanged.
 
 - A residual is a trainable correction to one token's frozen vector, in one language.
+- Attention has a prior, and training adds noise to the tokens' vectors.
 - Sentence and document vectors pass layer normalisation and dropout.
 - Whatever does not depend on a token's context is computed once for each distinct token of a batch.
 """
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -54,14 +56,14 @@ class AugmentedMHAN(MHAN):
         width: int | None = None,
     ) -> None:
         widths = {lang: width or spec.embedding(lang).table.width for lang in spec.layer_owners}
-        super().__init__(
-            spec.config.model, widths, {name: len(labels) for name, labels in spec.label_sets.items()}
-        )
+        labels = {name: len(label_set) for name, label_set in spec.label_sets.items()}
+        super().__init__(spec.config.model, widths, labels, spec.embeddings[0].embedding.table.width)
         self.spec, self.settings = spec, spec.config.model
         self.residuals = ModuleMap()
         for lang, tokens in residual_tokens.items():
             encoder = self.encoders[self.sharing.encoder_owner(lang)].word
-            self.residuals[lang] = Residuals(tokens, encoder.output_size)
+            size = encoder.linear.out_features if isinstance(encoder, DenseEncoder) else encoder.output_size
+            self.residuals[lang] = Residuals(tokens, size)
         self.tables = nn.ParameterDict({str(number): table for number, table in (tables or {}).items()})
 
     @property
@@ -82,27 +84,42 @@ class AugmentedMHAN(MHAN):
     def layers(self, batch: Batch) -> Layers:
         assert isinstance(batch, TokenBatch)
         papers = super().layers(batch)
-        pool_words = papers.word_attention
+        pool_words, pool_sentences = self.poolings(batch)
         if isinstance(papers.word_encoder, CONTEXT_FREE):
-            pool_words = partial(_pool_distinct, pool_words, batch.tokens)
+            prior = batch.token_prior if self.settings.attention_prior else 0
+            pool_words = partial(_pool_distinct, papers.word_attention, batch.tokens, prior)
         return papers._replace(
             embed=self.embed,
             word_encoder=partial(
                 encode_distinct, papers.word_encoder, batch.tokens, self.residuals_of(batch)
             ),
             word_attention=followed_by(pool_words, self._regularise),
-            sentence_attention=followed_by(papers.sentence_attention, self._regularise),
+            sentence_attention=followed_by(pool_sentences, self._regularise),
         )
+
+    def poolings(self, batch: TokenBatch) -> tuple[Pooling, Pooling]:
+        """The papers' poolings over words and over sentences, with any priors."""
+        papers = super().layers(batch)
+        words: Any = papers.word_attention
+        sentences: Any = papers.sentence_attention
+        if not (self.settings.attention_prior and isinstance(words, Attention)):
+            return words, sentences
+        token_prior = batch.token_prior.index_select(0, batch.tokens)
+        return partial(words, prior=token_prior), partial(sentences, prior=batch.sentence_prior)
 
     def embed(self, batch: Batch) -> Tensor:
         """(distinct, width)."""
         vectors = batch.vectors
         if not vectors.is_floating_point():
             vectors = self.tables[str(self.spec.languages[batch.lang].embedding)].index_select(0, vectors)
+        if self.training and self.settings.noise:
+            # Uniform numbers are drawn several times as fast as normal ones.
+            limit = self.settings.noise * (3 / vectors.shape[1]) ** 0.5
+            vectors = vectors + torch.empty_like(vectors).uniform_(-limit, limit)
         return vectors * self.settings.input_scale
 
     def residuals_of(self, batch: TokenBatch) -> Tensor | None:
-        """(distinct, the word encoder's width)."""
+        """(distinct, the width of the word encoder's layer)."""
         return None if batch.residual_rows is None else self.residuals[batch.lang](batch.residual_rows)
 
     def _regularise(self, vectors: Tensor) -> Tensor:
@@ -128,7 +145,7 @@ def encode_distinct(
     of `tokens`. A dense encoder takes the residuals before its activation, and any other after."""
     if isinstance(encoder, CONTEXT_FREE):
         if isinstance(encoder, DenseEncoder) and residuals is not None:
-            return encoder.activation(encoder.linear(x) + residuals)
+            return encoder.finish(x, encoder.linear(x) + residuals)
         return encoder(x, lengths) if residuals is None else encoder(x, lengths) + residuals
     if isinstance(encoder, GRUEncoder) and not x.is_cuda:
         h = encoder.recur([gates.index_select(0, tokens) for gates in encoder.project(x)], lengths)
@@ -137,9 +154,11 @@ def encode_distinct(
     return h if residuals is None else h + residuals.index_select(0, tokens)
 
 
-def _pool_distinct(pooling: Pooling, tokens: Tensor, h: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-    """As `pooling(h[tokens], lengths)`."""
+def _pool_distinct(
+    pooling: Pooling, tokens: Tensor, prior: Tensor | float, h: Tensor, lengths: Tensor
+) -> tuple[Tensor, Tensor]:
+    """As `pooling(h[tokens], lengths, prior[tokens])`."""
     if not isinstance(pooling, Attention):
         return pooling(h.index_select(0, tokens), lengths)
-    weights = pooling.normalise(pooling.scores(h).index_select(0, tokens), lengths)
+    weights = pooling.normalise((pooling.scores(h) + prior).index_select(0, tokens), lengths)
     return weighted_sum(h, weights, lengths, tokens), weights

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from mhan.augmented.batch import TokenBatch
 from mhan.augmented.conversion import copy_into
 from mhan.augmented.network import AugmentedMHAN
-from mhan.config.schema import EncoderChoice
 from mhan.kernels.ragged import Floats
 from mhan.model import ModelSpec
 from mhan.model.weights import PassageWeights
@@ -29,8 +28,7 @@ class PassageNetwork(AugmentedMHAN):
     def __init__(
         self, spec: ModelSpec, centre: Floats, scale: float, transformer: nn.Module | None = None
     ) -> None:
-        settings = spec.config.model.model_copy(update={"word_encoder": EncoderChoice(name="identity")})
-        config = spec.config.model_copy(update={"model": settings})
+        config = spec.config.model_copy(update={"model": spec.config.model.over_passages})
         super().__init__(replace(spec, config=config), {}, width=len(centre))
         for levels in self.attention.by_name.values():
             levels.word = nn.Identity()

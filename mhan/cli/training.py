@@ -93,6 +93,10 @@ def train_and_save(
                 )
         else:
             logging.getLogger("mhan").setLevel(logging.ERROR)
+        if resume and checkpoint.is_file():
+            from mhan.training.checkpoints import resumed_config
+
+            config = resumed_config(config, checkpoint)
         model = operation(config, out=folder, resume=resume)
         if not is_first_process():
             raise SystemExit(0)

@@ -73,7 +73,9 @@ def _add_out(parser: argparse.ArgumentParser) -> None:
 
 def _add_spaces(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE", help="a .vec, .vec.gz or .bin file")
-    parser.add_argument("target", metavar="TARGET", help='another such file, or "multilingual"')
+    parser.add_argument(
+        "target", metavar="TARGET", help='another such file, "multilingual", "minilm" or a model'
+    )
 
 
 def _train(args: argparse.Namespace) -> None:
@@ -141,10 +143,15 @@ def _evaluate(args: argparse.Namespace) -> None:
 
 
 def _read_target(name: str) -> "Embedding":
-    from mhan.embeddings.multilingual import load_multilingual
+    from mhan.embeddings.multilingual import load_minilm, load_multilingual
     from mhan.embeddings.vector_files import read_vectors
+    from mhan.storage.folder import is_model, read_model
 
-    return load_multilingual() if name == "multilingual" else read_vectors(name)
+    if is_model(Path(name)):
+        spec = read_model(Path(name)).spec
+        return spec.embedding(spec.layer_owners[0])
+    tables = {"multilingual": load_multilingual, "minilm": load_minilm}
+    return tables[name]() if name in tables else read_vectors(name)
 
 
 def _check_out(path: Path) -> None:

@@ -35,6 +35,7 @@ class Source(NamedTuple):
 
 SOURCES = {
     "multilingual": Source("mhan.embeddings.sources:multilingual", universal=True),
+    "minilm": Source("mhan.embeddings.sources:minilm", universal=True),
     "learned": Source("mhan.embeddings.sources:learned", needs_text=True, trainable=True),
     "fasttext": Source("mhan.embeddings.sources:fasttext", needs_text=True, per_language=True),
 }

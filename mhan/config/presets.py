@@ -4,6 +4,10 @@ from typing import Any
 
 # Everything that the default preset adds to the papers is turned off here.
 _PUBLISHED_MODEL = {
+    "encoder": "dense",
+    "attention_prior": False,
+    "label_vectors": False,
+    "noise": 0,
     "residuals": False,
     "lexical": False,
     "style": False,

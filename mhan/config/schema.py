@@ -63,6 +63,7 @@ Encoder = Annotated[EncoderChoice, _under("name"), BeforeValidator(_with_class_n
 
 
 DEFAULT_TRANSFORMER = "ibm-granite/granite-embedding-107m-multilingual"
+DEFAULT_REVISION = "d6cffd338414d6a1c1f5decfad5fec62eebc90d5"
 
 
 class TransformerSettings(Section):
@@ -82,8 +83,9 @@ class ModelSettings(Section):
         "both", "The layers that all languages have in common."
     )
     encoder: Encoder = _key(
-        EncoderChoice(name="dense"),
-        "`dense`, `gru`, `bigru`, `identity` or an installed one; `{name: …, option: …}` passes options.",
+        EncoderChoice(name="adapter"),
+        "`adapter`, `dense`, `gru`, `bigru`, `identity` or an installed one; "
+        "`{name: …, option: …}` passes options.",
     )
     word_encoder: Encoder | None = _key(None, "Replaces `encoder` over words.")
     sentence_encoder: Encoder | None = _key(None, "Replaces `encoder` over sentences.")
@@ -95,6 +97,12 @@ class ModelSettings(Section):
     )
     rectified_scores: bool = _key(
         False, "Add a bias to attention scores and cut them off at 0, as Pappas's models do."
+    )
+    attention_prior: bool = _key(
+        True, "Attention starts by favouring rare tokens, and early and long sentences."
+    )
+    label_vectors: bool = _key(
+        True, "Start each label's weights as the vector of its name and its documents."
     )
     residuals: bool = _key(
         True, "Learn a correction to the frozen vector of each token that a language uses."
@@ -109,14 +117,17 @@ class ModelSettings(Section):
     transformer: Annotated[TransformerSettings, _under("name")] | None = _key(
         None, "Add a network on a pretrained transformer to the logits."
     )
-    hidden_size: int = _key(128, "An encoder's width, for each direction.", ge=1)
+    hidden_size: int = _key(
+        128, "An encoder's width, for each direction. An adapter has a quarter of it.", ge=1
+    )
     attention_size: int | None = _key(32, "The attention's width; null is the encoder's.", ge=1)
     activation: Literal["tanh", "relu"] = _key(
         "tanh", "Of dense encoders, and of the attention's hidden layer."
     )
     input_scale: float = _key(4, "Token vectors, of length 1, are multiplied by this.", gt=0)
     layer_norm: bool = _key(True, "Normalise sentence and document vectors.")
-    dropout: float = _key(0.3, "On sentence and document vectors.", ge=0, lt=1)
+    dropout: float = _key(0.1, "On sentence and document vectors.", ge=0, lt=1)
+    noise: float = _key(1, "The length of the random vector that training adds to each token's.", ge=0)
     flat: bool = _key(False, "Read each document as one sentence.")
     max_sentences: int | None = _key(None, "Sentences read of a document; null is all.", ge=1)
     max_words: int | None = _key(None, "Words read of a sentence; null is all.", ge=1)
@@ -131,6 +142,23 @@ class ModelSettings(Section):
     @property
     def encoder_over_sentences(self) -> EncoderChoice:
         return self.sentence_encoder or self.encoder
+
+    @property
+    def adapter_size(self) -> int:
+        return -(-self.hidden_size // 4)
+
+    @property
+    def over_passages(self) -> "ModelSettings":
+        """The settings of the network on a transformer's states. Its probe already knows the labels'
+        names."""
+        sentences = self.encoder_over_sentences
+        changes = {
+            "word_encoder": EncoderChoice(name="identity"),
+            "sentence_encoder": EncoderChoice(name="dense") if sentences.name == "adapter" else sentences,
+        }
+        return self.model_copy(
+            update=changes | {"attention_prior": False, "label_vectors": False, "noise": 0}
+        )
 
     @property
     def reading(self) -> dict[str, int | None]:
@@ -153,10 +181,14 @@ class TrainingSettings(Section):
         ge=0,
     )
     optimizer: Literal["adamw", "adam", "sgd"] = _key("adamw", "`sgd` has a momentum of 0.9.")
-    learning_rate: float = _key(5e-3, "The optimiser's peak rate. Residuals take ten times as much.", gt=0)
+    learning_rate: float = _key(
+        5e-3,
+        "The optimiser's peak rate, of which [each part takes a multiple](training.md#learning-rates).",
+        gt=0,
+    )
     schedule: Literal["linear", "constant"] = _key("linear", "`linear` warms up, then decays to 0.")
     start_at_priors: bool = _key(True, "Start each label's bias at its share of the training documents.")
-    word_dropout: float = _key(0.6, "The share of tokens left out of a training document.", ge=0, lt=1)
+    word_dropout: float = _key(0.3, "The share of tokens left out of a training document.", ge=0, lt=1)
     sampled_tokens: int | None = _key(
         400, "A longer document gives random sentences, about this many tokens, each epoch.", ge=1
     )
@@ -189,7 +221,9 @@ class Alignment(Section):
 
 
 class EmbeddingSettings(Section):
-    source: PathText = _key("multilingual", "`multilingual`, `learned`, `fasttext` or a vector file.")
+    source: PathText = _key(
+        "multilingual", "`multilingual`, `minilm`, `learned`, `fasttext` or a vector file."
+    )
     align: Alignment | None = _key(None, "Map word vectors into another space.")
     size: int | None = _key(
         None, "The vocabulary: 16,000 pieces if `learned`, the first 200,000 words of a file.", ge=1

@@ -19,16 +19,18 @@ def decide(
     thresholds: Floats,
     threshold: float | None = None,
     *,
-    may_be_empty: bool = False,
+    fewest: int = 1,
 ) -> Flags:
     """Flag the labels that each document gets, from probabilities (documents, candidates).
 
-    Every document gets its best label, unless its set `may_be_empty` or that is below a given `threshold`.
+    Where several may apply, it gets its `fewest` best ones in any case, unless a `threshold` is given.
     """
     best = np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1)[:, None]
-    if threshold is None:
-        return (best & (not may_be_empty)) | (probabilities >= thresholds) if multi_label else best
-    return (probabilities >= threshold) & (best | multi_label)
+    if threshold is not None:
+        return (probabilities >= threshold) & (best | multi_label)
+    if multi_label and fewest > 1:
+        np.put_along_axis(best, np.argsort(-probabilities, axis=1, kind="stable")[:, :fewest], True, axis=1)
+    return (best & (fewest > 0)) | (probabilities >= thresholds) if multi_label else best
 
 
 def best_threshold(
@@ -40,7 +42,7 @@ def best_threshold(
     candidates.
     """
     decisions = (
-        decide(probabilities, True, threshold, may_be_empty=may_be_empty) for threshold in _THRESHOLDS
+        decide(probabilities, True, threshold, fewest=int(not may_be_empty)) for threshold in _THRESHOLDS
     )
     f1 = np.array([2 * truth[given].sum() / max(given.sum() + true_labels, 1) for given in decisions])
     smooth = np.convolve(np.pad(f1, len(_SMOOTHING) // 2, "edge"), _SMOOTHING, "valid")

@@ -15,7 +15,7 @@ from mhan.embeddings.alignment import align
 from mhan.embeddings.dictionary import read_dictionary
 from mhan.embeddings.embedding import Embedding, Sourced
 from mhan.embeddings.fasttext_training import train_vectors
-from mhan.embeddings.multilingual import load_multilingual
+from mhan.embeddings.multilingual import load_minilm, load_multilingual
 from mhan.embeddings.subwords import learn_subwords
 from mhan.embeddings.vector_files import read_vectors
 from mhan.embeddings.word_counts import WordCounts
@@ -72,6 +72,10 @@ def learned(settings: EmbeddingSettings, texts: Texts, seed: int) -> Embedding:
 
 def multilingual(settings: EmbeddingSettings, texts: Texts, seed: int) -> Embedding:
     return load_multilingual()
+
+
+def minilm(settings: EmbeddingSettings, texts: Texts, seed: int) -> Embedding:
+    return load_minilm()
 
 
 @dataclass

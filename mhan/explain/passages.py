@@ -43,7 +43,7 @@ class PassageTrace:
             Tokenised(np.arange(count), np.ones(count, int), np.array([count])), merge=False
         )
         self._states = batch.vectors.requires_grad_()
-        pooling = held(MHAN.layers(network, batch).sentence_attention, network.settings.layer_norm)
+        pooling = held(MHAN.layers(network, batch).sentence_attention, network.settings)
         with torch.enable_grad():
             output = network(batch, network.layers(batch)._replace(sentence_attention=pooling)).documents
             total = self._states.sum(0, keepdim=True)

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from mhan.augmented.batch import BatchMaker, TokenBatch
 from mhan.augmented.network import CONTEXT_FREE, AugmentedMHAN, encode_distinct
+from mhan.config.schema import ModelSettings
 from mhan.data.document import Document
 from mhan.embeddings.tokenised import read_tokens
 from mhan.kernels.ragged import Floats, Ints, bounds, owners
 from mhan.model import Route
 from mhan.model.weights import LAYER_NORM_EPSILON
-from mhan.network.attention import Attention
 from mhan.network.han import MHAN, Layers, Pooling
 from mhan.network.segments import weighted_sum
 from mhan.runtime.results import Sentence, Word
@@ -111,6 +111,7 @@ class Trace:
 def _gated_layers(network: AugmentedMHAN, batch: TokenBatch, gates: Tensor) -> Layers:
     """`gates` (tokens, 1) scale each token's part in the result."""
     papers, residuals = MHAN.layers(network, batch), network.residuals_of(batch)
+    words, sentences = network.poolings(batch)
     encode = partial(encode_distinct, papers.word_encoder, batch.tokens)
 
     def gated(x: Tensor, lengths: Tensor) -> Tensor:
@@ -121,20 +122,20 @@ def _gated_layers(network: AugmentedMHAN, batch: TokenBatch, gates: Tensor) -> L
     return papers._replace(
         embed=network.embed,
         word_encoder=gated,
-        word_attention=held(papers.word_attention, network.settings.layer_norm),
-        sentence_attention=held(papers.sentence_attention, network.settings.layer_norm),
+        word_attention=held(words, network.settings),
+        sentence_attention=held(sentences, network.settings),
     )
 
 
-def held(pooling: Pooling, layer_norm: bool) -> Pooling:
+def held(pooling: Pooling, settings: ModelSettings) -> Pooling:
     """The pooling with a gradient that takes attention weights and the norm's divisors for constants.
     Otherwise the tokens' shares would sum to zero, since scaling every token alike changes nothing."""
 
     def pool(h: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         vectors, weights = pooling(h, lengths)
-        if isinstance(pooling, Attention):
+        if settings.pooling == "attention":
             vectors = weighted_sum(h, weights.detach(), lengths)
-        if layer_norm:
+        if settings.layer_norm:
             variances = vectors.detach().var(1, correction=0, keepdim=True)
             vectors = (vectors - vectors.mean(1, keepdim=True)) / (variances + LAYER_NORM_EPSILON).sqrt()
         return vectors, weights

@@ -67,7 +67,7 @@ class Classifier:
 
     If the set is large, the scorers of the kinds in `proposers` choose the candidates; without any, every
     label is scored. `thresholds` are (labels,). `mhan calibrate` adds a `guarantee`, and adaptation reads the
-    `profile`.
+    `profile`. Where several labels may apply, a document gets its `fewest_labels` best ones.
     """
 
     label_set: LabelSet
@@ -77,6 +77,7 @@ class Classifier:
     proposers: tuple[str, ...] = ()
     guarantee: Guarantee | None = None
     profile: LogitProfile = field(default_factory=LogitProfile)
+    fewest_labels: int = 1
 
     @classmethod
     def unfitted(
@@ -130,7 +131,11 @@ class Classifier:
         probabilities = self.probabilities(self.logits(scores), candidates)
         thresholds = self.thresholds[candidates]
         decided = decide(
-            probabilities, label_set.multi_label, thresholds, threshold, may_be_empty=label_set.may_be_empty
+            probabilities,
+            label_set.multi_label,
+            thresholds,
+            threshold,
+            fewest=0 if label_set.may_be_empty else self.fewest_labels,
         )
         decided &= candidates != PADDING
         hierarchy = self._hierarchy(candidates)
@@ -178,7 +183,14 @@ class Classifier:
             bias[parts] = bias[wholes]
             combiner = replace(combiner, bias=bias)
         scorers, profile = tuple(map(changed, self.scorers)), self.profile.widened(count)
-        return Classifier(label_set, scorers, combiner, thresholds, self.proposers, self.guarantee, profile)
+        return replace(
+            self,
+            label_set=label_set,
+            scorers=scorers,
+            combiner=combiner,
+            thresholds=thresholds,
+            profile=profile,
+        )
 
     def _score(self, batch: Batch, wanted: Ints | None = None) -> Scores:
         """Score the candidates. In a large set they include the `wanted` labels and every candidate's

@@ -31,8 +31,9 @@ class Attention(nn.Module):
         u = self.activation(self.projection(h))  # eq. 5: u = tanh(W h + b)
         return self.context(u).squeeze(1).float()  # u · u_w, with the context vector u_w
 
-    def forward(self, h: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        weights = self.normalise(self.scores(h), lengths)  # eq. 6: α = softmax(u · u_w)
+    def forward(self, h: Tensor, lengths: Tensor, prior: Tensor | float = 0) -> tuple[Tensor, Tensor]:
+        """A `prior` (items,) is added to the scores. The papers have none."""
+        weights = self.normalise(self.scores(h) + prior, lengths)  # eq. 6: α = softmax(u · u_w)
         return weighted_sum(h, weights, lengths), weights  # eq. 7: s = Σ α h
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from mhan.config.choices import PASSED_ENCODERS
 from mhan.config.schema import EncoderChoice, ModelSettings
@@ -29,7 +30,34 @@ class DenseEncoder(nn.Module):
         self.output_size = hidden_size
 
     def forward(self, states: Tensor, lengths: Tensor) -> Tensor:
-        return self.activation(self.linear(states))
+        return self.finish(states, self.linear(states))
+
+    def finish(self, states: Tensor, sums: Tensor) -> Tensor:
+        """The output for these `states`, from their `sums` (items, hidden), which are `W x + b`."""
+        return self.activation(sums)
+
+
+class AdapterEncoder(DenseEncoder):
+    """`h = x + U f(W x + b) + c` through a narrow layer (Houlsby et al. 2019). It starts by adding nothing.
+
+    So documents stay in the space of their tokens' vectors, which languages and labels' names share. An input
+    of another width than `output_size` is cut, or filled up with zeros.
+    """
+
+    def __init__(
+        self, input_size: int, hidden_size: int, activation: str = "tanh", output_size: int | None = None
+    ) -> None:
+        super().__init__(input_size, hidden_size, activation)
+        self.output_size = output_size or input_size
+        self.expansion = nn.Linear(hidden_size, self.output_size)
+        for parameter in self.expansion.parameters():
+            nn.init.zeros_(parameter)
+
+    def finish(self, states: Tensor, sums: Tensor) -> Tensor:
+        missing = self.output_size - states.shape[1]
+        return (functional.pad(states, (0, missing)) if missing else states) + self.expansion(
+            self.activation(sums)
+        )
 
 
 class IdentityEncoder(nn.Module):
@@ -44,6 +72,7 @@ class IdentityEncoder(nn.Module):
 
 
 ENCODERS: dict[str, Callable[..., nn.Module]] = {
+    "adapter": AdapterEncoder,
     "dense": DenseEncoder,
     "gru": GRUEncoder,
     "bigru": BiGRUEncoder,
@@ -51,13 +80,17 @@ ENCODERS: dict[str, Callable[..., nn.Module]] = {
 }
 
 
-def build_encoder(choice: EncoderChoice, input_size: int, settings: ModelSettings) -> Any:
+def build_encoder(
+    choice: EncoderChoice, input_size: int, settings: ModelSettings, adapter_width: int | None = None
+) -> Any:
     """Build an encoder that is built in, installed, or passed as a class. It has an `output_size`."""
     name, hidden_size = choice.name, settings.hidden_size
     options = {key: _typed(value) for key, value in (choice.model_extra or {}).items()}
     if name in ENCODERS:
         if options:
             raise MhanError(f'the encoder "{name}" takes no options; remove {", ".join(options)}')
+        if name == "adapter":
+            return AdapterEncoder(input_size, settings.adapter_size, settings.activation, adapter_width)
         return ENCODERS[name](input_size, hidden_size, *[settings.activation] * (name == "dense"))
     kind = _passed_class(name) if ":" in name else _installed_class(name)
     try:

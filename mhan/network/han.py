@@ -54,15 +54,24 @@ class Output(NamedTuple):
 
 
 class MHAN(nn.Module):
-    """`widths` gives the width of each language's word vectors, and `labels` the size of each label set."""
+    """`widths` gives the width of each language's word vectors, and `labels` the size of each label set.
 
-    def __init__(self, settings: ModelSettings, widths: Mapping[str, int], labels: Mapping[str, int]) -> None:
+    Adapters over words give vectors of the `adapter_width`, where languages' vectors differ in theirs.
+    """
+
+    def __init__(
+        self,
+        settings: ModelSettings,
+        widths: Mapping[str, int],
+        labels: Mapping[str, int],
+        adapter_width: int | None = None,
+    ) -> None:
         super().__init__()
         self.sharing = Sharing(settings.share)
         self.encoders, self.attention, self.heads = ModuleMap(), ModuleMap(), ModuleMap()
         for lang, width in widths.items():
             if (owner := self.sharing.encoder_owner(lang)) not in self.encoders:
-                word = build_encoder(settings.encoder_over_words, width, settings)
+                word = build_encoder(settings.encoder_over_words, width, settings, adapter_width)
                 sentence = build_encoder(settings.encoder_over_sentences, word.output_size, settings)
                 self.encoders[owner] = Levels(word, sentence)
             sizes = [level.output_size for level in self.encoders[owner].children()]

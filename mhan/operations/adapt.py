@@ -134,7 +134,11 @@ def _shifted(model: TrainedModel, name: str, scores: Scores) -> Classifier | Non
 
 def _with_shift(fallback: Classifier, shift: Floats | float) -> Classifier:
     return replace(
-        fallback, combiner=fallback.combiner.moved({}, shift), guarantee=None, profile=LogitProfile()
+        fallback,
+        combiner=fallback.combiner.moved({}, shift),
+        guarantee=None,
+        profile=LogitProfile(),
+        fewest_labels=1,
     )
 
 

@@ -218,7 +218,10 @@ def _refitted(classifier: Classifier, sample: Sample, prior: Prior) -> tuple[Cla
         best, _ = best_threshold(sigmoid(logits), dev.truth, dev.support.sum(), dev.may_be_empty)
         thresholds = np.full_like(thresholds, best)
     return replace(
-        classifier, combiner=fit_combiner(classifier.combiner, dev, prior), thresholds=thresholds
+        classifier,
+        combiner=fit_combiner(classifier.combiner, dev, prior),
+        thresholds=thresholds,
+        fewest_labels=1,
     ), logits
 
 

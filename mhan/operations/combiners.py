@@ -27,6 +27,9 @@ _OLD_FIT_DOCUMENTS, _NEAR_THE_OLD = 100, Prior(0.2, 0.15, 0.2)
 # The dev documents that are needed to fit a first stacker, and to replace an old one.
 _FIRST_STACKER_DOCUMENTS, _NEW_STACKER_DOCUMENTS = 50, 2000
 
+# In an untrained language, a document gets at least this share of the usual number of labels.
+_SHARE_OF_USUAL = 0.9
+
 # A text is short below a limit, which is this share of the training documents' median size, with a cap.
 _SHORT_SHARE, _LARGEST_LIMIT = 0.25, 500
 # Each dev document gives two openings, so that the weights suit snippets as well as titles.
@@ -56,7 +59,7 @@ def fit_combiners(plan: Plan, backend: Backend, classifiers: Classifiers) -> Cla
                 route.lang == ALL_LANGUAGES, classifier.label_set.multi_label, *classifier.combiner.weights
             ].append(route)
         else:
-            classifiers[route] = _near_the_old(classifier, dev[route])
+            classifiers[route] = _near_the_old(replace(classifier, fewest_labels=1), dev[route])
     for (is_fallback, *_), group in alike.items():
         starts, devs = [classifiers[route].combiner for route in group], [dev[route] for route in group]
         # Dev has only trained languages, so it cannot tell which scorer carries over to others best.
@@ -66,14 +69,19 @@ def fit_combiners(plan: Plan, backend: Backend, classifiers: Classifiers) -> Cla
             )
             classifiers[route] = _with_short_texts(plan, backend, route, fitted)
     for route in (route for route in routes if route.lang == ALL_LANGUAGES):
-        has_same_labels = route not in new and len(plan.old.label_sets[route.label_set]) == len(
-            dev[route].support
-        )
-        if not (has_same_labels and len(dev[route]) < _OLD_FIT_DOCUMENTS):
-            classifiers[route] = replace(
-                classifiers[route], profile=logit_profile(classifiers[route], dev[route])
-            )
+        classifiers[route] = _as_fallback(plan, classifiers[route], route.label_set, dev[route])
     return classifiers
+
+
+def _as_fallback(plan: Plan, classifier: Classifier, name: str, dev: DevScores) -> Classifier:
+    """Scores are lower in an untrained language than on dev, so thresholds alone would give too few
+    labels."""
+    has_same_labels = len(plan.old.label_sets.get(name, ())) == len(classifier.label_set)
+    if not (has_same_labels and len(dev) < _OLD_FIT_DOCUMENTS):
+        classifier = replace(classifier, profile=logit_profile(classifier, dev))
+    return replace(
+        classifier, fewest_labels=max(round(_SHARE_OF_USUAL * plan.spec.labels_a_document(name)), 1)
+    )
 
 
 def _standing_for(plan: Plan, route: Route) -> list[Route]:

@@ -15,16 +15,20 @@ from mhan.runtime.backend import Backend
 from mhan.scorers.base import Corrections, Scorer, Task
 from mhan.scorers.linear.fitting import SILENT_MARGIN
 from mhan.scorers.linear.learning import correction_step
+from mhan.scorers.linear.scorer import LinearScorer
 
 # Corrections are taken to list only some of their labels if they have under _PARTIAL_SHARE of the expected
 # labels beyond each document's first, and at least _FEWEST_FURTHER_LABELS of those were expected.
 _FEWEST_FURTHER_LABELS, _PARTIAL_SHARE = 8, 0.25
+# An ordinary step overcomes the first lead of the other scorers, and no step overcomes more than the second.
+_USUAL_LEAD, _LARGEST_LEAD = 0.25, 2
 
 logger = logging.getLogger(__name__)
 
 
 def as_corrections(plan: Plan, routes: list[Route], task: Task) -> Task:
-    given = vstack([_given_now(plan, route) for route in routes], format="csr")
+    parts = zip(*(_given_now(plan, route) for route in routes), strict=True)
+    given, leads = (vstack(of_routes, format="csr") for of_routes in parts)
     targets, fresh = task.train.targets, task.fresh
     if _list_only_some(plan, routes[0].label_set, targets[np.flatnonzero(fresh)]):
         logger.info(
@@ -32,7 +36,9 @@ def as_corrections(plan: Plan, routes: list[Route], task: Task) -> Task:
         )
         targets = replace(targets, complete=targets.complete & ~fresh)
     rows = np.flatnonzero(~_surplus(targets, given, fresh))
-    corrections = Corrections(given[rows], min(plan.spec.seen(route).documents for route in routes))
+    corrections = Corrections(
+        given[rows], leads[rows], min(plan.spec.seen(route).documents for route in routes)
+    )
     train = task.train._replace(targets=targets).select(rows)
     return replace(task, train=train, dev=None, replayed=~fresh[rows], corrections=corrections)
 
@@ -53,8 +59,9 @@ def beside_new_scorer(classifier: Classifier, scorer: Scorer, task: Task) -> Cla
     return replace(classifier, scorers=(*classifier.scorers, scorer), combiner=combiner)
 
 
-def _given_now(plan: Plan, route: Route) -> csr_array:
-    """Predict the route's training documents with the base model. The result is (documents, labels)."""
+def _given_now(plan: Plan, route: Route) -> tuple[csr_array, csr_array]:
+    """Predict the route's training documents with the base model: the `given` and `leads` of
+    `Corrections`."""
     assert plan.base
     classifier, documents = plan.base.classifier(route), list(plan.train(route))
     backend = Backend(plan.base.spec, plan.base.network, plan.corpus.config.training.device)
@@ -62,8 +69,21 @@ def _given_now(plan: Plan, route: Route) -> csr_array:
     decision, label_set = classifier.decide(scores), plan.spec.label_sets[route.label_set]
     rows, places = np.nonzero(decision.decided)
     columns = label_set.counts_for[decision.candidates[rows, places]]
-    given = np.ones(np.count_nonzero(columns >= 0), bool), (rows[columns >= 0], columns[columns >= 0])
-    return csr_array(given, shape=(len(documents), len(label_set))).astype(np.float32)
+    pairs, shape = (rows[columns >= 0], columns[columns >= 0]), (len(documents), len(label_set))
+    given = csr_array((np.ones(len(pairs[0]), np.float32), pairs), shape=shape)
+    if label_set.multi_label or not (weight := classifier.combiner.weights.get(LinearScorer.kind)):
+        return given, 0 * given
+    records = plan.train(route).records
+    values, known = Targets.of_records(records, route.label_set, label_set).dense(
+        np.arange(len(classifier.label_set))
+    )
+    others = classifier.combiner.logits(scores) - classifier.combiner.contributions(scores)[LinearScorer.kind]
+    # A label that the base lacks has no rival here, and so needs no more than an ordinary step.
+    is_allowed = (values > 0) | ~known
+    best_allowed = np.where(is_allowed | ~is_allowed.any(axis=1, keepdims=True), others, -np.inf).max(axis=1)
+    leads = ((others - best_allowed[:, None]) / weight - _USUAL_LEAD).clip(0, _LARGEST_LEAD)
+    leads[[record.replayed for record in records]] = 0
+    return given, csr_array(np.pad(leads, ((0, 0), (0, len(label_set) - leads.shape[1]))))
 
 
 def _list_only_some(plan: Plan, name: str, targets: Targets) -> bool:

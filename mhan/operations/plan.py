@@ -106,7 +106,7 @@ def make_plan(base: TrainedModel | None, corpus: Corpus, update: Update = Update
     actions = {route: action(route) for route in corpus.routes()}
     label_sets = planned_label_sets(corpus, update, corrected)
     trained = {route for route in actions if actions[route] is not Action.CORRECT}
-    spec = planned_spec(sized(corpus), corpus, label_sets, trained)
+    spec = planned_spec(sized(corpus, label_sets), corpus, label_sets, trained)
     actions |= dict.fromkeys(_adapted_routes(spec, corpus), Action.ADAPT)
     if base:
         _check_something_changes(base.spec, spec, corpus, update)

@@ -1,18 +1,23 @@
 """Choose the settings that depend on the size of the corpus. docs/training.md states each rule."""
 
 import logging
+from collections.abc import Mapping
 from statistics import median
 
 import numpy as np
 
 from mhan.config.schema import Config, TrainingSettings
 from mhan.corpus.gathering import Corpus
+from mhan.data.label_set import LabelSet
 
 # A flat linear model costs documents × labels. A label tree replaces it once that product and the labels
 # reach the first two numbers, or the labels alone reach the third.
 _TREE_PAIRS, _FEWEST_TREE_LABELS, _ALWAYS_TREE_LABELS = 5_000_000, 64, 1000
 # The schema's defaults suit up to this many documents.
 _SMALL_CORPUS = 20_000
+# Every step moves all of a large set's label vectors, which also need few epochs. So it counts as this many
+# times its documents.
+_LARGE_SET_FACTOR = 7
 _LARGEST_BATCH, _FEWEST_EPOCHS = 256, 3
 # This gives the batch size for a single GPU, by the least memory in bytes that it needs.
 _GPU_BATCHES = {7e9: 512, 14e9: 1024}
@@ -46,12 +51,14 @@ def fitting_batch(wanted: int, settings: TrainingSettings) -> int:
     return min(wanted, max(fitting, default=_LARGEST_BATCH))
 
 
-def sized(corpus: Corpus) -> Config:
+def sized(corpus: Corpus, label_sets: Mapping[str, LabelSet]) -> Config:
     """Fit the training settings that the user has not set to the size of the corpus."""
     config, documents = corpus.config, sum(len(data.train) for data in corpus.languages.values())
-    if config.preset not in _SIZED_PRESETS or documents <= _SMALL_CORPUS:
+    has_large_set = any(label_set.loss == "sampled softmax" for label_set in label_sets.values())
+    growth = documents * (_LARGE_SET_FACTOR if has_large_set else 1) / _SMALL_CORPUS
+    if config.preset not in _SIZED_PRESETS or growth <= 1:
         return config
-    growth, usual = documents / _SMALL_CORPUS, TrainingSettings()
+    usual = TrainingSettings()
     sample = (
         document
         for data in corpus.languages.values()
@@ -65,6 +72,8 @@ def sized(corpus: Corpus) -> Config:
         "max_epochs": max(round(usual.max_epochs / growth**0.5), _FEWEST_EPOCHS),
         "word_dropout": round(float(np.interp(length, _CHARACTERS, _WORD_DROPOUT)), 2),
     }
+    # A token's neighbours are near in meaning, which is too coarse among thousands of labels.
+    keys |= {"code_switching": False} if has_large_set else {}
     if free := {key: value for key, value in keys.items() if key not in config.training.model_fields_set}:
         logger.info(
             "For %s documents: %s",

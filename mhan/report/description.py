@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from mhan.config.choices import source_of
 from mhan.data.label_set import LabelSet
 from mhan.model import Route, TrainedModel
 from mhan.report.wording import AGREEMENT, percent
@@ -127,9 +128,10 @@ def model_card(model: TrainedModel) -> str:
         for result in about["scores"]
     ]
     credit = (
-        "The `multilingual` vectors are the input embeddings of "
-        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2 (Apache-2.0).\n"
-    )
+        "The pretrained vectors come from the input embeddings of "
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2 and, in a `multilingual` table that "
+        "mhan 0.4 or later made, of ibm-granite/granite-embedding-107m-multilingual (both Apache-2.0).\n"
+    ) * any(source_of(sourced.source).universal for sourced in model.spec.embeddings)
     transformer = model.spec.config.model.transformer
     holds = (
         f"It holds the transformer {_plain(transformer.name)}, whose licence applies.\n"
@@ -175,7 +177,7 @@ Dev was used to choose the weights, the calibration and the thresholds, so its s
 The model repeats the habits and the mistakes of its training labels. Expect lower scores on other sources,
 later dates and languages that it was not trained on.
 Its weights can reveal words of the training documents.
-{credit * any(language["embeddings"] == "multilingual" for language in about["languages"].values())}{holds}"""
+{credit}{holds}"""
 
 
 def _table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:

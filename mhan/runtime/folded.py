@@ -1,7 +1,8 @@
 """The fast path: a dense network without torch.
 
-A dense encoder makes a token's state `h` and attention score `s` constants. Softmax pooling is the ratio of
-`Σ exp(s) h` to `Σ exp(s)`, so `h` and `exp(s)` are kept for each token, and a sentence adds them up.
+A dense encoder or an adapter makes a token's state `h` and attention score `s` constants. Softmax pooling is
+the ratio of `Σ exp(s) h` to `Σ exp(s)`, so `h` and `exp(s)` are kept for each token, and a sentence adds them
+up.
 """
 
 import numpy as np
@@ -19,11 +20,12 @@ from mhan.kernels.ragged import (
     segment_count,
 )
 from mhan.model import ModelSpec, Reading
+from mhan.model.attention_prior import sentence_prior, token_prior
 from mhan.model.weights import NetworkWeights
 from mhan.network.sharing import Sharing
 from mhan.runtime.layers import Level, fold_tokens, layer_of, read_documents
 from mhan.scorers.heads import Linear
-from mhan.system.arrays import Arrays
+from mhan.system.arrays import Arrays, under
 from mhan.text.word_cache import Segmented
 from mhan.text.word_list import Words
 
@@ -33,7 +35,10 @@ _AT_ONCE = 384
 
 def can_fold(settings: ModelSettings) -> bool:
     pooling = settings.attention if settings.pooling == "attention" else settings.pooling
-    dense = settings.encoder_over_words.name == settings.encoder_over_sentences.name == "dense"
+    dense = {settings.encoder_over_words.name, settings.encoder_over_sentences.name} in (
+        {"adapter"},
+        {"dense"},
+    )
     return dense and pooling in ("softmax", "mean") and not any(settings.reading.values())
 
 
@@ -45,33 +50,35 @@ class FoldedReader:
         sharing = Sharing(settings.share)
         encoders = weights.encoders[sharing.encoder_owner(reading.lang)]
         attention = weights.attention[sharing.attention_owner(reading.lang)]
-        word = _linear(encoders, "word.linear")
         # A token's residual stands beside its vector, so one product serves both.
         projections = [self._residuals.projection] if self._residuals else []
-        weight = np.hstack([word.weight * np.float32(settings.input_scale), *projections])
-        self._words = _level(settings, word._replace(weight=weight), attention, "word")
-        self._sentences = _level(settings, _linear(encoders, "sentence.linear"), attention, "sentence")
-        self.width = len(self._words.encoder.bias)
+        self._words = _level(
+            settings, under("word", encoders), under("word", attention), settings.input_scale, projections
+        )
+        self._sentences = _level(settings, under("sentence", encoders), under("sentence", attention), 1, [])
+        self.width = self._words.projection.weight.shape[1]
+        self._prior_weight = np.float32(settings.attention_prior and settings.pooling == "attention")
 
     def __call__(self, segmented: Segmented) -> tuple[Floats, Flags]:
         """Document vectors (documents, width), and which documents have a token."""
-        table, hidden = segmented.cache.table(_TokenRows, self), self._settings.hidden_size
+        table = segmented.cache.table(_TokenRows, self)
         picks, counts = table.of_words[segmented.words]
-        vectors, readable = read_documents(
+        lengths = segment_count(counts, segmented.sentence_lengths)
+        return read_documents(
             table.states.rows,
             table.factors.rows,
             picks,
-            segment_count(counts, segmented.sentence_lengths),
+            lengths,
             segmented.sentence_counts,
+            self._prior_weight * sentence_prior(lengths, segmented.sentence_counts),
             self._sentences,
-            hidden * self._settings.layer_norm,
+            self.width * self._settings.layer_norm,
         )
-        return vectors, readable
 
     def fold(self, ids: Ints, vectors: Floats, states: Ints, factors: Floats) -> None:
         """As `fold_tokens`, from the tokens' `vectors` (tokens, width)."""
         inputs = np.hstack([vectors, self._residuals(ids)]) if self._residuals else as_floats(vectors)
-        fold_tokens(self._words, inputs, states, factors)
+        fold_tokens(self._words, inputs, self._prior_weight * token_prior(ids), states, factors)
 
 
 class _TokenRows:
@@ -115,16 +122,36 @@ def _number_tokens(ids: Ints, row_of: Ints, size: int) -> tuple[Ints, Ints]:
     return rows, new[:count]
 
 
-def _level(settings: ModelSettings, encoder: Linear, attention: Arrays, name: str) -> Level:
-    """Mean pooling is attention through a projection without outputs."""
-    nothing, bias, least = np.zeros((0, settings.hidden_size), np.float32), 0, -np.inf
+def _level(
+    settings: ModelSettings, encoder: Arrays, attention: Arrays, scale: float, beside: list[Floats]
+) -> Level:
+    """Inputs are multiplied by `scale`, and further inputs meet the weights `beside`.
+
+    Mean pooling is attention through a projection without outputs.
+    """
+    linear, skipped = _linear(encoder, "linear"), 0
+    # The last layer gives the width.
+    expansion = _linear(encoder, "expansion") if "expansion.bias" in encoder else linear
+    if expansion is not linear:
+        skipped = min(linear.weight.shape[1], len(expansion.bias))
+    nothing, bias, least = np.zeros((0, len(expansion.bias)), np.float32), 0, -np.inf
     projection, context = Linear(nothing, nothing[:, 0]), nothing[:, 0]
     if settings.pooling == "attention":
-        projection, context = _linear(attention, f"{name}.projection"), attention[f"{name}.context.weight"][0]
+        projection, context = _linear(attention, "projection"), attention["context.weight"][0]
         if settings.rectified_scores:
-            bias, least = attention[f"{name}.context.bias"].item(), 0
-    layers = layer_of(encoder, settings.activation), layer_of(projection, settings.activation)
-    return Level(*layers, as_floats(context), np.float32(bias), np.float32(least))
+            bias, least = attention["context.bias"].item(), 0
+    linear = linear._replace(weight=np.hstack([linear.weight * np.float32(scale), *beside]))
+    first, second, third = (layer_of(layer, settings.activation) for layer in (linear, expansion, projection))
+    return Level(
+        first,
+        second,
+        skipped,
+        np.float32(scale),
+        third,
+        as_floats(context),
+        np.float32(bias),
+        np.float32(least),
+    )
 
 
 def _linear(state: Arrays, layer: str) -> Linear:

@@ -32,9 +32,15 @@ class Layer(NamedTuple):
 
 class Level(NamedTuple):
     """The encoder and the attention over words, or over sentences. An item's score is `context` times its
-    `projection`, plus `bias`, and at least `least`."""
+    `projection`, plus `bias`, and at least `least`.
+
+    An adapter's `expansion` follows the encoder, and the first `skipped` inputs are added times `skip_scale`.
+    """
 
     encoder: Layer
+    expansion: Layer
+    skipped: int
+    skip_scale: np.float32
     projection: Layer
     context: Floats
     bias: np.float32
@@ -101,23 +107,30 @@ def _apply(layer: Layer, inputs: Floats) -> Floats:
 
 
 @part
-def _encode(level: Level, inputs: Floats) -> tuple[Floats, Floats]:
-    """inputs (items, depth) -> states (items, width), and their attention scores (items,)."""
+def _encode(level: Level, inputs: Floats, priors: Floats) -> tuple[Floats, Floats]:
+    """inputs (items, depth), priors (items,) -> states (items, width), and their attention scores
+    (items,)."""
     states = _apply(level.encoder, inputs)
+    if level.skipped:
+        hidden, states = states, np.empty((len(inputs), len(level.expansion.bias)), np.float32)
+        _multiply(states, hidden, level.expansion.weight, level.expansion.bias)
+        for item in range(len(inputs)):
+            for column in range(level.skipped):
+                states[item, column] += level.skip_scale * inputs[item, column]
     projected, scores = _apply(level.projection, states), np.empty(len(inputs), np.float32)
     for item in range(len(scores)):
         score = _ZERO
         for column in range(len(level.context)):
             score += projected[item, column] * level.context[column]
-        scores[item] = max(score + level.bias, level.least)
+        scores[item] = max(score + level.bias, level.least) + priors[item]
     return states, scores
 
 
 @kernel
-def fold_tokens(level: Level, inputs: Floats, codes: Ints, factors: Floats) -> None:
+def fold_tokens(level: Level, inputs: Floats, priors: Floats, codes: Ints, factors: Floats) -> None:
     """From `inputs` (tokens, depth), set `codes` (tokens, width) to each token's state `h` in 16 bits, and
     `factors` (tokens, 2) to their scale times `exp(s)`, beside `exp(s)`."""
-    states, scores = _encode(level, inputs)
+    states, scores = _encode(level, inputs, priors)
     # Without their signs, floats are in the order of their bits, whose maximum can be vectorised.
     bits, factor_bits = states.view(np.int32), factors.view(np.int32)
     for item in range(len(states)):
@@ -210,12 +223,19 @@ def _sentence_means(
 
 @kernel
 def read_documents(
-    codes: Ints, factors: Floats, picks: Ints, lengths: Ints, counts: Ints, level: Level, normalised: int
+    codes: Ints,
+    factors: Floats,
+    picks: Ints,
+    lengths: Ints,
+    counts: Ints,
+    priors: Floats,
+    level: Level,
+    normalised: int,
 ) -> tuple[Floats, Flags]:
     """The documents' vectors (documents, width), and which have a token; the others are zero.
     `picks` (tokens,) are rows of `codes` and `factors`, as `fold_tokens` sets them. `lengths` (sentences,)
-    count `picks`, and `counts` (documents,) count sentences."""
-    vectors = np.zeros((len(counts), len(level.encoder.bias)), np.float32)
+    count `picks`, and `counts` (documents,) count sentences. `priors` (sentences,) are for the attention."""
+    vectors = np.zeros((len(counts), level.projection.weight.shape[1]), np.float32)
     readable = np.empty(len(counts), np.bool_)
     document = sentence = token = 0
     while document < len(counts):
@@ -225,7 +245,10 @@ def read_documents(
         block_lengths = lengths[sentence : sentence + size]
         block_picks = picks[token : token + block_lengths.sum()]
         means, before = _sentence_means(codes, factors, block_picks, block_lengths, normalised)
-        (states, scores), done = _encode(level, means), 0
+        (states, scores), done = (
+            _encode(level, means, priors[sentence : sentence + size][block_lengths > 0]),
+            0,
+        )
         for place in range(document, end):
             first, last, done = before[done], before[done + counts[place]], done + counts[place]
             readable[place] = first < last

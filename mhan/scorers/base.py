@@ -114,10 +114,12 @@ class Corrections(NamedTuple):
     """Says that the documents are a few corrections, and no fair sample of their labels.
 
     `given` (documents, labels) are the labels that the classifier gives them now. `documents_seen` counts the
-    labelled documents that it has had in their language, with these.
+    labelled documents that it has had in their language, with these. `leads` (documents, labels) say by how
+    much the other scorers favour a wrong label, in units of a linear model's margin.
     """
 
     given: "csr_array"
+    leads: "csr_array"
     documents_seen: int
 
 

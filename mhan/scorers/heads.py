@@ -8,12 +8,14 @@ import numpy as np
 
 from mhan.data.label_set import LabelSet
 from mhan.decision.scores import Signals, candidate_pairs, signal_of_pairs
+from mhan.embeddings.embedding import unit_rows
 from mhan.kernels.checks import check_array
 from mhan.kernels.ragged import Floats, Ints
 from mhan.scorers.base import Attribution, Batch, Scorer, Sizes, State, TracedBatch
 
 # The heads propose this many labels of a large set, and find them for so many documents at a time.
-_PROPOSED, _DOCUMENTS_AT_ONCE = 100, 128
+_PROPOSED, _DOCUMENTS_AT_ONCE = 30, 128
+_COSINE_SCALE = 20
 
 
 class Linear(NamedTuple):
@@ -31,6 +33,20 @@ class Linear(NamedTuple):
         """With more outputs, which never exceed all of the old ones."""
         new = 0, outputs - len(self.bias)
         return Linear(np.pad(self.weight, (new, (0, 0)), "mean"), np.pad(self.bias, new, "minimum"))
+
+
+def label_vectors(names: Floats, sums: Floats, counts: Floats) -> Floats:
+    """Rows (labels, width) for a head, from centred vectors of length 1.
+
+    They are those of the labels' `names` (labels, width), and the `sums` of those of their documents, of
+    which there are `counts` (labels,).
+    """
+    return longest_row(names.shape[1]) * unit_rows(names + sums / (counts[:, None] + 1)).astype(np.float32)
+
+
+def longest_row(width: int) -> float:
+    """A normalised document vector has the length √width, so with such a row a logit is a scaled cosine."""
+    return _COSINE_SCALE / width**0.5
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,11 +32,13 @@ class _Level(NamedTuple):
 def sizes_of(spec: ModelSpec, route: Route) -> Sizes:
     settings, label_set = spec.config.model, spec.label_sets[route.label_set]
     widths = {"mean": _vector_width(spec, route.lang)}
-    words = _level(settings, settings.encoder_over_words, _vector_width(spec, label_set.anchor))
+    words = _word_level(spec, label_set.anchor)
     widths["network"] = _level(settings, settings.encoder_over_sentences, words.width).width
     if spec.transformer:
         widths["probe"] = spec.transformer.width
-        widths["transformer"] = _level(settings, settings.encoder_over_sentences, widths["probe"]).width
+        widths["transformer"] = _level(
+            settings, settings.over_passages.encoder_over_sentences, widths["probe"]
+        ).width
     return Sizes(len(label_set), widths)
 
 
@@ -65,17 +67,18 @@ def check_model(model: TrainedModel) -> None:
 
 def _check_layers(spec: ModelSpec, network: NetworkWeights, lang: str) -> None:
     settings, table = spec.config.model, spec.embedding(lang).table
-    words = _level(settings, settings.encoder_over_words, table.width)
+    words = _word_level(spec, lang)
     sentences = _level(settings, settings.encoder_over_sentences, words.width)
     _check_levels(settings, network, lang, word=words, sentence=sentences)
     if residuals := network.residuals.get(lang):
         check_array(residuals.tokens, "residuals.tokens", shape=(None,))
         check_indices(residuals.tokens, "residuals.tokens", len(table))
         check_array(residuals.rows, "residuals.rows", np.floating, (len(residuals.tokens) + 1, RESIDUAL_SIZE))
-        check_array(residuals.projection, "residuals.projection", np.float32, (words.width, RESIDUAL_SIZE))
+        size = words.encoder.get("linear.bias", (words.width,))[0]
+        check_array(residuals.projection, "residuals.projection", np.float32, (size, RESIDUAL_SIZE))
     if spec.transformer and (above := network.passages):
         check_array(above.centre, "passages.centre", np.float32, (spec.transformer.width,))
-        passages = _level(settings, settings.encoder_over_sentences, spec.transformer.width)
+        passages = _level(settings, settings.over_passages.encoder_over_sentences, spec.transformer.width)
         _check_levels(settings, above.layers, lang, sentence=passages)
 
 
@@ -96,12 +99,21 @@ def _check_levels(settings: ModelSettings, network: NetworkWeights, lang: str, *
                 )
 
 
-def _level(settings: ModelSettings, encoder: EncoderChoice, inputs: int | None) -> _Level:
-    hidden = settings.hidden_size
+def _word_level(spec: ModelSpec, lang: str) -> _Level:
+    settings, adapter_width = spec.config.model, spec.embeddings[0].embedding.table.width
+    return _level(settings, settings.encoder_over_words, _vector_width(spec, lang), adapter_width)
+
+
+def _level(
+    settings: ModelSettings, encoder: EncoderChoice, inputs: int | None, adapter_width: int | None = None
+) -> _Level:
+    hidden, shapes = settings.hidden_size, Shapes()
     width = {"dense": hidden, "gru": hidden, "bigru": 2 * hidden, "identity": inputs}.get(encoder.name)
-    shapes: Shapes = (
-        {"linear.weight": (hidden, inputs), "linear.bias": (hidden,)} if encoder.name == "dense" else {}
-    )
+    if encoder.name == "adapter":
+        hidden, width = settings.adapter_size, adapter_width or inputs
+        shapes = {"expansion.weight": (width, hidden), "expansion.bias": (width,)}
+    if encoder.name in ("adapter", "dense"):
+        shapes |= {"linear.weight": (hidden, inputs), "linear.bias": (hidden,)}
     size = settings.attention_size or width
     attention: Shapes = {
         "projection.weight": (size, width),

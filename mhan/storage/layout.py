@@ -168,6 +168,7 @@ def _classifier_state(route: Route, classifier: Classifier, scorers: list[Scorer
         **route._asdict(),
         "scorers": [scorers.index(scorer) for scorer in classifier.scorers],
         "proposers": classifier.proposers,
+        "fewest_labels": classifier.fewest_labels,
         "weights": combiner.weights,
         "stacker": stacker and stacker.inputs,
         "short": short and {"limit": short.limit, "weights": short.weights},
@@ -210,6 +211,7 @@ def _classifier(state: State, label_set: LabelSet, scorers: Mapping[int, Scorer]
         tuple(entry["proposers"]),
         guarantee,
         LogitProfile(*map(arrays.get, LogitProfile._fields)),
+        int(entry["fewest_labels"]),
     )
 
 

@@ -16,8 +16,9 @@ from typing import Any
 import lightning
 import torch
 
+from mhan.config.schema import Config
 from mhan.errors import MhanError
-from mhan.storage.migrations.checkpoints import current_identity
+from mhan.storage.migrations.checkpoints import current_identity, with_released_defaults
 from mhan.system.files import replacing
 from mhan.training.module import TrainingModule
 
@@ -53,7 +54,7 @@ class Checkpoints(lightning.Callback):
         content = self._path.read_bytes()
         with _naming_damage(self._path):
             saved = _load_verified(content)
-            before, now = current_identity(saved["identity"]), self._identity
+            before, now = current_identity(saved["identity"], self._identity), self._identity
         if changed := [key for key in before | now if before.get(key) != now.get(key)]:
             raise MhanError(
                 f"cannot resume from {self._path}, because these have changed: {', '.join(changed[:8])}. "
@@ -119,6 +120,11 @@ class Checkpoints(lightning.Callback):
         with replacing(path) as partial:
             partial.write_bytes(content.getbuffer())
         self._saved_at = time.monotonic()
+
+
+def resumed_config(config: Config, path: Path) -> Config:
+    with _naming_damage(path):
+        return with_released_defaults(config, _load_verified(path.read_bytes())["identity"])
 
 
 def _load_verified(content: bytes) -> dict[str, Any]:

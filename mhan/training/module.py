@@ -23,6 +23,7 @@ from mhan.errors import MhanError
 from mhan.kernels.ragged import Floats, Ints
 from mhan.model import Route
 from mhan.network.loss import binary_cross_entropy, multilingual_loss, negative_log_likelihood
+from mhan.scorers.heads import longest_row
 from mhan.storage.migrations.checkpoints import with_current_names
 from mhan.training.data_module import Position, StepBatches
 from mhan.training.examples import BatchTargets, Examples, LabelledBatch
@@ -30,6 +31,8 @@ from mhan.training.torch_state import seed
 
 # A residual is updated only when its token occurs, so it takes longer strides.
 RESIDUAL_RATE = 10
+# Label vectors, and a network of adapters, start close to where they belong.
+_LABEL_VECTOR_RATE, _ADAPTER_RATE = 0.2, 0.3
 _WARM_UP = 0.05
 _WEIGHT_DECAY = 0.01
 _MOMENTUM = 0.9
@@ -87,7 +90,11 @@ class TrainingModule(lightning.LightningModule):
     def _rate_factor(self, parameter: str) -> float:
         if parameter.startswith("transformer.") and (transformer := self.network.settings.transformer):
             return transformer.learning_rate / self.settings.learning_rate
-        return RESIDUAL_RATE if parameter.endswith(".rows") else 1
+        if parameter.startswith("heads.") and self.network.settings.label_vectors:
+            return _LABEL_VECTOR_RATE
+        has_adapters = self.network.settings.encoder_over_words.name == "adapter"
+        rate = _ADAPTER_RATE if has_adapters and not parameter.startswith("tables.") else 1
+        return rate * (RESIDUAL_RATE if parameter.endswith(".rows") else 1)
 
     def on_train_batch_start(self, batch: StepBatches, batch_idx: int) -> None:
         position, settings = self.position, self.settings
@@ -98,6 +105,13 @@ class TrainingModule(lightning.LightningModule):
         share = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP)) if settings.schedule == "linear" else 1
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = settings.learning_rate * group["factor"] * share
+
+    def optimizer_step(self, *args: Any, **options: Any) -> None:
+        super().optimizer_step(*args, **options)
+        # A rare label's vector would otherwise grow until it had memorised its documents.
+        for head in self.network.heads.by_name.values() if self.network.settings.label_vectors else ():
+            if head.weight.grad is not None:
+                head.weight.data.renorm_(2, 0, longest_row(head.in_features))
 
     def training_step(self, batch: StepBatches, batch_idx: int) -> Tensor:
         loss = self.loss(batch)

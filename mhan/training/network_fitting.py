@@ -32,6 +32,8 @@ from mhan.training.trainer import leave_to_first_process
 
 # Residuals are for the commonest tokens that a language uses at least this often.
 _RESIDUAL_COUNT, _RESIDUAL_TOKENS = 4, 30_000
+# Residuals would memorise a few hundred sentences, so shorter documents count as parts of one.
+_TOKENS_A_DOCUMENT = 100
 # With more languages, the shared layers see real foreign text, and code-switching only costs accuracy.
 _MOST_SWITCHED_LANGUAGES = 2
 # When all old weights may move they take smaller steps, so that they forget less.
@@ -79,7 +81,7 @@ def _fit_on_tokens(job: Job, settings: TrainingSettings) -> tuple[ModelSpec, Net
         cut += [f"{cut_short:,} of {len(data.train):,} in {lang}"] if cut_short else []
         if not len(tokens.ids):
             raise MhanError(f"languages.{lang}.embeddings: they know no word of its documents; choose others")
-        if lang not in residual_tokens and _gains_residuals(job, lang):
+        if lang not in residual_tokens and _gains_residuals(job, lang, len(tokens.ids)):
             residual_tokens[lang] = _common_tokens(tokens.frequencies(len(embedding.table)))
         names = job.label_sets_taught(lang)
         maker = BatchMaker(
@@ -134,7 +136,7 @@ def _settings(job: Job) -> TrainingSettings:
     return settings
 
 
-def _gains_residuals(job: Job, lang: str) -> bool:
+def _gains_residuals(job: Job, lang: str, tokens: int) -> bool:
     """Their tokens are chosen once, from this run's documents alone."""
     config = job.spec.config
     has_frozen_head = any(name not in job.learning_heads for name in job.label_sets_taught(lang))
@@ -145,9 +147,8 @@ def _gains_residuals(job: Job, lang: str) -> bool:
     ):
         return False
     # Under frozen layers and a frozen head, nothing else could learn.
-    return config.model.residuals and (
-        len(job.languages[lang].train) >= config.training.scarce_below or has_frozen_head
-    )
+    size = min(len(job.languages[lang].train), tokens / _TOKENS_A_DOCUMENT)
+    return config.model.residuals and (size >= config.training.scarce_below or has_frozen_head)
 
 
 def _common_tokens(counts: Ints) -> Ints:

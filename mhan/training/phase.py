@@ -20,6 +20,7 @@ from mhan.training.data_module import DataModule
 from mhan.training.examples import Examples
 from mhan.training.identity import identity
 from mhan.training.job import Job
+from mhan.training.label_vectors import start_at_label_vectors
 from mhan.training.low_resource import low_resource_languages
 from mhan.training.module import TrainingModule
 from mhan.training.trainer import fit
@@ -50,6 +51,8 @@ class Phase:
         weights = {lang: job.languages[lang].settings.weight for lang in self.train}
         module, space = TrainingModule(network, self.settings, weights, self.dev), job.workspace
         train = transplant(network, old, job, self.train) if old else self.train
+        if network.settings.label_vectors:
+            start_at_label_vectors(network, job, train)
         if train:
             path = space.parts / self.name if space.parts and self.name else space.checkpoint
             checkpoints = Checkpoints(path, identity(job, self.digests), self.settings.checkpoint_seconds)
@@ -93,7 +96,11 @@ def start_at_priors(network: AugmentedMHAN) -> None:
     for name, label_set in spec.label_sets.items():
         documents = spec.documents_of(name)
         shares = (torch.tensor(label_set.counts) + 0.5) / (documents + 1)
-        network.heads[name].bias.copy_(shares.logit() if label_set.loss == "sigmoid" else shares.log())
+        # A common label's vector is the mean of more documents, and so already lies closer to each.
+        power = 0.5 if network.settings.label_vectors and label_set.loss == "sampled softmax" else 1
+        network.heads[name].bias.copy_(
+            shares.logit() if label_set.loss == "sigmoid" else power * shares.log()
+        )
         # Few documents would never undo random weights.
         if label_set.anchor in low_resource_languages(spec):
             network.heads[name].weight.zero_()

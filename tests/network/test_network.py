@@ -36,7 +36,16 @@ def build(preset="default", labels=None, width=WIDTH, multi_label=False, **model
         config,
         [Sourced(WordEmbedding.from_vectors(["word"], np.ones((1, width))), "test.vec", "test")],
         {lang: Language([lang], 0, {lang: Seen(1, True)}, 1) for lang in labels},
-        {lang: LabelSet(list(map(str, range(n))), [1] * n, multi_label, lang) for lang, n in labels.items()},
+        {
+            lang: LabelSet(
+                list(map(str, range(n))),
+                [1] * n,
+                multi_label,
+                lang,
+                loss="sigmoid" if multi_label else "softmax",
+            )
+            for lang, n in labels.items()
+        },
     )
     torch.manual_seed(0)
     return AugmentedMHAN(spec, dict.fromkeys(labels if config.model.residuals else (), np.arange(10))).eval()
@@ -135,7 +144,10 @@ def test_both_attention_levels_follow_the_equations(preset, level):
 @pytest.mark.parametrize("attention", NORMALISERS)
 @pytest.mark.parametrize("preset", ["default", "yang2016", "pappas2017"])
 def test_a_zero_context_vector_is_mean_pooling(preset, attention):
-    attending, averaging = build(preset, attention=attention), build(preset, pooling="mean")
+    attending, averaging = (
+        build(preset, attention=attention, attention_prior=False),
+        build(preset, pooling="mean"),
+    )
     averaging.load_state_dict(attending.state_dict(), strict=False)
     assert not torch.allclose(attending(batch()).word_weights, averaging(batch()).word_weights, atol=1e-5)
     for level in attending.attention[ALL_LANGUAGES].children():
@@ -178,8 +190,8 @@ def test_a_step_in_one_language_moves_only_its_own_and_the_shared_layers(share, 
     network = build(labels={"en": 3, "de": 3}, share=share)
     optimizer = torch.optim.SGD(network.parameters(), 0.5)
     before = weights_of(network)
-    # The residuals' projection has a gradient once their rows have left zero.
-    for _ in range(2):
+    # An adapter's output and the residuals' rows start at zero, and each holds back a gradient for a step.
+    for _ in range(3):
         loss_of(network, labelled_batch(batch("de", residuals=np.arange(10))), weights={"de": 1}).backward()
         optimizer.step()
     moved = {name for name, value in weights_of(network).items() if not np.array_equal(value, before[name])}
@@ -290,3 +302,14 @@ def test_bfloat16_agrees_with_float32(settings):
         mixed = network(made).logits["en"]
     mixed.sum().backward()
     torch.testing.assert_close(mixed, network(made).logits["en"], atol=0.1, rtol=0)
+
+
+def test_an_untrained_network_gives_the_mean_of_its_tokens_by_their_priors():
+    network, documents = build(layer_norm=False), [[[1, 20], [3, 4, 29]]]
+    for level in network.attention[ALL_LANGUAGES].children():
+        torch.nn.init.zeros_(level.context.weight)
+    sentences = [
+        np.average(TABLE[ids], axis=0, weights=[(n + 1) / (n + 2500) for n in ids]) for ids in documents[0]
+    ]
+    expected = SCALE * np.average(sentences, axis=0, weights=[3 * 2**0.5, (3 / 1.25) ** 0.5])
+    np.testing.assert_allclose(network(batch(documents=documents)).documents.detach()[0], expected, atol=1e-5)

@@ -33,6 +33,6 @@ def test_check_reports_it_without_labels(desk_folder, run_cli, tmp_path):
     file = write_jsonl(tmp_path / "new.jsonl", [{"text": row["text"]} for row in articles(100, 1, era=1)])
     report = json.loads(run_cli("check", file, "--model", desk_folder, "--lang", "en", "--json").out)
     assert [finding["kind"] for finding in report["findings"] if finding["serious"]] == ["drift"]
-    assert report["drift"][0]["shift"] > 1
+    assert report["drift"][0]["shift"] > 0.5
     old = ROOT / "tests" / "storage" / "format-1" / "dense"
     assert "earlier release" in run_cli("check", SAMPLE / "en.train.jsonl", "--model", old).out

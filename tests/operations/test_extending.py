@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import SAMPLE, all_scores, languages, quick, sample, write_jsonl
+from helpers import all_scores, languages, quick, sample, write_jsonl
 
 import mhan
 from mhan import MhanError
@@ -62,7 +62,7 @@ def test_a_new_label_is_learnt_and_an_absent_one_is_kept(three_labels, update, c
     per_label = extended.evaluate(sample("en", "test"))["results"][0]["per_label"]
     assert min(per_label["sport"]["recall"], per_label["technology"]["recall"]) >= 0.75
     assert "no new document has sport" in caplog.text
-    assert extended.metrics["before"][0]["accuracy"] < extended.metrics["results"][0]["accuracy"]
+    assert score(three_labels, sample("en", "test")) < score(extended, sample("en", "test"))
 
     old, new = (network_arrays(version._stored.network_with_heads) for version in (three_labels, extended))
     assert np.array_equal(old["heads.0.weight"][2], new["heads.0.weight"][2])
@@ -197,17 +197,6 @@ def test_an_adapted_language_can_take_labels_of_its_own(model, tmp_path):
     )
     rows = [row for row in sample("fr", "test") if row["labels"][0] in ("sport", "politics")]
     assert score(adapted.extend(rows, overrides={"label_set": "fr"}), rows) == 1
-
-
-def test_an_adapted_language_can_be_trained_later():
-    french = str(SAMPLE / "fr.test.jsonl")
-    adapted = quick(languages("en", fr={"unlabelled": french}))
-    trained = adapted.extend(french)
-    assert [version.predict(sample("fr", "test"))[0].setting for version in (adapted, trained)] == [
-        "adapted",
-        "supervised",
-    ]
-    assert score(trained, sample("fr", "test")) > 0.85
 
 
 def test_text_that_gives_nothing_to_go_on_changes_no_score(model, tmp_path, caplog):

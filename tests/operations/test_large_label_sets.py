@@ -139,11 +139,11 @@ def test_resuming_fits_only_the_nodes_that_are_left(run_cli, tmp_path, monkeypat
             "train", data, "--out", tmp_path / name, *QUICK_FLAGS, "--set", "model.solver=tree", *flags
         )
 
-    def counted(*args):
+    def counted(*args, **options):
         if fitted == [1, 1] and not (tmp_path / "stopped").exists():
             (tmp_path / "stopped").touch()
             raise KeyboardInterrupt
-        return fitted.append(1) or fit_node(*args)
+        return fitted.append(1) or fit_node(*args, **options)
 
     monkeypatch.setattr(fitting, "fit_node", counted)
     assert (train("broken").code, train("broken", "--resume").code) == (130, 0)

@@ -32,7 +32,9 @@ def test_the_queue_has_the_doubtful_once_each(desk):
     )
     assert np.mean([row["mhan_suggestion"] != TRUTH[row["id"]] for row in rows]) > 2 * wrong
     assert all(row["mhan_runner_up"] in set(SUBJECTS) - {row["mhan_suggestion"]} for row in rows)
-    assert all(word in row["text"].split() for row in rows for word in row["mhan_words"].split(", "))
+    assert all(
+        word in row["text"].split() for row in rows for word in row["mhan_words"].replace(",", "").split()
+    )
 
 
 def test_near_copies_do_not_fill_the_queue(desk):

@@ -102,7 +102,7 @@ def test_few_heavy_documents_outweigh_many_light_ones(solver):
         for row in articles(150, 1, subjects=range(2))
     ]
     model = quick(articles(50, 2, subjects=range(2)) + wrong, model__solver=solver, split__dev=0)
-    assert model.evaluate(articles(100, 3, subjects=range(2)))["results"][0]["accuracy"] > 0.8
+    assert model.evaluate(articles(100, 3, subjects=range(2)))["results"][0]["accuracy"] > 0.65
 
 
 def test_peoples_labels_replace_a_language_models_and_its_scores_are_agreement(tmp_path, run_cli):

@@ -34,7 +34,7 @@ def contents(folder):
 
 def test_the_folder_holds_json_safetensors_and_a_card(model, model_folder):
     assert set(contents(model_folder)) == {*FILES, "README.md", "history.csv"}
-    assert load_file(model_folder / "network.safetensors")["heads.0.weight"].shape == (4, 20)
+    assert load_file(model_folder / "scorers.safetensors")["0.network.weight"].shape == (4, 24)
     assert "| es | several | 4 | 1 | clima, educación, salud, transporte |" in (
         model_folder / "README.md"
     ).read_text("utf-8")

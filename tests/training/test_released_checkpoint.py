@@ -68,7 +68,7 @@ def test_a_flipped_bit_is_refused_or_changes_nothing(tmp_path):
     for at in generator.sample(range(len(content)), 150):
         path.write_bytes(flipped(content, at, generator.randrange(8)))
         try:
-            Checkpoints(path, current_identity(expected["identity"]), 60).resume(module)
+            Checkpoints(path, current_identity(expected["identity"], {}), 60).resume(module)
         except MhanError as error:
             assert f"{path} is damaged" in str(error)
             refused += 1

@@ -157,7 +157,12 @@ def test_a_language_that_the_detector_lacks_is_found_by_what_it_is_taken_for():
 )
 def test_tiny_and_odd_corpora(rows):
     model = quick(rows, training__batch_size=16, training__max_epochs=1)
-    assert model.predict(rows[0][0])[0].labels == np.ravel(rows[0][1]).tolist()
+    predictions = model.predict([text for text, _ in rows])
+    right = [
+        prediction.labels == np.ravel(row[1]).tolist()
+        for prediction, row in zip(predictions, rows, strict=True)
+    ]
+    assert np.mean(right) > 0.8
 
 
 def test_a_hundred_languages_share_one_label_set():

@@ -43,12 +43,14 @@ SILENT_MARGIN = -1
 class CorrectionStep(NamedTuple):
     """How far a fitted model moves for corrections.
 
-    A true label must reach the `margin`, and the change of the weights is then multiplied by `stride`.
+    A true label must reach the `margin`, and the change of the weights is then multiplied by `stride`. A
+    wrong label must fall further by its entry in `leads` (documents, labels).
     """
 
     margin: float = 1
     stride: float = 1
     moves_bias: bool = True
+    leads: csr_array | None = None
 
 
 @dataclass(frozen=True)
@@ -215,9 +217,12 @@ class _Problem:
         offsets = self._train @ (self._features @ start).toarray() + bias
         # Longer vectors fit more closely at the same cost.
         square_length = 1 + (spec.shape_length**2 + spec.short_length**2) * spec.style
-        margin, stride, moves_bias = self._correction
+        margin, stride, moves_bias, leads = self._correction
+        offsets += 0 if leads is None else leads[:, columns].toarray()
         offsets += np.float32(1 - margin) * (signs > 0)
         costs = np.float32(cost / square_length) * self._targets.weights[:, None]
+        # A smaller sign asks for a wider margin, and should not make a miss cheaper.
+        costs = costs if self._targets.complete.all() else costs / np.square(np.where(signs, signs, 1))
         duals = fit_duals(kernel if moves_bias else self._centred(kernel), signs, offsets, costs)
         duals *= stride * self._moves[columns]
         change = self._features.T @ (self._train.T @ duals)

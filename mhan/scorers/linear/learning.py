@@ -36,7 +36,7 @@ def learn_documents(task: Task, prior: LinearModel | None) -> LinearModel:
     recipe = Recipe(cost=_NOISY_COST) if task.noisy else Recipe(try_style=task.style)
     if task.corrections:
         step, share = correction_step(task), min(task.corrections.documents_seen / FULL_STRIDE_FROM, 1)
-        recipe = Recipe(correction=step._replace(stride=share * step.stride))
+        recipe = Recipe(correction=step._replace(stride=share * step.stride, leads=task.corrections.leads))
     model = fit_linear(task.train, task.label_set.named_documents(task.lang), recipe, task.dev, prior)
     if model.space.spec.style and not (prior and prior.space.spec.style):
         logger.info("%s also goes by capitals and punctuation; `model.style: false` ignores them", task.lang)

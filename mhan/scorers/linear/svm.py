@@ -54,7 +54,7 @@ def gram_matrix(terms: csr_array, features: csr_array) -> Floats:
 def fit_duals(kernel: Kernel, signs: Floats, offsets: Floats, costs: Floats) -> Floats:
     """Minimise `½ βᵀKβ + Σ cost max(0, 1 - sign (offset + Kβ))²` for each label.
 
-    `costs` are (documents, 1), and all else is (documents, labels).
+    Each array is (documents, labels), and `costs` may also be (documents, 1).
     Conjugate gradients in the kernel's own metric, with Newton steps along each line (Chapelle 2007).
     """
     duals, outputs = np.zeros_like(signs), np.zeros_like(signs)

@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-from mhan.config.schema import DEFAULT_TRANSFORMER, TransformerSettings
+from mhan.config.schema import DEFAULT_REVISION, DEFAULT_TRANSFORMER, TransformerSettings
 from mhan.errors import MhanError, import_extra
 from mhan.scorers.transformer.passages import Cutter
 from mhan.scorers.transformer.pretrained import Transformer
 from mhan.system import arrays
 
-_DEFAULT_REVISION = "d6cffd338414d6a1c1f5decfad5fec62eebc90d5"
-_DEFAULT_IN_CACHE = ("transformers", f"encoder-{_DEFAULT_REVISION}")
+_DEFAULT_IN_CACHE = ("transformers", f"encoder-{DEFAULT_REVISION}")
 
 
 def fetch(settings: TransformerSettings) -> Transformer:
@@ -31,7 +30,7 @@ def fetch(settings: TransformerSettings) -> Transformer:
             if cached := arrays.read_cached(*_DEFAULT_IN_CACHE):
                 transformer = Transformer.from_arrays(cached)
             else:
-                transformer = convert(Files(settings.name, _DEFAULT_REVISION), recipe)
+                transformer = convert(Files(settings.name, DEFAULT_REVISION), recipe)
                 arrays.write_cached(*_DEFAULT_IN_CACHE, transformer.arrays())
     except MhanError:
         raise

@@ -4,6 +4,9 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from mhan.config.schema import Config
+from mhan.storage.migrations.format_3 import LATER_SETTINGS
+
 # Earlier checkpoints lack these settings, and were trained with these values.
 _IMPLIED = {
     "model.rectified_scores": False,
@@ -11,11 +14,38 @@ _IMPLIED = {
     "model.solver": "auto",
     "model.transformer": None,
     "training.start_at_priors": True,
+    **{f"model.{key}": value for key, value in LATER_SETTINGS.items()},
 }
+_OLD_TABLE, _MINILM = "the vectors of multilingual", "the vectors of minilm"
 _RENAMED = {"training.scarce_below (0 in mhan 0.1)": "the low-resource languages (training.scarce_below)"}
 
 
-def current_identity(saved: Mapping[str, str]) -> dict[str, str]:
+def with_released_defaults(config: Config, saved: Mapping[str, str]) -> Config:
+    """The config of a run that resumes. Where it leaves a key out, an earlier release's default still
+    holds."""
+    if _is_current(saved):
+        return config
+    keys = config.model_dump(exclude_unset=True)
+    for name, value in current_identity(saved, {}).items():
+        if (section := name.partition(".")[0]) in ("model", "training"):
+            keys.setdefault(section, {}).setdefault(name.removeprefix(f"{section}."), json.loads(value))
+    if _OLD_TABLE in saved and "--update" not in saved:
+        for settings in (keys, *keys.get("languages", {}).values()):
+            embeddings = (
+                settings.setdefault("embeddings", {}) if settings is keys else settings.get("embeddings", {})
+            )
+            if embeddings.get("source", "multilingual" if settings is keys else None) == "multilingual":
+                embeddings["source"] = "minilm"
+    return Config.model_validate(keys)
+
+
+def current_identity(saved: Mapping[str, str], now: Mapping[str, str]) -> dict[str, str]:
+    """`now` is the identity of the run that resumes."""
+    if _is_current(saved):
+        return dict(saved)
+    if _OLD_TABLE in saved and _MINILM in now:
+        # It is the same table, whose digest used to cover an index of its pieces too.
+        saved = {key: value for key, value in saved.items() if key != _OLD_TABLE} | {_MINILM: now[_MINILM]}
     identity = {key: json.dumps(value) for key, value in _IMPLIED.items()}
     identity |= {_RENAMED.get(key, key): value for key, value in saved.items()}
     if (transformer := json.loads(identity["model.transformer"])) and "prefix" not in transformer:
@@ -34,3 +64,7 @@ def with_current_names(
 
     best = saved["best"] and saved["best"] | {"weights": renamed(saved["best"]["weights"])}
     return {**saved, "network": renamed(saved["network"]), "best": best}
+
+
+def _is_current(identity: Mapping[str, str]) -> bool:
+    return "model.label_vectors" in identity

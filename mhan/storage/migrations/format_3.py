@@ -20,6 +20,8 @@ from mhan.system.arrays import Arrays, under
 
 Entry = dict[str, Any]
 
+# The settings that came later, with the values that earlier models were trained under.
+LATER_SETTINGS = {"attention_prior": False, "label_vectors": False, "noise": 0.0}
 # The arrays of each scorer's heads, by the names of their signals.
 _HEADS = {
     "network": {"network": "heads"},
@@ -62,6 +64,7 @@ def migrate(stored: Stored) -> Stored:
     languages = old["languages"].values()
     usual = [language for language in languages if language["documents"]] or languages
     manifest = old | {
+        "config": old["config"] | {"model": old["config"]["model"] | LATER_SETTINGS},
         "languages": {lang: _language(entry) for lang, entry in old["languages"].items()},
         "label_sets": {name: _label_set(entry) for name, entry in old["label_sets"].items()},
         "default_label_sets": common_label_sets([list(language["label_sets"]) for language in usual]),
@@ -137,7 +140,7 @@ def _classifier(stored: Stored, old: Entry, arrays: Arrays, scorers: _Scorers) -
             weights["openings"], for_short["openings"] = 0, unit * short["weight"]
         entry["short"] = {"limit": short["limit"], "weights": for_short}
         arrays["shift"] = np.float32(unit) * arrays["shift"]
-    return entry | {"guarantee": old.get("guarantee")}, arrays | stacker
+    return entry | {"guarantee": old.get("guarantee"), "fewest_labels": 1}, arrays | stacker
 
 
 def _stacker_inputs(heads: list[str]) -> list[str]:
