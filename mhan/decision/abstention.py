@@ -22,6 +22,8 @@ _GROWING_SHARE = 0.9
 _FAR_SHORTER = np.log(2)
 # Junk lies far below the least usual article, so the limit is set this many deviations lower still.
 _SPARE_DEVIATIONS = 1.0
+# A text within this factor of the usual bytes for each character counts as of the same script.
+_SCRIPT_FACTOR = 1.4
 # A label has a mean of its own if it is the best one of so many documents.
 _FEWEST_OF_A_LABEL, _QUANTILES = 10, 200
 
@@ -34,14 +36,18 @@ class Abstention(StrEnum):
 
 
 class Traits(NamedTuple):
-    """What is known of documents whatever their labels: their mean embeddings (documents, width), and
-    `sizes` (documents,), the logarithms of their lengths."""
+    """What is known of documents whatever their labels.
+
+    `means` (documents, width) are their mean embeddings. `sizes` (documents,) are the logarithms of their
+    lengths, and `scripts` (documents,) their bytes of UTF-8 for each character, which tell scripts apart.
+    """
 
     means: Floats
     sizes: Floats
+    scripts: Floats
 
     def select(self, documents: Flags | Ints) -> "Traits":
-        return Traits(self.means[documents], self.sizes[documents])
+        return Traits(*(trait[documents] for trait in self))
 
 
 @dataclass(frozen=True)
@@ -49,9 +55,10 @@ class Familiarity:
     """Tests whether a document is like those of the calibration sample.
 
     The cosine of its mean embedding with the sample's `centre` (width,) must reach `least_likeness`, which
-    junk and foreign text do not. A softmax must choose however little speaks for any label, so a single-label
-    set also tests the evidence. That is the best logit, less `logit_per_size` times the document's size
-    clipped to `size_range`. It must reach `least_logit` to be familiar, and `strong_logit` to get a label.
+    junk and foreign text do not. The default vectors hide a text's language, so its script must also lie in
+    `script_range`. A softmax must choose however little speaks for any label, so a single-label set also
+    tests the evidence. That is the best logit, less `logit_per_size` times the document's size clipped to
+    `size_range`. It must reach `least_logit` to be familiar, and `strong_logit` to get a label.
     """
 
     centre: Floats
@@ -60,6 +67,7 @@ class Familiarity:
     strong_logit: float | None = None
     logit_per_size: float = 0
     size_range: Sequence[float] = (0, 0)
+    script_range: Sequence[float] = (0, 4)
 
     @classmethod
     def of(cls, traits: Traits, logits: Floats, multi_label: bool) -> Self:
@@ -69,7 +77,9 @@ class Familiarity:
         others = total - means
         likeness = np.einsum("dw,dw->d", means, others) / np.linalg.norm(others, axis=1).clip(1e-6)
         least_likeness = _lowest(likeness, _UNUSUAL_SHARE) - _SPARE_DEVIATIONS * float(likeness.std())
-        by_mean = cls(total / max(np.linalg.norm(total), 1e-6), least_likeness)
+        low, usual, high = np.quantile(traits.scripts, [_UNUSUAL_SHARE, 0.5, 1 - _UNUSUAL_SHARE]).tolist()
+        scripts = min(low, usual / _SCRIPT_FACTOR), max(high, usual * _SCRIPT_FACTOR)
+        by_mean = cls(total / max(np.linalg.norm(total), 1e-6), least_likeness, script_range=scripts)
         if multi_label:
             return by_mean
         size_range = np.quantile(traits.sizes, [0, _GROWING_SHARE]).tolist()
@@ -84,7 +94,9 @@ class Familiarity:
         )
 
     def has_usual_words(self, traits: Traits) -> Flags:
-        return traits.means @ self.centre >= self.least_likeness
+        return (traits.means @ self.centre >= self.least_likeness) & (
+            traits.scripts.clip(*self.script_range) == traits.scripts
+        )
 
     def is_familiar(self, traits: Traits, logits: Floats) -> Flags:
         return self.has_usual_words(traits) & self._reaches(self.least_logit, traits, logits)

@@ -79,7 +79,9 @@ class Predictor:
             for position in np.array(positions)[~readable].tolist():
                 refusals[position] = Refusal(lang, "none of its words is in the model's vocabulary")
             kept = np.array(positions)[readable].tolist()
-            found = Traits(means, _sizes(on_routes) if traits else np.zeros(len(means))).select(readable)
+            found = Traits(means, *(_sizes(on_routes) if traits else np.zeros((2, len(means))))).select(
+                readable
+            )
             reads += [Read(route, kept, scores[route.label_set].select(readable), found) for route in routes]
         return reads, refusals
 
@@ -217,9 +219,11 @@ class Predictor:
         self._told_of_limits = True
 
 
-def _sizes(documents: Sequence[Document]) -> Floats:
-    """Give the logarithm of each document's length. Spaces do not count, since markup has become spaces."""
-    return np.log1p([len(text) - text.count(" ") for text in (document.full_text for document in documents)])
+def _sizes(documents: Sequence[Document]) -> tuple[Floats, Floats]:
+    """The `sizes` and `scripts` of `Traits`. Spaces do not count, since markup has become spaces."""
+    texts = [document.full_text.replace(" ", "") for document in documents]
+    characters, octets = np.array([(len(text), len(text.encode(errors="replace"))) for text in texts]).T
+    return np.log1p(characters), octets / np.maximum(characters, 1)
 
 
 def check_deciding(threshold: float | None, auto: bool) -> None:

@@ -74,11 +74,20 @@ def test_a_sure_label_on_weak_evidence_is_withheld_but_not_for_being_short():
     generator = np.random.default_rng(0)
     sizes, means = generator.uniform(5, 8, 1000), unit_rows(1 + generator.random((1000, 4)))
     logits = np.column_stack([2 * sizes + generator.normal(0, 1, 1000), np.zeros(1000)])
-    guarantee = Guarantee(0.95, 0.9, 0.9, Familiarity.of(Traits(means, sizes), logits, multi_label=False))
+    guarantee = Guarantee(
+        0.95, 0.9, 0.9, Familiarity.of(Traits(means, sizes, np.ones(1000)), logits, multi_label=False)
+    )
     new_sizes, best = np.array([[5, 7, 7, 7, 2], [10, 14, 12.2, 10, 10]])
     new_logits = np.column_stack([best, np.zeros(5)])
-    _, reasons = guarantee.decide(softmax(new_logits), new_logits, Traits(means[:5], new_sizes))
+    _, reasons = guarantee.decide(softmax(new_logits), new_logits, Traits(means[:5], new_sizes, np.ones(5)))
     assert reasons == [None, None, "uncertain", "unfamiliar", "unfamiliar"]
+
+
+def test_a_text_in_another_script_is_unfamiliar_however_usual_its_vectors_are(calibrated):
+    row = next(row for row in NEW if calibrated.predict([row], auto=True)[0].labels)
+    # The tokenizer reads full-width letters as plain ones.
+    wide = "".join(letter if letter == " " else chr(ord(letter) + 0xFEE0) for letter in row["text"])
+    assert calibrated.predict([row | {"text": wide}], auto=True)[0].abstained == "unfamiliar"
 
 
 def test_without_auto_no_mean_embedding_is_computed_and_nothing_abstains(calibrated, monkeypatch):
