@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mhan.errors import MhanError
 from mhan.system.database_urls import is_database_url
-from mhan.system.outputs import check_output
+from mhan.system.outputs import check_output, destination_of, is_sqlite
 
 if TYPE_CHECKING:
     from mhan.config.schema import Config
@@ -16,19 +16,25 @@ if TYPE_CHECKING:
 # These are argparse's names for the arguments, in any command.
 _MODELS = ("model", "teacher", "against")
 INPUTS = (*_MODELS, "files", "replay", "label_map", "source", "target", "dictionary", "vocabulary")
-OUTPUTS = ("out", "html", "plot", "store")
+_PAGES = ("html", "plot")
+OUTPUTS = ("out", *_PAGES, "store")
 
 
 def check_outputs(args: argparse.Namespace) -> None:
     """Refuse a bad output file before any work. What goes into a folder is checked by whatever fills it."""
-    if getattr(args, "table", None):  # A table is added to a database, which may well be the input.
-        return
+    flags: dict[Path, str] = {}
     for name in OUTPUTS:
-        path = getattr(args, name, None)
+        path, takes_table = getattr(args, name, None), name == "out" and getattr(args, "table", None)
         if is_database_url(str(path)):
-            raise MhanError(f"--{name} is a database; only `mhan predict --table NAME` writes to one")
-        if path and not str(path).endswith("/"):
-            check_output(Path(path), input_files(args))
+            if not takes_table:
+                raise MhanError(f"--{name} is a database; only `mhan predict --table NAME` writes to one")
+        elif path and not str(path).endswith("/"):
+            # A table is added to a database, which may well be the input.
+            check_output(Path(path), () if takes_table and is_sqlite(Path(path)) else input_files(args))
+            if name in _PAGES and is_sqlite(Path(path)):
+                raise MhanError(f"{path}: is a database, which --{name} would replace; choose another name")
+            if (other := flags.setdefault(destination_of(Path(path)), name)) != name:
+                raise MhanError(f"--{other} and --{name} are both {path}; give each its own file")
 
 
 def input_files(args: argparse.Namespace) -> Iterator[Path]:

@@ -11,6 +11,7 @@ from helpers import QUICK_FLAGS, sample, write_jsonl
 from mhan import MhanError
 from mhan.cli.main import build_parser
 from mhan.cli.paths import INPUTS, OUTPUTS
+from mhan.io.store import Store
 from mhan.system.outputs import check_output
 
 # For each flag that writes, the rest of a command that has every kind of input.
@@ -18,12 +19,16 @@ WRITERS = {
     "annotate --out": "news.jsonl --vocabulary map.csv --llm unused --llm-model unused --budget 1",
     "calibrate --out": "model news.jsonl --overwrite",
     "demo --out": "",
+    "discover --html": "model news.jsonl",
+    "discover --out": "model news.jsonl --overwrite",
     "distil --out": "model news.jsonl --overwrite",
     "evaluate --html": "model news.jsonl --against older",
     "explain --html": "model news.jsonl",
     "extend --out": "model news.jsonl --replay old.jsonl --update heads --overwrite",
     "predict --out": "model news.jsonl",
+    "predict --store": "model news.jsonl --auto --out tags.db --table tags",
     "review --out": "model news.jsonl --overwrite",
+    "serve --store": "model",
     "train --out": "run.yaml --overwrite",
     "transfer --plot": "news.jsonl --model model older --label-map map.csv",
     "vectors align --out": "de.vec en.vec --dictionary words.tsv",
@@ -45,7 +50,7 @@ NEITHER_READ_NOR_WRITTEN = {
     "auto", "delimiter", "encoding", "help", "host", "id_column", "json", "label", "label_column",
     "label_separator", "label_set", "lang", "lang_column", "overwrite", "prefix", "reload", "resume",
     "scheduler", "set", "sheet", "text_column", "title_column", "token",
-    "dry_run", "llm", "llm_model", "one_label",
+    "dry_run", "llm", "llm_model", "one_label", "allow_host", "query", "random", "table",
 }  # fmt: skip
 
 
@@ -119,6 +124,23 @@ def test_no_command_replaces_what_is_not_its_own(desk, run_cli, writer):
         file.write_text("mine\n")
         assert_refused(out, file.parts[0])
         file.unlink()
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ("predict model news.jsonl --table tags --out news.jsonl", "one of the input files"),
+        ("predict model news.jsonl --table tags --out bystander/mhan.json", "a file of the model"),
+        ("discover model news.jsonl --html desk.db", "is a database"),
+        ("discover model news.jsonl --html new.csv --out ./new.csv", "--out and --html are both"),
+        ("predict model news.jsonl --auto --store new.csv --out new.csv", "--out and --store are both"),
+    ],
+)
+def test_no_output_replaces_a_store_or_another_output(desk, run_cli, command, reason):
+    Store(Path("desk.db"))
+    before, run = contents(desk), run_cli(*command.split())
+    assert (run.code, reason in run.err) == (2, True), run.err
+    assert contents(desk) == before
 
 
 def test_the_python_api_replaces_nothing_either(desk, model):
