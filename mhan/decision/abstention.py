@@ -94,9 +94,9 @@ class Familiarity:
         )
 
     def has_usual_words(self, traits: Traits) -> Flags:
-        return (traits.means @ self.centre >= self.least_likeness) & (
-            traits.scripts.clip(*self.script_range) == traits.scripts
-        )
+        first, last = self.script_range
+        has_usual_script = (first <= traits.scripts) & (traits.scripts <= last)
+        return has_usual_script & (traits.means @ self.centre >= self.least_likeness)
 
     def is_familiar(self, traits: Traits, logits: Floats) -> Flags:
         return self.has_usual_words(traits) & self._reaches(self.least_logit, traits, logits)

@@ -43,6 +43,9 @@ _POOLED_DOCUMENTS = 100
 # No weight is multiplied or divided by more than the exponential of this.
 _LARGEST_LOG_FACTOR = 6
 _FOLDS = 5
+# A few dev documents that are all right prove no certainty. So the targets are smoothed as if this many
+# documents had another label (Platt 1999).
+_PSEUDO_MISTAKES = 0.1
 
 _STACKER_UNITS, _STACKER_STEPS = 32, 200
 # These L2 penalties are added to the summed loss, so with little data only the linear part is left.
@@ -207,8 +210,10 @@ def _log_loss(combiner: Combiner, dev: DevScores) -> Callable[["Tensor", "Tensor
     weighted = torch.tensor(
         np.stack([by_name.get(name, unused) for name in combiner.weights], -1, dtype=float)
     )
+    real, smoothing = dev.scores.candidates != PADDING, _PSEUDO_MISTAKES / (len(dev) + 1)
+    smoothed = (1 - smoothing) * dev.truth + smoothing * real / real.sum(axis=1, keepdims=True).clip(1)
     offsets, truth, candidates = map(
-        torch.tensor, (combiner.offsets(dev.scores), dev.truth, dev.scores.candidates)
+        torch.tensor, (combiner.offsets(dev.scores), smoothed, dev.scores.candidates)
     )
 
     def log_loss(factors: "Tensor", shift: "Tensor") -> "Tensor":

@@ -170,7 +170,7 @@ def test_a_run_that_ends_as_it_puts_an_output_in_place_is_taken_up(tag, out, exp
     "edit",
     [
         lambda text: text.replace('"labels": ["', '"labels": ["mine", "', 1),
-        lambda text: text.replace("}}\n", '}, "checked": true}\n', 1),
+        lambda text: text.replace("}\n", ', "checked": true}\n', 1),
         lambda text: text.partition("\n")[2],
         lambda text: text + '{"text": "One more."}\n',
     ],

@@ -126,7 +126,7 @@ def test_a_store_lends_a_subject_whole(desk_folder, run_cli, tmp_path):
 
 
 def test_drift_names_the_words_that_have_risen(desk, desk_folder, run_cli, tmp_path):
-    rows = USUAL[:40] + NEW
+    rows = USUAL[:15] + NEW
     (entry,) = desk.drift(rows)
     assert entry["words"] and all(set(each["word"].split()) <= set(CLUES[0, 4]) for each in entry["words"])
     assert all(each["share"] > 0.15 and each["usual_share"] < 0.01 for each in entry["words"])

@@ -68,7 +68,10 @@ def run(run_cli, folder):
 def test_the_terminal_and_the_model_card_have_each_set_by_name(run, folder):
     info, card = run("info"), (folder / "model" / "README.md").read_text("utf-8")
     assert "desk, topics" in info and "6 labels, 3 levels): Life, Sport" in info
-    assert [line.split()[1] for line in info.splitlines()[-2:]] == ["desk", "topics"]
+    assert [line.split()[1] for line in info.splitlines() if line.startswith("en ")][-2:] == [
+        "desk",
+        "topics",
+    ]
     assert "| Life, Sport, State" in card and "| en | topics | dev |" in card
     scores = run("evaluate")
     assert "nDCG is" in scores and "level  labels" in scores and "\nSport " in scores

@@ -30,9 +30,13 @@ def with_residuals(model):
     return list(model._stored.network.residuals)
 
 
-@pytest.mark.parametrize(("below", "expected"), [(12, {"en", "de"}), (13, {"en"})])
-def test_a_scarce_language_has_no_residuals(below, expected):
-    assert set(with_residuals(mixed(below))) == expected
+@pytest.mark.parametrize(
+    ("below", "repeats", "expected"), [(12, 3, {"en", "de"}), (13, 3, {"en"}), (12, 1, {"en"})]
+)
+def test_a_language_with_few_documents_or_few_tokens_has_no_residuals(below, repeats, expected):
+    german = [row | {"text": " ".join([row["text"]] * repeats)} for row in GERMAN]
+    model = quick(sample("en") + german, split__dev=0, training__scarce_below=below)
+    assert set(with_residuals(model)) == expected
 
 
 def test_a_scarce_language_fills_an_epoch_and_learns_from_its_labels_names(drawn):

@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import SAMPLE, all_scores, languages, quick, sample
+from helpers import QUICK, SAMPLE, all_scores, languages, quick, sample
 from made_up import articles
 from running import listening
 from scipy.sparse import csr_array
@@ -98,7 +98,7 @@ def test_the_commands_and_the_server_take_it(accurate, tmp_path, run_cli):
 def test_the_network_is_a_module_whose_head_takes_the_embedded_documents(accurate, model):
     assert any(name.startswith("passages.transformer.") for name, _ in accurate.network.named_parameters())
     vectors = model.embed([*TEST, {"text": ""}])
-    assert vectors.shape == (len(TEST) + 1, 20) and not vectors[-1].any()
+    assert vectors.shape == (len(TEST) + 1, QUICK["embeddings"]["width"]) and not vectors[-1].any()
     (read,), _ = model._predictor.read(list(model._read(TEST, None)))
     logits = model.network.heads["en"](torch.from_numpy(vectors[:-1]))
     np.testing.assert_allclose(logits.detach(), read.scores.signals["network"], atol=1e-4)
