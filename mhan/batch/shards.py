@@ -18,7 +18,7 @@ from mhan.data.batching import batches
 from mhan.data.document import ReadOptions
 from mhan.errors import MhanError
 from mhan.io.reader import read_source
-from mhan.io.sources import Source, find_sources
+from mhan.io.sources import PACKED_SUFFIXES, Source, find_sources
 from mhan.io.writer import json_lines
 from mhan.runtime.predictor import Predictor
 from mhan.system.files import WriteError, scratch_folder, sole_writer, writing
@@ -26,7 +26,7 @@ from mhan.system.outputs import check_output
 
 logger = logging.getLogger(__name__)
 
-_PACKED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".snappy")
+_PACKED_SUFFIXES = (*PACKED_SUFFIXES, ".snappy")
 
 
 class Shard(NamedTuple):

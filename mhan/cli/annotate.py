@@ -8,7 +8,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from mhan.cli.options import add_files, add_reading, open_predictor, positive, read_options
+from mhan.cli.options import add_files, add_reading, open_predictor, positive, read_documents
 from mhan.errors import MhanError
 
 EXAMPLE = """mhan annotate archive.csv --vocabulary topics.csv --budget 1000 --out labels.jsonl \\
@@ -49,7 +49,6 @@ def run(args: argparse.Namespace) -> None:
     from mhan.annotation.questions import read_pool
     from mhan.annotation.task import Task
     from mhan.data.vocabulary import Vocabulary
-    from mhan.io.reader import read_files
     from mhan.io.vocabularies import read_vocabulary
 
     llm = LanguageModel(args.llm, args.llm_model)
@@ -59,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
     vocabulary = Vocabulary.of(read_vocabulary(args.vocabulary)) if args.vocabulary else None
     predictor = open_predictor(args.model) if args.model else None
     with open_journal(args.out, llm.name) as journal:
-        pool = read_pool(read_files(args.files, read_options(args, *filter(None, [predictor]))), args.budget)
+        pool = read_pool(read_documents(args, predictor), args.budget)
         if not pool:
             raise MhanError("no document has text to ask about")
         task = Task.of(vocabulary, predictor, pool, set_name=args.label_set, one_label=args.one_label)

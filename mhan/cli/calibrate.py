@@ -14,7 +14,7 @@ from mhan.cli.options import (
     open_predictor,
     print_json,
     probability,
-    read_options,
+    read_documents,
 )
 from mhan.cli.paths import input_files
 
@@ -47,7 +47,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mhan.io.reader import read_files
     from mhan.operations.calibrate import calibrate
     from mhan.report.description import model_card
     from mhan.report.tables import print_calibration
@@ -55,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
 
     predictor = open_predictor(args.model)
     with claim(args.out, overwrite=args.overwrite, inputs=input_files(args)) as destination:
-        documents = read_files(args.files, read_options(args, predictor, need_labels=True))
+        documents = read_documents(args, predictor, need_labels=True)
         model = calibrate(predictor, documents, args.precision, args.confidence, args.label_set)
         destination.save(model, model_card(model))
     if args.json:

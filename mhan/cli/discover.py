@@ -16,7 +16,7 @@ from mhan.cli.options import (
     open_predictor,
     positive,
     print_json,
-    read_options,
+    read_documents,
 )
 
 if TYPE_CHECKING:
@@ -49,7 +49,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mhan.io.outputs.queue import check_destination, names_store, write_queue
-    from mhan.io.reader import read_files
 
     if args.out:
         check_destination(args.out, overwrite=args.overwrite, fix="pass --overwrite to replace it")
@@ -58,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
     from mhan.report.templates import write_page
 
     predictor = open_predictor(args.model)
-    documents = read_files(args.files, read_options(args, predictor))
+    documents = read_documents(args, predictor)
     discovery = discover(predictor, documents, args.label_set, args.min_documents)
     if args.html:
         write_page(args.html, "subjects.html", **discovery._asdict())

@@ -8,8 +8,7 @@ import argparse
 from functools import partial
 
 from mhan.cli.options import open_predictor
-from mhan.cli.paths import input_files
-from mhan.cli.training import add_training, config_from, train_and_save
+from mhan.cli.training import add_training, config_from, run_training
 
 EXAMPLE = "mhan distil accurate-model archive/ labelled.csv --out fast-model"
 
@@ -23,11 +22,4 @@ def run(args: argparse.Namespace) -> None:
     from mhan.operations.distil import distil
 
     teacher = open_predictor(args.teacher).model
-    train_and_save(
-        partial(distil, teacher),
-        config_from(args, teacher=teacher),
-        args.out,
-        overwrite=args.overwrite,
-        resume=args.resume,
-        inputs=input_files(args),
-    )
+    run_training(partial(distil, teacher), config_from(args, teacher=teacher), args)

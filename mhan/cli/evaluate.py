@@ -13,7 +13,7 @@ from mhan.cli.options import (
     open_predictor,
     print_json,
     probability,
-    read_options,
+    read_documents,
 )
 
 EXAMPLE = """mhan evaluate news-model test.csv --html report.html
@@ -46,12 +46,11 @@ def run(args: argparse.Namespace) -> None:
     from mhan.evaluation.learnt import warning_of_learnt
     from mhan.evaluation.metrics import summarise
     from mhan.evaluation.outcomes import collect, warn_of_unseen
-    from mhan.io.reader import read_files
     from mhan.report.tables import print_evaluation
 
     predictor = open_predictor(args.model)
     old = open_predictor(args.against) if args.against else None
-    stream = read_files(args.files, read_options(args, predictor, need_labels=True))
+    stream = read_documents(args, predictor, need_labels=True)
     stream = warning_of_learnt(predictor.model, stream)
     # Only a comparison or a report reads the documents twice.
     documents = list(stream) if old or args.html else []

@@ -7,7 +7,6 @@ import argparse
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import islice, tee
 from pathlib import Path
@@ -21,7 +20,8 @@ from mhan.cli.options import (
     open_predictor,
     positive,
     print_json,
-    read_options,
+    read_documents,
+    reads_pipe,
 )
 from mhan.errors import MhanError
 
@@ -113,15 +113,13 @@ def _cards(args: argparse.Namespace) -> Iterator["Card"]:
 
 def _read(args: argparse.Namespace, predictor: "Predictor") -> Iterator["Document"]:
     """Read the documents, with their labels if the output shows those. Unreadable labels are left out."""
-    from mhan.io.reader import read_files
-
-    unlabelled = read_files(args.files, read_options(args, predictor))
-    if args.json or args.top_words or any(name == "-" or Path(name).is_fifo() for name in args.files):
+    unlabelled = read_documents(args, predictor)
+    if args.json or args.top_words or reads_pipe(args):
         yield from unlabelled
         return
-    options, done = replace(read_options(args, predictor, need_labels=True), labels_optional=True), 0
+    done = 0
     try:
-        for document in read_files(args.files, options):
+        for document in read_documents(args, predictor, need_labels=True, labels_optional=True):
             done += 1
             yield document
     except MhanError as error:

@@ -7,8 +7,7 @@ import argparse
 from functools import partial
 
 from mhan.cli.options import add_model, open_predictor
-from mhan.cli.paths import input_files
-from mhan.cli.training import add_training, config_from, train_and_save
+from mhan.cli.training import add_training, config_from, run_training
 from mhan.config.choices import Update
 
 EXAMPLE = """mhan extend news-model turkish.csv --out news-model-2
@@ -40,11 +39,4 @@ def run(args: argparse.Namespace) -> None:
 
     base = open_predictor(args.model).model
     operation = partial(extend, base, update=Update(args.update), replay=tuple(args.replay) or None)
-    train_and_save(
-        operation,
-        config_from(args, base),
-        args.out,
-        overwrite=args.overwrite,
-        resume=args.resume,
-        inputs=input_files(args),
-    )
+    run_training(operation, config_from(args, base), args)

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from mhan.cli.options import add_command
 from mhan.cli.paths import check_outputs
 from mhan.errors import MhanError
 from mhan.system.database_urls import without_passwords
@@ -38,15 +39,7 @@ def build_parser(commands: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name in commands:
         module = importlib.import_module(f"mhan.cli.{name}")
-        description = module.__doc__ or ""
-        command = subparsers.add_parser(
-            name,
-            help=description.partition("\n")[0],
-            description=description,
-            epilog="example:\n  " + module.EXAMPLE.replace("\n", "\n  "),
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            allow_abbrev=False,
-        )
+        command = add_command(subparsers, name, module.__doc__ or "", module.EXAMPLE)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     return parser

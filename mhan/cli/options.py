@@ -2,10 +2,11 @@
 
 import argparse
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mhan.data.document import Columns, ReadOptions
+from mhan.data.document import Columns, Document, ReadOptions
 
 if TYPE_CHECKING:
     from mhan.runtime.predictor import Predictor
@@ -21,6 +22,17 @@ def probability(text: str) -> float:
     if not 0 <= float(text) <= 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not between 0 and 1")
     return float(text)
+
+
+def add_command(subparsers: Any, name: str, description: str, example: str) -> argparse.ArgumentParser:
+    return subparsers.add_parser(
+        name,
+        help=description.partition("\n")[0],
+        description=description,
+        epilog="example:\n  " + example.replace("\n", "\n  "),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -101,22 +113,33 @@ def named_columns(args: argparse.Namespace) -> dict[str, Any]:
     return {field: names for field, names in named.items() if names}
 
 
-def read_options(
-    args: argparse.Namespace, *predictors: "Predictor", need_labels: bool = False
-) -> ReadOptions:
+def read_options(args: argparse.Namespace, *predictors: "Predictor | None", **switches: Any) -> ReadOptions:
     """How to read the files: as the flags say, and else as the models' training files were read."""
-    specs = [predictor.model.spec for predictor in predictors]
+    specs = [predictor.model.spec for predictor in predictors if predictor]
     return ReadOptions(
         remembered=tuple(columns for spec in specs for columns in spec.columns),
         columns=Columns(**named_columns(args)),
         lang=args.lang,
-        need_labels=need_labels,
         encoding=args.encoding,
         delimiter=args.delimiter,
         label_separator=args.label_separator or next((spec.config.label_separator for spec in specs), None),
         sheet=args.sheet,
         query=args.query,
+        **switches,
     )
+
+
+def read_documents(
+    args: argparse.Namespace, *predictors: "Predictor | None", **switches: bool
+) -> Iterator[Document]:
+    """Stream the documents of the command's files. `switches` are fields of `ReadOptions`."""
+    from mhan.io.reader import read_files
+
+    return read_files(args.files, read_options(args, *predictors, **switches))
+
+
+def reads_pipe(args: argparse.Namespace) -> bool:
+    return any(name == "-" or Path(name).is_fifo() for name in args.files)
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

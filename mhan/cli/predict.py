@@ -16,8 +16,11 @@ from mhan.cli.options import (
     add_reading,
     add_store,
     positive,
+    read_documents,
     read_options,
+    reads_pipe,
 )
+from mhan.data.findings import some
 from mhan.errors import MhanError, import_extra
 from mhan.system.database_urls import is_database_url
 from mhan.system.files import tidy_on_signals, writing
@@ -106,13 +109,12 @@ def run(args: argparse.Namespace) -> None:
 def _to_stream(args: argparse.Namespace, predictor: "Predictor", request: "Request") -> None:
     from mhan.batch import streaming
     from mhan.data.batching import batches
-    from mhan.io.reader import read_files
 
     if _has_ranks() and os.environ["RANK"] != "0":
         list(streaming.in_ranks(predictor, request, None))
         return
-    documents = read_files(args.files, read_options(args, predictor))
-    is_live = any(name == "-" or Path(name).is_fifo() for name in args.files)
+    documents = read_documents(args, predictor)
+    is_live = reads_pipe(args)
     request = replace(request, live=is_live)
     stream = streaming.live_batches(documents) if is_live else batches(documents)
     with _pool(args, predictor) as pool, _writer(args) as writer:
@@ -161,9 +163,8 @@ def _to_folder(args: argparse.Namespace, predictor: "Predictor", request: "Reque
                 archive.tag(pool or predictor, request, options)
     _report(archive.tally)
     if failed := sorted(archive.failed):
-        names = ", ".join(failed[:_NAMED_SHARDS]) + ", …" * (len(failed) > _NAMED_SHARDS)
         raise MhanError(
-            f"{len(failed):,} of {total} shards failed ({names}) and the others are done; "
+            f"{len(failed):,} of {total} shards failed ({some(failed, _NAMED_SHARDS)}) and the others are done; "
             "mend these, and run the same command again"
         )
 

@@ -7,10 +7,9 @@ mhan_correct. Then give the file to `mhan extend`.
 
 import argparse
 import logging
-from dataclasses import replace
 from pathlib import Path
 
-from mhan.cli.options import add_files, add_model, add_reading, open_predictor, positive, read_options
+from mhan.cli.options import add_files, add_model, add_reading, open_predictor, positive, read_documents
 
 EXAMPLE = """mhan review news-model this-week.csv --out desk.db
 mhan review news-model this-week.csv --budget 100 --out queue.xlsx
@@ -39,18 +38,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mhan.io.outputs.queue import check_destination, names_store, write_queue
-    from mhan.io.reader import read_files
     from mhan.io.store import Store
 
     check_destination(args.out, overwrite=args.overwrite, fix="pass --overwrite to replace it")
     from mhan.operations.review import review
 
     predictor = open_predictor(args.model)
-    options = replace(read_options(args, predictor, need_labels=True), labels_optional=True)
     store = Store(args.out) if names_store(args.out) else None
     queue = review(
         predictor,
-        read_files(args.files, options),
+        read_documents(args, predictor, need_labels=True, labels_optional=True),
         args.budget,
         args.label_set,
         at_random=args.random,

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mhan.cli.options import add_reading, named_columns
-from mhan.cli.paths import config_files
+from mhan.cli.paths import config_files, input_files
 from mhan.system.outputs import check_output
 
 if TYPE_CHECKING:
@@ -60,6 +60,14 @@ def config_from(
     overrides = {key: value for key, value in flags.items() if value is not None} | parse_overrides(args.set)
     source = config_source(args.files, args.lang)
     return configure_student(source, overrides, teacher) if teacher else configure(source, overrides, base)
+
+
+def run_training(
+    operation: "Callable[..., TrainedModel]", config: "Config", args: argparse.Namespace
+) -> None:
+    train_and_save(
+        operation, config, args.out, overwrite=args.overwrite, resume=args.resume, inputs=input_files(args)
+    )
 
 
 def train_and_save(

@@ -6,7 +6,7 @@ Given one model per source language, the result is an MLDoc table.
 import argparse
 from pathlib import Path
 
-from mhan.cli.options import add_files, add_json, add_reading, open_predictor, print_json, read_options
+from mhan.cli.options import add_files, add_json, add_reading, open_predictor, print_json, read_documents
 from mhan.errors import MhanError
 
 EXAMPLE = (
@@ -30,7 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mhan.evaluation.transfer import read_label_map, transfer
-    from mhan.io.reader import read_files
     from mhan.report.heat_map import check_plot, draw_heat_map
     from mhan.report.tables import print_transfer
 
@@ -40,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     predictors = {name: open_predictor(name) for name in args.model}
     if not any(args.label_set in predictor.model.spec.label_sets for predictor in predictors.values()):
         predictors[args.model[0]].router.check_label_set(args.label_set)
-    documents = list(read_files(args.files, read_options(args, *predictors.values(), need_labels=True)))
+    documents = list(read_documents(args, *predictors.values(), need_labels=True))
     results = [
         result
         for name, predictor in predictors.items()

@@ -1,14 +1,13 @@
 """Make fastText vectors, map them into a shared space, score the mapping."""
 
 import argparse
-import json
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mhan.cli.options import add_files, add_reading, positive, read_options
+from mhan.cli.options import add_command, add_files, add_reading, positive, print_json, read_documents
 from mhan.errors import MhanError
 
 if TYPE_CHECKING:
@@ -27,14 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     def add_action(name: str, action: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
         example = next(line for line in EXAMPLE.splitlines() if line.startswith(f"mhan vectors {name}"))
-        subparser = actions.add_parser(
-            name,
-            help=action.__doc__,
-            description=action.__doc__,
-            epilog=f"example:\n  {example}",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            allow_abbrev=False,
-        )
+        subparser = add_command(actions, name, action.__doc__ or "", example)
         subparser.set_defaults(action=action)
         return subparser
 
@@ -82,7 +74,6 @@ def _train(args: argparse.Namespace) -> None:
     """Train fastText vectors on the documents of one language."""
     from mhan.embeddings.fasttext_training import train_vectors
     from mhan.embeddings.vector_files import write_vectors
-    from mhan.io.reader import read_files
 
     _check_out(args.out)
     if args.width < 2:
@@ -91,7 +82,7 @@ def _train(args: argparse.Namespace) -> None:
     def texts() -> Iterator[str]:
         languages: Counter[str | None] = Counter()
         skipped = []
-        for document in read_files(args.files, read_options(args)):
+        for document in read_documents(args):
             if document.error:
                 skipped.append(f"{document.place}: {document.error}")
             else:
@@ -135,7 +126,7 @@ def _evaluate(args: argparse.Namespace) -> None:
     pairs = read_dictionary(args.dictionary)
     scores = precision_at(read_vectors(args.source), _read_target(args.target), pairs)
     if args.json:
-        print(json.dumps(scores))
+        print_json(scores)
     else:
         print(f"P@1       {scores['p_at_1']:6.1%}")
         print(f"P@5       {scores['p_at_5']:6.1%}  among {scores['candidates']:,} candidates")

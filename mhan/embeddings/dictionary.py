@@ -1,15 +1,14 @@
 """Read a bilingual word list."""
 
 import csv
-import gzip
 import io
 import logging
 import re
-import zlib
 from pathlib import Path
 from unicodedata import normalize
 
 from mhan.errors import MhanError
+from mhan.io.sources import Source
 from mhan.system.decoding import decode
 
 logger = logging.getLogger(__name__)
@@ -45,11 +44,8 @@ def read_dictionary(path: str | Path) -> list[tuple[str, str]]:
 def _read_text(path: Path) -> str:
     if not path.is_file():
         raise MhanError(f"{path} is not a file; give the path of a list of word pairs")
-    data = path.read_bytes()
-    try:
-        return decode(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data, path)
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise MhanError(f"{path} is cut short or damaged; copy or download it again") from None
+    with Source(str(path), lambda: path.open("rb")).open() as stream:
+        return decode(stream.read(), path)
 
 
 def _fields(line: str, delimiter: str) -> list[str]:

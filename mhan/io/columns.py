@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from mhan.data.document import Columns, ReadOptions
+from mhan.data.findings import some
 from mhan.errors import MhanError
 from mhan.io.answer_columns import answer_columns, is_answer
 from mhan.io.column_names import LONGEST_NAME, column_key, column_kind, plain_key
@@ -94,8 +95,7 @@ def header_score(cells: Sequence[str], options: ReadOptions) -> int:
 
 
 def list_names(names: Sequence[str]) -> str:
-    shown = ", ".join(f'"{name[:LONGEST_NAME]}"' for name in names[:_LISTED_NAMES])
-    return shown + (f" and {len(names) - _LISTED_NAMES} more" if len(names) > _LISTED_NAMES else "")
+    return some([f'"{name[:LONGEST_NAME]}"' for name in names], _LISTED_NAMES)
 
 
 def _usual_text(names: list[str]) -> list[str]:

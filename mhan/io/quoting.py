@@ -23,13 +23,8 @@ class Parser:
     """`width` is the number of the header's cells. With `spaced`, a space follows each delimiter."""
 
     def __init__(self, name: str, delimiter: str, quote: str, width: int, spaced: bool) -> None:
-        self._name, self._delimiter, self._quote, self._width, self._spaced = (
-            name,
-            delimiter,
-            quote,
-            width,
-            spaced,
-        )
+        self._name, self._width = name, width
+        self._delimiter, self._quote, self._spaced = delimiter, quote, spaced
         self._lines: Iterator[Line] = iter(())
         self._returned: deque[Line] = deque()
         self._edges: set[tuple[int, str]] = set()

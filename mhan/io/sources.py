@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 CHUNK_BYTES = 1 << 16
 _COMPRESSIONS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P)", "lzma": rb"\xfd7zXZ"}
-_PACKED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz")
+PACKED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz")
 _DAMAGED = (OSError, EOFError, NotImplementedError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _NOTES = {"readme", "license", "licence", "copying"}
 # What Finder, Explorer, Office, Spark and Hadoop leave beside the data.
@@ -290,4 +290,4 @@ def _has_items(source: Source) -> bool:
 
 def _suffix(name: str) -> str:
     path = PurePath(name.lower())
-    return PurePath(path.stem).suffix if path.suffix in _PACKED_SUFFIXES else path.suffix
+    return PurePath(path.stem).suffix if path.suffix in PACKED_SUFFIXES else path.suffix

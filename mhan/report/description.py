@@ -2,31 +2,21 @@
 
 import heapq
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from mhan.config.choices import source_of
 from mhan.data.label_set import LabelSet
 from mhan.model import Route, TrainedModel
-from mhan.report.wording import AGREEMENT, percent
+from mhan.report.templates import render
+from mhan.report.wording import AGREEMENT
 from mhan.storage.identity import model_id
 from mhan.storage.layout import FORMAT
 from mhan.text.printable import printable
 
 _CARD_LABELS = 50
-_METRICS = ("accuracy", "micro_f1", "macro_f1")
-_SCORE_NAMES = ("accuracy", "micro-F1", "macro-F1", "nDCG@5")
-_SCORES = (
-    "lang",
-    "label_set",
-    "setting",
-    "split",
-    "multi_label",
-    "documents",
-    "llm_labelled",
-    *_METRICS,
-    "ndcg_at_k",
-)
+_SCORED = ("lang", "label_set", "setting", "split", "multi_label", "documents", "llm_labelled")
+_METRICS = ("accuracy", "micro_f1", "macro_f1", "ndcg_at_k")
 
 
 def describe(model: TrainedModel) -> dict[str, Any]:
@@ -72,7 +62,7 @@ def describe(model: TrainedModel) -> dict[str, Any]:
             for name, label_set in spec.label_sets.items()
         },
         "parameters": parameters,
-        "scores": [{key: result[key] for key in _SCORES if key in result} for result in results],
+        "scores": [{key: result[key] for key in _SCORED + _METRICS if key in result} for result in results],
         "calibration": model.metrics.get("calibration", []),
         "versions": {"format": model.stored_format or FORMAT, **spec.versions},
     }
@@ -94,94 +84,18 @@ def label_examples(label_set: LabelSet, count: int, escape: Callable[[str], str]
 
 def model_card(model: TrainedModel) -> str:
     """Write the model card as Markdown, with the front matter that Hugging Face reads."""
-    about = describe(model)
-    codes = [lang for lang in about["languages"] if lang.isascii() and lang.isalpha() and len(lang) <= 3]
-    languages = [
-        (
-            _plain(lang),
-            ", ".join(map(_plain, model.spec.languages[lang].label_sets)),
-            language["setting"],
-            f"{language['documents']:,}",
-            _plain(language["embeddings"]),
-        )
-        for lang, language in about["languages"].items()
-    ]
-    label_sets = [
-        (
-            _plain(name),
-            "several" if label_set["multi_label"] else "one",
-            f"{len(label_set['labels']):,}",
-            str(label_set["levels"]),
-            label_examples(model.spec.label_sets[name], _CARD_LABELS, _plain),
-        )
-        for name, label_set in about["label_sets"].items()
-    ]
-    scores = [
-        (
-            _plain(result["lang"]),
-            _plain(result["label_set"]),
-            result["split"],
-            f"{result['documents']:,}",
-            *(percent(result[key]) for key in _METRICS),
-            percent(result.get("ndcg_at_k", {}).get("5")),
-        )
-        for result in about["scores"]
-    ]
-    credit = (
-        "The pretrained vectors come from the input embeddings of "
-        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2 and, in a `multilingual` table that "
-        "mhan 0.4 or later made, of ibm-granite/granite-embedding-107m-multilingual (both Apache-2.0).\n"
-    ) * any(source_of(sourced.source).universal for sourced in model.spec.embeddings)
-    transformer = model.spec.config.model.transformer
-    holds = (
-        f"It holds the transformer {_plain(transformer.name)}, whose licence applies.\n"
-        if transformer
-        else ""
+    about, spec = describe(model), model.spec
+    card = render(
+        "model_card.md",
+        **about,
+        codes=[lang for lang in spec.languages if re.fullmatch("[a-zA-Z]{1,3}", lang)],
+        examples={name: label_examples(each, _CARD_LABELS, _plain) for name, each in spec.label_sets.items()},
+        is_distilled="distilled" in model.metrics,
+        has_pretrained_table=any(source_of(sourced.source).universal for sourced in spec.embeddings),
+        agreement=AGREEMENT,
+        plain=_plain,
     )
-    agreement = "A teacher model labelled documents, and scores on those are agreement with it.\n" * (
-        "distilled" in model.metrics
-    )
-    if any("llm_labelled" in score for score in about["scores"]):
-        agreement += f"{AGREEMENT}\n"
-    before = (
-        "The split `new` is the last extension's documents, scored before the model learnt them.\n"
-        * any(score["split"] == "new" for score in about["scores"])
-    )
-    return f"""---
-library_name: mhan
-pipeline_tag: text-classification
-language: [{", ".join(f'"{code}"' for code in codes)}]
----
-
-# A multilingual document classifier
-
-A Hierarchical Attention Network, trained with mhan {about["versions"]["mhan"]} and
-its `{about["preset"]}` preset. Its id is {_plain(about["id"])}.
-
-```python
-import mhan
-
-model = mhan.load("this-folder")
-model.predict(["The text of a document."])
-```
-
-{_table(("language", "label sets", "setting", "training documents", "embeddings"), languages)}
-{_table(("label set", "labels a document", "labels", "levels", "such as"), label_sets)}
-## Scores
-
-Dev was used to choose the weights, the calibration and the thresholds, so its scores are optimistic.
-{before}{agreement}
-{_table(("language", "label set", "split", "documents", *_SCORE_NAMES), scores)}
-## Limits
-
-The model repeats the habits and the mistakes of its training labels. Expect lower scores on other sources,
-later dates and languages that it was not trained on.
-Its weights can reveal words of the training documents.
-{credit}{holds}"""
-
-
-def _table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
-    return "".join(f"| {' | '.join(line)} |\n" for line in [header, ("---",) * len(header), *rows])
+    return "".join(card)
 
 
 def _plain(text: str) -> str:

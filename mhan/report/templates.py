@@ -1,4 +1,4 @@
-"""The HTML templates beside this file. Whatever they are given is escaped."""
+"""The templates beside this file. Whatever a page is given is escaped."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -57,7 +57,7 @@ def test_lines_that_are_no_pair_are_reported(read, caplog):
         ("", " is empty"),
         ("cat\ndog\n", ":1: 1 column"),
         ("2 3\na 1 2 3\nb 1 2 3\n", ":2: 4 column"),
-        (gzip.compress(TEXT.encode(), mtime=0)[:-9], " is cut short"),
+        (gzip.compress(TEXT.encode(), mtime=0)[:-9], ": is damaged or cut short"),
     ],
 )
 def test_a_bad_list_is_named_with_its_place(read, content, message):
