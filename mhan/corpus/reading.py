@@ -73,8 +73,7 @@ def config_documents(
     quiet: bool = False,
     labels_optional: bool = False,
 ) -> Iterator[tuple[str, Document]]:
-    """Yield every document that the config names, with its split. Each file's layout is added to
-    `layouts`."""
+    """Yield the config's documents with their splits, and add each file's layout to `layouts`."""
     for code in (*config.languages, None):
         settings = config.language(code)
         label_sets = tuple((name, keys.column or name) for name, keys in settings.label_sets.items())

@@ -11,8 +11,7 @@ from mhan.data.vocabulary import Vocabulary
 
 @dataclass(frozen=True)
 class LabelRules:
-    """What training did to a language's labels, so that evaluation can do the same. `rare` were dropped
-    for having fewer than `min_count` documents."""
+    """How training changed a language's labels, for evaluation to repeat. `rare` were under `min_count`."""
 
     rename: dict[str, str] = field(default_factory=dict)
     exclude: list[str] = field(default_factory=list)

@@ -28,8 +28,7 @@ class Targets:
 
     @classmethod
     def of(cls, labels: Sequence[Sequence[str] | None], columns: LabelSet | Mapping[str, int]) -> Self:
-        """From each document's labels, or None where they are not known. Those without a column are
-        ignored."""
+        """From each document's labels, or None if unknown. Labels without a column are ignored."""
         width, columns = len(columns), columns.columns if isinstance(columns, LabelSet) else columns
         rows = [sorted({columns[label] for label in given or () if label in columns}) for given in labels]
         found = np.array([column for row in rows for column in row], np.int32)

@@ -159,8 +159,7 @@ class Guarantee:
     baseline: Baseline | None = None
 
     def decide(self, probabilities: Floats, logits: Floats, traits: Traits) -> tuple[Flags, list[str | None]]:
-        """Flag the labels that pass (documents, candidates), and say for each document why it has no
-        answer."""
+        """Flag the labels that pass (documents, candidates), and say why a document has no answer."""
         familiar = self.familiarity.is_familiar(traits, logits)
         given = (probabilities >= self.threshold) & self.familiarity.may_be_labelled(traits, logits)[:, None]
         answered = given.any(axis=1)

@@ -78,8 +78,7 @@ def gaps(signals: Signals, candidates: Ints) -> dict[str, Floats]:
 
 
 def input_rows(scores: Scores, names: Sequence[str]) -> Floats:
-    """Give a row for each candidate that is not padding, with these signals and then a 1: (pairs, names +
-    1)."""
+    """Give each candidate that is not padding a row of these signals and a 1: (pairs, names + 1)."""
     real = scores.candidates != PADDING
     return np.stack(
         [*(scores.signals[name][real] for name in names), np.ones(real.sum())], axis=1, dtype=np.float32

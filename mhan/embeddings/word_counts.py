@@ -12,8 +12,7 @@ _CACHED_RUNS = 1 << 18
 
 
 class WordCounts:
-    """`counts` has each word's occurrences. `documents` identifies the only document that has a word, and
-    holds None for a word of several."""
+    """`counts` has each word's occurrences, and `documents` its only document, or None if several."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()

@@ -190,8 +190,7 @@ def _prodigy(record: Record, place: str) -> Export | None:
 
 
 def _ninjs(record: Record, place: str) -> Export | None:
-    """A field comes in versions, for other uses or in other markup. Without a body, as for a photo, the
-    description is the text."""
+    """Choose among each field's versions. Without a body, as for a photo, the description is the text."""
     versions = {
         name: [each for each in _objects(record.get(name)) if "value" in each] for name in _NINJS_LISTS
     }

@@ -117,8 +117,7 @@ class ModelSpec:
         return name if name in self.label_sets else next(alike, name)
 
     def label_set_of(self, labels: Iterable[Sequence[str]], names: Sequence[str]) -> str:
-        """Guess which of the named sets some documents' labels are from: the first that has the most of
-        them."""
+        """Guess which named set some documents' labels are from: the first that has most of them."""
         if len(names) == 1:
             return names[0]
         counts, sets = Counter(label for given in labels for label in given), self.label_sets
@@ -152,16 +151,14 @@ class ModelSpec:
         return self.seen(route).setting or (Exposure.CROSS_LABEL_SET if is_trained else Exposure.ZERO_SHOT)
 
     def reading(self, route: Route, *, residuals: bool = True) -> Reading:
-        """Choose a route's layers. A trained route uses its own, and any other those of the label set's
-        anchor."""
+        """Choose a route's layers: its own if it was trained, and else the label set's anchor's."""
         trained, embedding = self.seen(route).trained, self._embedding_number(route.lang)
         assert embedding is not None
         lang = route.lang if trained else self.label_sets[route.label_set].anchor
         return Reading(embedding, lang, trained and residuals)
 
     def vectors(self, lang: str) -> Sourced | None:
-        """Give a language's embedding. An unknown language gets the multilingual one, if the model has
-        that."""
+        """Give a language's embedding. An unknown language gets the multilingual one, if any."""
         number = self._embedding_number(lang)
         return None if number is None else self.embeddings[number]
 

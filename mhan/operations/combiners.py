@@ -74,8 +74,7 @@ def fit_combiners(plan: Plan, backend: Backend, classifiers: Classifiers) -> Cla
 
 
 def _as_fallback(plan: Plan, classifier: Classifier, name: str, dev: DevScores) -> Classifier:
-    """Scores are lower in an untrained language than on dev, so thresholds alone would give too few
-    labels."""
+    """An untrained language scores lower than dev, so thresholds alone would give too few labels."""
     has_same_labels = len(plan.old.label_sets.get(name, ())) == len(classifier.label_set)
     if not (has_same_labels and len(dev) < _OLD_FIT_DOCUMENTS):
         classifier = replace(classifier, profile=logit_profile(classifier, dev))
@@ -85,8 +84,7 @@ def _as_fallback(plan: Plan, classifier: Classifier, name: str, dev: DevScores) 
 
 
 def _standing_for(plan: Plan, route: Route) -> list[Route]:
-    """The routes whose documents a route is fitted on. All trained languages stand in for an untrained
-    one."""
+    """The routes whose documents fit a route. All trained languages stand in for an untrained one."""
     return plan.taught(route.label_set) if route.lang == ALL_LANGUAGES else [route]
 
 

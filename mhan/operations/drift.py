@@ -118,8 +118,7 @@ def _in_words(words: list[dict[str, Any]]) -> str:
 
 
 def _compare(run: EmbeddingStatistics, means: Floats) -> tuple[bool, float]:
-    """Say whether the documents have drifted, and how far their average has moved beyond what chance
-    gives."""
+    """Say whether the documents have drifted, and how far their mean has moved beyond chance."""
     square = float(np.square(run.axes @ (means.mean(axis=0) - run.mean)).sum())
     noise = 1 / len(means) + 1 / run.documents
     shift = max(square - len(run.axes) * noise, 0) ** 0.5

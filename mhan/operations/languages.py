@@ -87,8 +87,7 @@ def _default_label_sets(old: ModelSpec, trained: Collection[Route], named: list[
 def _asked_label_sets(
     corpus: Corpus, known: Mapping[str, LabelSet], default: list[str]
 ) -> dict[str, list[str]]:
-    """Give each language the label sets that the config asks for, or else the `default` ones. A language that
-    gets none is left out."""
+    """Give each language the config's label sets, or else `default`. One that gets none is left out."""
     names = {}
     for lang, data in corpus.languages.items():
         settings, unknown = data.settings, [name for name in data.label_sets if name not in known]

@@ -104,8 +104,7 @@ def _usable(
     labelled: bool,
     left_out: Counter[str],
 ) -> Iterator[Document]:
-    """Yield the documents that can be reviewed, each with its language set so that it is detected only
-    once."""
+    """Yield the documents that can be reviewed, with their language set so that it is detected once."""
     may_be_empty = any(label_set.may_be_empty for label_set in predictor.model.spec.label_sets.values())
     for document in documents:
         says_none = labelled and may_be_empty and not document.labels_missing

@@ -39,8 +39,7 @@ def teach_scorers(plan: Plan, network: NetworkWeights, workspace: Workspace) -> 
 
 
 def starts_anew(plan: Plan, route: Route, classifier: Classifier) -> bool:
-    """Does a route that the network learns get a new combiner? A stacker needs too many documents for
-    that."""
+    """Does a route that the network learns get a new combiner? A stacker needs too many documents."""
     is_new_set = route.label_set not in plan.old.label_sets
     return is_new_set or not (plan.old.seen(route).trained or classifier.combiner.stacker)
 
@@ -93,8 +92,7 @@ class _SetTeacher:
         return dict.fromkeys([self._fallback, *self._taught], fallback)
 
     def _extended(self) -> Classifiers:
-        """A scorer that learns is replaced for every route that shares it, unless old routes may not
-        change."""
+        """A scorer that learns is replaced for all routes that share it, if old routes may change."""
         starts = {route: self._start(route) for route in self._taught}
         learners: defaultdict[Scorer, list[Route]] = defaultdict(list)
         for route, classifier in starts.items():

@@ -22,8 +22,7 @@ from mhan.training.job import Workspace, checkpoint_path
 def train(
     config: Config, objects: Any = None, *, out: Path | None = None, resume: bool = False
 ) -> TrainedModel:
-    """Train on the config's files and on `objects`, which are documents in memory. Checkpoints and logs go
-    beside `out`."""
+    """Train on the config's files and the documents in `objects`. Checkpoints and logs go beside `out`."""
     with working(out, resume) as (workspace, spool):
         config = completed(config, None) if objects is None else config
         corpus = gather(read_corpus(config, spool, objects, ModelSpec(config)))

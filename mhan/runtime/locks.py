@@ -17,8 +17,7 @@ _TURNS = cycle(range(len(_LOCKS)))
 
 @contextmanager
 def numbered_lock(*, first: bool = False) -> Iterator[int]:
-    """Hold the lowest free lock, so that a lone thread always gets the same caches. `first` waits for lock
-    0."""
+    """Hold the lowest free lock, so that a lone thread keeps its caches. `first` waits for lock 0."""
     free = (number for number, lock in enumerate(_LOCKS) if not lock.locked())
     with _LOCKS[number := 0 if first else next(free, next(_TURNS))]:
         yield number

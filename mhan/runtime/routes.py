@@ -49,8 +49,7 @@ class Router:
                 raise MhanError(f'the model has no label "{label}"; {did_you_mean(label, known)}')
 
     def routes(self, document: Document, label_set: str | None) -> Routing:
-        """Give the document's route for each label set of its language, or only for the `label_set` asked
-        for."""
+        """Give the document's route for each label set of its language, or only for `label_set`."""
         return self.route_all([document.without_addresses()], label_set)[0]
 
     def route_all(self, documents: Sequence[Document], label_set: str | None) -> list[Routing]:

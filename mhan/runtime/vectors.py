@@ -14,8 +14,7 @@ from mhan.runtime.routes import Refusal
 
 
 def document_vectors(predictor: Predictor, documents: Iterable[Document], label_set: str | None) -> Floats:
-    """Give vectors (documents, width). A language that has no label set is read as under the model's
-    first."""
+    """Give vectors (documents, width). A language without a label set is read under the model's first."""
     spec, router = predictor.model.spec, predictor.router
     router.check_label_set(label_set)
     first, source = next(iter(spec.label_sets)), "transformer" if spec.transformer else "network"

@@ -77,8 +77,7 @@ def stored_parameters(model: Any) -> dict[str, Tensor]:
 
 
 def _build(transformer: Transformer) -> Any:
-    """Build the library's model without its input embeddings, which would take four times the table's
-    memory."""
+    """Build the library's model without input embeddings, which take four times the table's memory."""
     with quiet_transformers() as transformers, torch.random.fork_rng(devices=[]):
         if transformer.config["model_type"] not in transformers.CONFIG_MAPPING:
             raise MhanError(f'`transformers` does not know "{transformer.config["model_type"]}"; upgrade it')

@@ -74,8 +74,7 @@ class Cutter:
         return [self(text)[0].ids for text in TRIAL_TEXTS]
 
     def _cuts(self, text: str, spans: Ints, size: int) -> list[int]:
-        """Choose the tokens at which passages start: after the last sentence end in a passage's second half,
-        if any."""
+        """Choose where passages start: after the last sentence end in a passage's second half, if any."""
         ends = np.searchsorted(spans[:, 1], [match.end() for match in _SENTENCE_END.finditer(text)], "right")
         cuts = [0]
         while len(spans) - cuts[-1] > _STRETCH * size:

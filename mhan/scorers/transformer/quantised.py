@@ -40,8 +40,7 @@ class QuantisedEncoder:
 
 
 def quantised_encoder(transformer: Transformer) -> QuantisedEncoder | None:
-    """Load the 8-bit encoder. Give None if the transformer cannot be converted, or its states would
-    suffer."""
+    """Load the 8-bit encoder, or give None if it cannot be converted or its states would suffer."""
     name = f"checked-graph-{transformer.digest}"
     if not (cached := arrays.read_cached("transformers", name)):
         logger.info("Converting the transformer to 8 bits, once")
@@ -105,8 +104,7 @@ def _convert(transformer: Transformer) -> tuple[bytes, float]:
 
 @contextmanager
 def _without_advice() -> Iterator[None]:
-    """Silence the quantiser. It logs through the root logger, which would give that a handler if it has
-    none."""
+    """Silence the quantiser, whose logging would add a handler to a root logger that has none."""
     root, handler = logging.getLogger(), logging.NullHandler()
     root.addHandler(handler)
     try:

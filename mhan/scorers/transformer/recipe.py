@@ -64,8 +64,7 @@ class Files:
     revision: str | None
 
     def find(self, *parts: str) -> Path | None:
-        """Give a file's path, or None if it is known not to exist. If that cannot be known offline, raise an
-        error."""
+        """Give a file's path, or None if it does not exist. Raise if that cannot be known offline."""
         file = "/".join(filter(None, parts))
         if Path(self.name).is_dir():
             return path if (path := Path(self.name, file)).exists() or path.is_symlink() else None

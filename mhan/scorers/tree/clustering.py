@@ -41,8 +41,7 @@ def cluster_labels(
 
 
 def label_profiles(rows: csr_array, targets: csr_array) -> csr_array:
-    """Describe each label by the largest features of the sum of its documents, at length 1: (labels,
-    features)."""
+    """Give the largest features of each label's summed documents, at length 1: (labels, features)."""
     return heaviest_rows(targets.T.tocsr().astype(np.float32), rows, _PROFILE_FEATURES)
 
 

@@ -33,8 +33,7 @@ class LabelCounts:
         return cls(0, csr_array((labels, labels), dtype=np.float32), np.zeros(labels, np.float32))
 
     def with_documents(self, truth: csr_array, oldest_first: Ints | None) -> Self:
-        """Add the counts of newer documents (documents, labels). Without an order, they are equally
-        recent."""
+        """Add the counts of newer documents (documents, labels). Unordered ones are equally recent."""
         count, total = truth.shape[0], self.documents + truth.shape[0]
         if not count:
             return self

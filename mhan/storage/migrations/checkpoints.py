@@ -21,8 +21,7 @@ _RENAMED = {"training.scarce_below (0 in mhan 0.1)": "the low-resource languages
 
 
 def with_released_defaults(config: Config, saved: Mapping[str, str]) -> Config:
-    """The config of a run that resumes. Where it leaves a key out, an earlier release's default still
-    holds."""
+    """The config of a resumed run. A key that it leaves out keeps an earlier release's default."""
     if _is_current(saved):
         return config
     keys = config.model_dump(exclude_unset=True)

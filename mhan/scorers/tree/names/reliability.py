@@ -19,8 +19,7 @@ _HIGHEST_RATE = 0.95
 
 
 def learn_reliability(index: NameIndex, matches: "Matches", targets: "csr_array") -> NameIndex:
-    """Add these matches to the index's counts. The sparse `targets` (documents, labels) say which were
-    right."""
+    """Add these matches to the index's counts. Sparse `targets` (documents, labels) flag the right ones."""
     labels = np.int64(len(index.found))
     truth = owners(np.diff(targets.indptr)) * labels + targets.indices
     cells = _cells(index, matches)
@@ -33,8 +32,7 @@ def learn_reliability(index: NameIndex, matches: "Matches", targets: "csr_array"
 
 
 def reliabilities(index: NameIndex) -> Floats:
-    """Give the chance that a label is right when its name is found, by label, by title or not, and by
-    kind."""
+    """Give the chance that a match of a label's name is right, by label, by title or not, and by kind."""
     usual = (index.right.sum(axis=0) + 0.5) / (index.found.sum(axis=0) + 5)
     expected = (index.found * usual).sum(axis=(1, 2), keepdims=True)
     lift = (index.right.sum(axis=(1, 2), keepdims=True) + _LABEL_PRIOR) / (expected + _LABEL_PRIOR)
