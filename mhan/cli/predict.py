@@ -164,8 +164,8 @@ def _to_folder(args: argparse.Namespace, predictor: "Predictor", request: "Reque
     _report(archive.tally)
     if failed := sorted(archive.failed):
         raise MhanError(
-            f"{len(failed):,} of {total} shards failed ({some(failed, _NAMED_SHARDS)}) and the others are done; "
-            "mend these, and run the same command again"
+            f"{len(failed):,} of {total} shards failed ({some(failed, _NAMED_SHARDS)}) "
+            "and the others are done; mend these, and run the same command again"
         )
 
 
