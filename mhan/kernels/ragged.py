@@ -14,7 +14,10 @@ Floats = NDArray[Any]
 Ints = NDArray[Any]
 Flags = NDArray[np.bool_]
 
-_GROWTH = 2
+# Room that is not yet used costs no memory, so arrays grow in large steps.
+_GROWTH = 4
+# A list of up to this many items is copied without a loop, whose end the processor would mispredict.
+_SHORT_LIST = 8
 # An item's data is prefetched this many items early.
 _AHEAD = 8
 # The size of a line of the processor's cache.
@@ -204,8 +207,13 @@ def _locate_lists(edges: Ints, lists: Ints) -> tuple[Ints, Ints, int]:
 
 @inlined
 def copy_list(items: Ints, start: int, count: int, target: Ints, place: int) -> None:
-    for offset in range(count):
-        target[np.uint64(place + offset)] = items[np.uint64(start + offset)]
+    """What follows the copy in `target` may be overwritten."""
+    if (count <= _SHORT_LIST) & (start + _SHORT_LIST <= len(items)) & (place + _SHORT_LIST <= len(target)):
+        for offset in range(_SHORT_LIST):
+            target[np.uint64(place + offset)] = items[np.uint64(start + offset)]
+    else:
+        for offset in range(count):
+            target[np.uint64(place + offset)] = items[np.uint64(start + offset)]
 
 
 @kernel
@@ -262,16 +270,45 @@ def _tally_lists(
     return found[:size], totals[:size], distinct
 
 
+@inlined
+def weighted_pick(picks: Ints, weights: Floats, item: int, end: int) -> tuple[np.uint64, np.float32]:
+    """An item's pick and its weight, which is 1 without `weights`. From `end` on, the weight is 0."""
+    place = np.uint64(min(item, end - 1))
+    return np.uint64(picks[place]), np.float32(item < end) * (
+        weights[place] if len(weights) else np.float32(1)
+    )
+
+
+@inlined
+def add_rows(
+    sums: Floats, row: int, rows: Floats, picks: Ints, weights: Floats, start: int, end: int
+) -> None:
+    """Add `weights[i] * rows[picks[i]]` to `sums[row]` for each i from `start` to `end`.
+
+    Four rows at a time spare most loads and stores of the sum.
+    """
+    width, target = rows.shape[1], np.uint64(row)
+    for item in range(start, end, 4):
+        for later in range(item + 2 * _AHEAD, item + 2 * _AHEAD + 4):
+            soon = picks[np.uint64(min(later, len(picks) - 1))] * width
+            prefetch(rows, soon)
+            prefetch(rows, soon + width - 1)
+        a, p = weighted_pick(picks, weights, item, end)
+        b, q = weighted_pick(picks, weights, item + 1, end)
+        c, r = weighted_pick(picks, weights, item + 2, end)
+        d, s = weighted_pick(picks, weights, item + 3, end)
+        for k in range(sums.shape[1]):
+            sums[target, k] += p * rows[a, k] + q * rows[b, k] + r * rows[c, k] + s * rows[d, k]
+
+
 @kernel
 def _sum_rows(rows: Floats, lengths: Ints, picks: Ints, weights: Floats) -> Floats:
-    sums, end = np.zeros((len(lengths), rows.shape[1]), np.float32), 0
+    sums, end, outside = np.zeros((len(lengths), rows.shape[1]), np.float32), 0, False
+    for item in range(len(picks)):
+        outside |= bool(np.uint64(picks[item]) >= np.uint64(len(rows)))
+    if outside:
+        raise IndexError("a pick is no row")
     for segment, length in enumerate(lengths):
         start, end = end, min(end + length, len(picks))
-        for item in range(np.uint64(start), np.uint64(end)):
-            prefetch(rows, picks[min(item + np.uint64(_AHEAD), np.uint64(len(picks) - 1))] * rows.shape[1])
-            pick, weight = np.uint64(picks[item]), weights[item] if len(weights) else np.float32(1)
-            if pick >= np.uint64(len(rows)):
-                raise IndexError("a pick is no row")
-            for column in range(rows.shape[1]):
-                sums[segment, column] += weight * rows[pick, column]
+        add_rows(sums, segment, rows, picks, weights, start, end)
     return sums

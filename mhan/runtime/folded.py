@@ -2,7 +2,7 @@
 
 A dense encoder or an adapter makes a token's state `h` and attention score `s` constants. Softmax pooling is
 the ratio of `Σ exp(s) h` to `Σ exp(s)`, so `h` and `exp(s)` are kept for each token, and a sentence adds them
-up.
+up. The sentence's own layers start with a product that is linear in that sum, so it too is kept by token.
 """
 
 import numpy as np
@@ -23,14 +23,14 @@ from mhan.model import ModelSpec, Reading
 from mhan.model.attention_prior import sentence_prior, token_prior
 from mhan.model.weights import NetworkWeights
 from mhan.network.sharing import Sharing
-from mhan.runtime.layers import Level, fold_tokens, layer_of, read_documents
+from mhan.runtime.layers import Level, Network, contiguous, fold_tokens, read_documents
 from mhan.scorers.heads import Linear
 from mhan.system.arrays import Arrays, under
 from mhan.text.word_cache import Segmented
 from mhan.text.word_list import Words
 
 # So many vectors fit the processor's cache.
-_AT_ONCE = 384
+_AT_ONCE = 128
 
 
 def can_fold(settings: ModelSettings) -> bool:
@@ -44,7 +44,7 @@ def can_fold(settings: ModelSettings) -> bool:
 
 class FoldedReader:
     def __init__(self, spec: ModelSpec, weights: NetworkWeights, reading: Reading) -> None:
-        self._settings = settings = spec.config.model
+        settings = spec.config.model
         self.embedding = spec.embeddings[reading.embedding].embedding
         self._residuals = weights.residuals.get(reading.lang) if reading.residuals else None
         sharing = Sharing(settings.share)
@@ -52,11 +52,18 @@ class FoldedReader:
         attention = weights.attention[sharing.attention_owner(reading.lang)]
         # A token's residual stands beside its vector, so one product serves both.
         projections = [self._residuals.projection] if self._residuals else []
-        self._words = _level(
+        words = _level(
             settings, under("word", encoders), under("word", attention), settings.input_scale, projections
         )
-        self._sentences = _level(settings, under("sentence", encoders), under("sentence", attention), 1, [])
-        self.width = self._words.projection.weight.shape[1]
+        sentences = _level(settings, under("sentence", encoders), under("sentence", attention), 1, [])
+        (entry, bias), width = sentences.entry, len(words.expansion.bias)
+        if not entry.shape[1] == len(sentences.expansion.bias) == width:
+            raise ValueError("the layers over words do not fit those over sentences")
+        scale = np.linalg.norm(entry, axis=1).max(initial=np.float32(1))
+        sentences = sentences._replace(entry=contiguous(entry / scale, bias))
+        skipped = min(self.embedding.table.width, width) if words.skip else 0
+        self._network = Network(words, sentences, skipped, scale, settings.layer_norm)
+        self.codes_a_token = -(-(width + len(entry)) // 2)
         self._prior_weight = np.float32(settings.attention_prior and settings.pooling == "attention")
 
     def __call__(self, segmented: Segmented) -> tuple[Floats, Flags]:
@@ -64,21 +71,17 @@ class FoldedReader:
         table = segmented.cache.table(_TokenRows, self)
         picks, counts = table.of_words[segmented.words]
         lengths = segment_count(counts, segmented.sentence_lengths)
-        return read_documents(
-            table.states.rows,
-            table.factors.rows,
-            picks,
-            lengths,
-            segmented.sentence_counts,
-            self._prior_weight * sentence_prior(lengths, segmented.sentence_counts),
-            self._sentences,
-            self.width * self._settings.layer_norm,
-        )
+        priors = self._prior_weight * sentence_prior(lengths, segmented.sentence_counts)
+        counts = segment_count(filled := lengths > 0, segmented.sentence_counts)
+        rows = table.states.rows, table.factors.rows
+        vectors = read_documents(self._network, *rows, picks, lengths[filled], counts, priors[filled])
+        vectors[counts == 0] = 0
+        return vectors, counts > 0
 
     def fold(self, ids: Ints, vectors: Floats, states: Ints, factors: Floats) -> None:
         """As `fold_tokens`, from the tokens' `vectors` (tokens, width)."""
         inputs = np.hstack([vectors, self._residuals(ids)]) if self._residuals else as_floats(vectors)
-        fold_tokens(self._words, inputs, self._prior_weight * token_prior(ids), states, factors)
+        fold_tokens(self._network, inputs, self._prior_weight * token_prior(ids), states, factors)
 
 
 class _TokenRows:
@@ -86,7 +89,7 @@ class _TokenRows:
 
     def __init__(self, reader: FoldedReader) -> None:
         self._reader = reader
-        self.states, self.factors = GrowingRows(np.int16, reader.width), GrowingRows(np.float32, 2)
+        self.states, self.factors = GrowingRows(np.int32, reader.codes_a_token), GrowingRows(np.float32, 2)
         self.of_words = GrowingLists(np.int32)
         self._row_of_token = np.full(len(reader.embedding.table), -1, np.int32)
 
@@ -129,26 +132,29 @@ def _level(
 
     Mean pooling is attention through a projection without outputs.
     """
-    linear, skipped = _linear(encoder, "linear"), 0
-    # The last layer gives the width.
-    expansion = _linear(encoder, "expansion") if "expansion.bias" in encoder else linear
-    if expansion is not linear:
-        skipped = min(linear.weight.shape[1], len(expansion.bias))
+    linear = _linear(encoder, "linear")
+    size, depth = linear.weight.shape
+    is_adapter = "expansion.bias" in encoder
+    expansion = _linear(encoder, "expansion") if is_adapter else Linear(np.eye(size), np.zeros(size))
     nothing, bias, least = np.zeros((0, len(expansion.bias)), np.float32), 0, -np.inf
     projection, context = Linear(nothing, nothing[:, 0]), nothing[:, 0]
     if settings.pooling == "attention":
         projection, context = _linear(attention, "projection"), attention["context.weight"][0]
         if settings.rectified_scores:
             bias, least = attention["context.bias"].item(), 0
-    linear = linear._replace(weight=np.hstack([linear.weight * np.float32(scale), *beside]))
-    first, second, third = (layer_of(layer, settings.activation) for layer in (linear, expansion, projection))
+    if expansion.weight.shape != (len(expansion.bias), len(linear.bias)) or len(linear.bias) != size:
+        raise ValueError("the encoder's weights do not fit their biases")
+    entry = np.hstack([linear.weight * scale, *beside])
+    if is_adapter:
+        direct = projection.weight[:, :depth] * scale
+        entry = np.vstack([entry, np.pad(direct, ((0, 0), (0, entry.shape[1] - direct.shape[1])))])
     return Level(
-        first,
-        second,
-        skipped,
-        np.float32(scale),
-        third,
-        as_floats(context),
+        contiguous(entry, np.append(linear.bias, projection(expansion.bias))),
+        as_floats(projection.weight @ expansion.weight),
+        contiguous(expansion.weight.T, expansion.bias),
+        np.float32(scale * is_adapter),
+        settings.activation == "tanh",
+        as_floats(context.reshape(1, len(projection.weight))),
         np.float32(bias),
         np.float32(least),
     )

@@ -19,6 +19,8 @@ _ADDRESS = rf"(?:{_START}){_PART}*(?<![.,;:!?'’…،؟।።])"
 _ADDRESSES = re.compile(rf"[(\[<（]{_ADDRESS}[)\]>）]|{_ADDRESS}")
 # The slash of an address. A pattern that starts with a literal is searched for far more quickly.
 _SLASH = re.compile(r"/(?:(?<=:/)/|(?<=\.[a-z]{2}/)|(?<=\.[a-z]{3}/)|(?<=\.[a-z]{4}/))")
+# Every address holds one of these.
+_SIGNS = _SLASH, re.compile(r"ww\."), re.compile(r"WW\.")
 
 
 def without_addresses(text: str) -> str:
@@ -33,7 +35,20 @@ def kept_places(text: str) -> list[int]:
 
 
 def _may_have_address(text: str) -> bool:
-    return bool("/" in text and _SLASH.search(text)) or "ww." in text or "WW." in text
+    # A single character is far quicker to look for than three.
+    has_www = ("w" in text and "ww." in text) or ("W" in text and "WW." in text)
+    return has_www or bool("/" in text and _SLASH.search(text))
+
+
+def _address_edges(text: str) -> Iterator[int]:
+    """The start and the end of each address. Only the words that have a sign of one are searched."""
+    end = 0
+    for place in sorted(match.start() for sign in _SIGNS for match in sign.finditer(text)):
+        if place >= end:
+            start, space = text.rfind(" ", end, place) + 1, text.find(" ", place)
+            end = len(text) if space < 0 else space
+            for match in _ADDRESSES.finditer(text, start, end):
+                yield from match.span()
 
 
 def _kept_pieces(text: str) -> Iterator[tuple[int, str]]:
@@ -41,7 +56,7 @@ def _kept_pieces(text: str) -> Iterator[tuple[int, str]]:
 
     Of the gaps around an address, the one with the most line breaks stays, since it may end a paragraph.
     """
-    edges = [0, *(edge for match in _ADDRESSES.finditer(text) for edge in match.span()), len(text)]
+    edges = [0, *_address_edges(text), len(text)]
     gaps: list[tuple[int, str]] = []
     has_begun = False
     for start, end in zip(edges[::2], edges[1::2], strict=True):

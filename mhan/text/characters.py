@@ -69,11 +69,6 @@ def read_only(codes: Codes) -> Codes:
 @kernel
 def _missing(codes: Codes, values: Codes) -> Codes:
     """The distinct characters of `codes` that have no value yet."""
-    lacking = 0
-    for place in range(len(codes)):
-        lacking |= codes[place] * (values[codes[place]] == 0)
-    if not lacking:
-        return np.empty(0, np.uint32)
     missing, seen, count = np.empty(len(codes), np.uint32), np.zeros(len(values) // 64, np.int64), 0
     for place in range(len(codes)):
         code = codes[place]

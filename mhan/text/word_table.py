@@ -12,6 +12,8 @@ from mhan.text.word_list import Words
 from mhan.text.words import LINE_END, MAX_WORD
 
 _AHEAD = 16
+# So many characters are always hashed, which spares a loop whose end the processor would mispredict.
+_HEAD = 12
 # The table starts with this many slots, and grows by a factor when this share of them is taken.
 _FIRST_SLOTS, _GROWTH, _FULLEST = 1024, 4, 0.5
 # The key of an empty span.
@@ -50,10 +52,17 @@ class WordTable:
 
 @kernel
 def _hash_spans(codes: Codes, starts: Ints, ends: Ints, multipliers: Ints) -> Ints:
-    keys = np.empty(len(starts), np.int64)
-    for span in range(len(starts)):
-        start, length, key = starts[span], min(ends[span] - starts[span], MAX_WORD), 0
+    keys, of_heads = np.empty(len(starts), np.int64), np.zeros((_HEAD + 1, _HEAD), np.int64)
+    for length in range(_HEAD + 1):
         for at in range(length):
+            of_heads[length, at] = multipliers[at]
+    for span in range(len(starts)):
+        start, length, key, done = starts[span], min(ends[span] - starts[span], MAX_WORD), 0, 0
+        if start + _HEAD <= len(codes):
+            row, done = np.uint64(min(length, _HEAD)), _HEAD
+            for at in range(_HEAD):
+                key += codes[np.uint64(start + at)] * of_heads[row, at]
+        for at in range(done, length):
             key += codes[np.uint64(start + at)] * multipliers[np.uint64(at)]
         keys[span] = key | 1
     return keys

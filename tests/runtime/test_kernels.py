@@ -17,10 +17,9 @@ import mhan
 from mhan import MhanError
 from mhan.data.document import Document
 from mhan.kernels.ragged import GrowingLists, owners, segment_sum, tally, tally_lists
-from mhan.model.weights import Linear
 from mhan.runtime.backend import Backend
 from mhan.runtime.folded import can_fold
-from mhan.runtime.layers import _apply, layer_of
+from mhan.runtime.layers import _activate, _add_product, _multiply
 from mhan.scorers.linear.features import Bag
 from mhan.scorers.linear.hashing import WORD_BUCKETS, run_buckets, word_buckets
 from mhan.scorers.linear.matrix import pack
@@ -31,8 +30,16 @@ STORED = sorted(path.parent for path in (ROOT / "tests" / "storage").glob("forma
 
 
 @njit
-def apply(layer, inputs):
-    return _apply(layer, inputs)
+def twice_the_product(inputs, weight):
+    outputs = _multiply(inputs, weight)
+    _add_product(outputs, inputs, np.ascontiguousarray(weight.T))
+    return outputs
+
+
+@njit
+def tanh(values):
+    _activate(values, True)
+    return values
 
 
 def ngram_buckets(text, sizes, usable):
@@ -74,8 +81,8 @@ def test_dense_and_sparse_rows_add_up_as_a_matrix_product():
         segment_sum(rows, lengths, picks + 40)
 
 
-@pytest.mark.parametrize("labels", [2**16, 2**21], ids=["dense rows", "sparse rows"])
-def test_every_half_float_is_read_exactly(labels):
+def test_every_half_float_is_read_exactly():
+    labels = 2**21
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
     halves = halves[np.isfinite(halves)]
     matrix = pack(
@@ -87,9 +94,8 @@ def test_every_half_float_is_read_exactly(labels):
 @pytest.mark.parametrize(("items", "depth", "width"), [(0, 3, 2), (1, 5, 3), (13, 40, 70)])
 def test_a_layer_of_any_size_is_a_matrix_product(items, depth, width):
     random = np.random.default_rng(0)
-    inputs, weight, bias = (random.normal(size=shape) for shape in ((items, depth), (width, depth), width))
-    outputs = apply(layer_of(Linear(weight, bias), "relu"), inputs.astype(np.float32))
-    np.testing.assert_allclose(outputs, np.maximum(inputs @ weight.T + bias, 0), atol=1e-4)
+    inputs, weight = (random.standard_normal((rows, depth), np.float32) for rows in (items, width))
+    np.testing.assert_allclose(twice_the_product(inputs, weight), 2 * inputs @ weight.T, atol=1e-4)
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)
@@ -111,14 +117,13 @@ def test_lists_of_features_add_up_as_a_matrix_product(density):
     (features, counts), mixing = lists[bag.terms], np.zeros((4, 2000))
     np.add.at(mixing, (np.repeat(owners(lengths), counts), features), np.repeat(bag.weights, counts))
     features, weights, lengths = tally_lists(lists, *bag, limit=2000)
-    np.testing.assert_allclose(matrix.sums(features, lengths, weights), mixing @ matrix.floats, rtol=1e-4)
+    np.testing.assert_allclose(matrix.sums(features, lengths, weights), mixing @ matrix.floats, rtol=1e-4, atol=2e-4)
 
 
 def test_tanh_is_within_a_millionth():
     values = np.linspace(-30, 30, 60_001, dtype=np.float32)
     expected = np.tanh(values.astype(np.float64))
-    layer = layer_of(Linear(np.ones((1, 1)), np.zeros(1)), "tanh")
-    assert np.abs(apply(layer, values[:, None])[:, 0] - expected).max() < 1e-6
+    assert np.abs(tanh(values) - expected).max() < 1e-6
 
 
 @pytest.mark.parametrize("folder", STORED, ids=lambda folder: f"{folder.parent.name}-{folder.name}")

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
 from mhan.data.document import Document, Layout, ReadOptions
 from mhan.errors import MhanError
 from mhan.io.limits import JSON_BRACKETS, JSON_DEPTH
@@ -47,9 +49,7 @@ def _decode(line: str, place: str) -> Any:
     if len(line) > JSON_BRACKETS:
         check_size(0, line.count("[") + line.count("{"), place)
     try:
-        value, end = _DECODER.raw_decode(line)
-        if line[end:].strip() not in ("", ","):
-            raise json.JSONDecodeError("Extra data", line, end)
+        value = _parse(line)
     except RecursionError:
         return check_size(JSON_DEPTH + 1, 0, place)
     except ValueError as error:
@@ -60,6 +60,19 @@ def _decode(line: str, place: str) -> Any:
         raise MhanError(f"{place}: is not valid JSON, or is cut off ({reason}); repair the line") from None
     if type(value) is not dict or not _NESTED.isdisjoint(map(type, value.values())):
         check_size(_depth(value), 0, place)
+    return value
+
+
+def _parse(line: str) -> Any:
+    # msgspec is quicker on ASCII, but refuses what people write by hand, and NaN.
+    if line.isascii():
+        try:
+            return msgspec.json.decode(line)
+        except msgspec.DecodeError:
+            pass
+    value, end = _DECODER.raw_decode(line)
+    if line[end:].strip() not in ("", ","):
+        raise json.JSONDecodeError("Extra data", line, end)
     return value
 
 

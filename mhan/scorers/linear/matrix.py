@@ -8,14 +8,15 @@ import numpy as np
 
 from mhan.kernels.checks import check_array, check_indices, check_offsets, require
 from mhan.kernels.compiled import inlined, kernel, prefetch
-from mhan.kernels.ragged import LINE_BYTES, Floats, Ints, aligned, as_floats, as_ints, segment_sum
+from mhan.kernels.packed import add_packed, pack_row
+from mhan.kernels.ragged import Floats, Ints, aligned, as_floats, as_ints, segment_sum
 from mhan.scorers.linear.features import Bag
 
 # A row with weights for this share of the labels is quicker to add as a dense one. Their total size is
 # capped.
 _DENSE_ROW_SHARE, _DENSE_ROW_BYTES = 1 / 16, 2**25
-# Dense rows are added in panels of this many columns, so that the most used stay in the processor's cache.
-_PANEL = 64
+# Dense rows are padded to a multiple of this many columns, which the processor adds at once.
+_LANES = 32
 _AHEAD = 4
 # Numba has no half floats. Moved into a float32's fields, their bits give their value divided by this.
 _HALF_SCALE = np.float32(2.0**112)
@@ -77,38 +78,37 @@ class SparseMatrix:
         return csr_array(parts, shape=self.shape)
 
     def sums(self, features: Ints, lengths: Ints, weights: Floats | None = None) -> Floats:
-        panels, row_of, sparse = self._parts
+        codes, scales, row_of, sparse = self._parts
         weights = np.ones(len(features), np.float32) if weights is None else as_floats(weights)
         full, rest = _sort_out(Bag(as_ints(features), weights, as_ints(lengths)), row_of)
-        sums = aligned((len(lengths), len(panels) * _PANEL), np.float32)
-        _sum_dense(sums, panels, full)
+        sums = _sum_dense(codes, scales, full)
         _add_sparse(sums, rest, sparse)
         return sums[:, : self.labels]
 
     @cached_property
-    def _parts(self) -> tuple[Floats, Ints, tuple[Ints, Ints, Ints]]:
-        """Give the fullest rows as dense panels (panels, rows, _PANEL), each feature's row in them or -1, and
-        the sparse arrays of all rows."""
+    def _parts(self) -> tuple[Ints, Floats, Ints, tuple[Ints, Ints, Ints]]:
+        """Give the fullest rows packed, their scales, each feature's row among them or -1, and the sparse
+        arrays of all rows."""
         starts, columns, values = as_ints(self.row_starts), self.columns, self.values.view(np.int16)
-        sizes = np.diff(starts)
-        count = -(-self.labels // _PANEL)
+        sizes, width = np.diff(starts), -(-self.labels // _LANES) * _LANES
         fullest = np.flatnonzero(sizes > _DENSE_ROW_SHARE * self.labels)
-        fullest = fullest[
-            np.argsort(-sizes[fullest], kind="stable")[: _DENSE_ROW_BYTES // (2 * count * _PANEL)]
-        ]
+        fullest = fullest[np.argsort(-sizes[fullest], kind="stable")[: _DENSE_ROW_BYTES // (2 * width)]]
         row_of = np.full(len(sizes), -1, np.int32)
         row_of[fullest] = np.arange(len(fullest))
-        panels = aligned((count, len(fullest), _PANEL), np.int16)
-        panels.fill(0)
-        _spread(panels, fullest, starts, columns, values)
-        return panels, row_of, (starts, columns, values)
+        codes = aligned((len(fullest), width // 2), np.int32)
+        return codes, _spread(codes, fullest, starts, columns, values), row_of, (starts, columns, values)
 
 
 @kernel
-def _spread(panels: Ints, features: Ints, starts: Ints, columns: Ints, values: Ints) -> None:
+def _spread(codes: Ints, features: Ints, starts: Ints, columns: Ints, values: Ints) -> Floats:
+    """Pack these features' rows into `codes`, and give their scales."""
+    scales, dense = np.empty(len(codes), np.float32), np.empty(2 * codes.shape[1], np.float32)
     for row, feature in enumerate(features):
+        dense[:] = 0
         for entry in range(np.uint64(starts[feature]), np.uint64(starts[feature + 1])):
-            panels[columns[entry] // _PANEL, row, columns[entry] % _PANEL] = values[entry]
+            dense[columns[entry]] = _widen(values[entry]) * _HALF_SCALE
+        scales[row] = pack_row(dense, codes[row])
+    return scales
 
 
 @kernel
@@ -141,35 +141,16 @@ def _widen(half: np.int16) -> np.float32:
     return np.uint32(half << 13 & 0x8FFFE000).view(np.float32)
 
 
-@inlined
-def _dense_row(panel: Ints, rows: Ints, weights: Floats, item: int, end: int) -> tuple[int, np.float32]:
-    """Give an item's row and its weight, which is zero from `end` on. A later item's row is prefetched."""
-    for line in range(0, _PANEL, LINE_BYTES // 2):
-        prefetch(panel, rows[np.uint64(min(item + 8 * _AHEAD, len(rows) - 1))] * _PANEL + line)
-    place = np.uint64(min(item, end - 1))
-    return rows[place], weights[place] * _HALF_SCALE * np.float32(item < end)
-
-
 @kernel
-def _sum_dense(sums: Floats, panels: Ints, bag: Bag) -> None:
-    rows, weights, lengths = bag
-    total = np.empty(_PANEL, np.float32)
-    for number in range(len(panels)):
-        panel, end = panels[number], 0
-        for segment, length in enumerate(lengths):
-            total[:], end = 0, end + length
-            # Four rows at a time spare most loads and stores of the total.
-            for item in range(end - length, end, 4):
-                a, weight_a = _dense_row(panel, rows, weights, item, end)
-                b, weight_b = _dense_row(panel, rows, weights, item + 1, end)
-                c, weight_c = _dense_row(panel, rows, weights, item + 2, end)
-                d, weight_d = _dense_row(panel, rows, weights, item + 3, end)
-                for column in range(_PANEL):
-                    first = weight_a * _widen(panel[a, column]) + weight_b * _widen(panel[b, column])
-                    second = weight_c * _widen(panel[c, column]) + weight_d * _widen(panel[d, column])
-                    total[column] += first + second
-            for column in range(_PANEL):
-                sums[segment, number * _PANEL + column] = total[column]
+def _sum_dense(codes: Ints, scales: Floats, bag: Bag) -> Floats:
+    (rows, weights, lengths), end = bag, 0
+    sums = np.zeros((len(lengths), 2 * codes.shape[1]), np.float32)
+    for item in range(len(rows)):
+        weights[item] *= scales[rows[item]]
+    for segment, length in enumerate(lengths):
+        end += length
+        add_packed(sums, segment, codes, rows, weights, end - length, end)
+    return sums
 
 
 @kernel
