@@ -10,6 +10,8 @@ from functools import cache
 # glibc's settings: blocks of up to 32 MB come from the heap, which keeps what is freed.
 _MMAP_THRESHOLD, _TRIM_THRESHOLD = -3, -1
 _LARGEST_BLOCK, _KEPT_BYTES = 2**25, 2**30
+# A batch makes fewer objects than this, and frees them without the garbage collector.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @cache
@@ -20,6 +22,7 @@ def prepare_process() -> None:
     gc.disable()
     importlib.import_module("mhan.runtime.predictor")
     gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.enable()
     if platform.libc_ver()[0] == "glibc":
         _keep_freed_memory()

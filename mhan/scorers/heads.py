@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,11 +11,12 @@ from mhan.data.label_set import LabelSet
 from mhan.decision.scores import Signals, candidate_pairs, signal_of_pairs
 from mhan.embeddings.embedding import unit_rows
 from mhan.kernels.checks import check_array
-from mhan.kernels.ragged import Floats, Ints
+from mhan.kernels.compiled import kernel
+from mhan.kernels.ragged import Floats, Ints, as_floats, as_ints
 from mhan.scorers.base import Attribution, Batch, Scorer, Sizes, State, TracedBatch
 
 # The heads propose this many labels of a large set, and find them for so many documents at a time.
-_PROPOSED, _DOCUMENTS_AT_ONCE = 30, 128
+_PROPOSED, _DOCUMENTS_AT_ONCE = 30, 256
 _COSINE_SCALE = 20
 
 
@@ -73,7 +75,10 @@ class HeadScorer(Scorer):
             return {source: head(batch.vectors(source)) for source, head in self.heads.items()}
         (documents, labels), (_, log_totals), signals = candidate_pairs(candidates), self._search(batch), {}
         for source, (weight, bias) in self.heads.items():
-            logits = np.einsum("pw,pw->p", weight[labels], batch.vectors(source)[documents]) + bias[labels]
+            logits = (
+                _products(as_floats(weight), labels, as_floats(batch.vectors(source)), as_ints(documents))
+                + bias[labels]
+            )
             signals[source] = signal_of_pairs(logits - log_totals[source][documents], candidates)
             signals[f"{source}_logit"] = signal_of_pairs(logits, candidates)
         return signals
@@ -120,10 +125,41 @@ class HeadScorer(Scorer):
             for first in range(0, count, _DOCUMENTS_AT_ONCE):
                 block = slice(first, first + _DOCUMENTS_AT_ONCE)
                 logits = {source: head(batch.vectors(source)[block]) for source, head in self.heads.items()}
-                best[block] = np.argpartition(sum(logits.values()), -kept, axis=1)[:, -kept:]
+                best[block] = _highest(as_floats(reduce(np.add, logits.values())), kept)
                 for source, table in logits.items():
-                    peaks = table.max(axis=1)
-                    log_totals[source][block] = peaks + np.log(np.exp(table - peaks[:, None]).sum(axis=1))
+                    table -= (peaks := table.max(axis=1, keepdims=True))
+                    log_totals[source][block] = peaks[:, 0] + np.log(np.exp(table, out=table).sum(axis=1))
             return best, log_totals
 
         return batch.once(self, search)
+
+
+@kernel
+def _highest(table: Floats, kept: int) -> Ints:
+    """The columns of each row's highest values, (rows, kept). Few values beat the lowest that is kept."""
+    columns, values = np.empty((len(table), kept), np.intp), np.empty(kept, np.float32)
+    for row in range(len(table)):
+        best, least = columns[row], np.float32(0)
+        for column in range(table.shape[1]):
+            value = table[row, column]
+            if column < kept or value > least:
+                place = min(column, kept - 1)
+                while place and values[place - 1] < value:
+                    values[place], best[place], place = values[place - 1], best[place - 1], place - 1
+                values[place], best[place] = value, column
+                least = values[min(column, kept - 1)]
+    return columns
+
+
+@kernel
+def _products(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints) -> Floats:
+    """The dot products of these pairs of rows, (pairs,)."""
+    products = np.empty(len(left_rows), np.float32)
+    for pair in range(len(products)):
+        first, second, total = np.uint64(left_rows[pair]), np.uint64(right_rows[pair]), np.float32(0)
+        if first >= len(left) or left.shape[1] != right.shape[1]:
+            raise IndexError("a label has no row in the head")
+        for column in range(left.shape[1]):
+            total += left[first, column] * right[second, column]
+        products[pair] = total
+    return products

@@ -7,16 +7,23 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mhan.kernels.checks import require
-from mhan.kernels.compiled import kernel, prefetch
+from mhan.kernels.compiled import kernel, part, prefetch
 from mhan.kernels.ragged import Floats, Ints, segment_sum
+from mhan.scorers.linear.features import Bag
 
 Parts = tuple[Ints, Ints, Floats]
 KEPT_FEATURES = 300
+_LAST_COLUMN = 2**31 - 1
 
 
 def heaviest_rows(terms: csr_array, features: csr_array, kept: int = KEPT_FEATURES) -> csr_array:
     """Keep the largest values in each row of `terms @ features`, and scale the row to length 1."""
     return at_length_one(largest_of_product(terms, features, kept))
+
+
+def heaviest_of_bags(first: Bag, second: Bag, scales: Floats, columns: Ints) -> csr_array:
+    """As `heaviest_rows`, for the sum of two bags. Each feature has a scale and a column."""
+    return at_length_one(_matrix(_add_bags(first, second, scales, columns, KEPT_FEATURES), len(columns)))
 
 
 def term_shares(terms: csr_array, features: csr_array, row: csr_array, gradient: Floats) -> Floats:
@@ -55,17 +62,65 @@ def _matrix(parts: Parts, width: int) -> csr_array:
     return csr_array(parts[::-1], shape=(len(parts[0]) - 1, width))
 
 
-@kernel
+@part
+def _cut_off(keys: Ints, kept: int) -> np.int32:
+    """A number that at least `kept` of these 32-bit keys reach, and fewer exceed. It is found by bisection,
+    since counting can be vectorised. No key may be negative."""
+    low, high = np.int64(0), np.int64(0)
+    for at in range(len(keys)):
+        high = max(high, keys[at])
+    while low < high:
+        middle, count = np.int32((low + high + 1) >> 1), np.int32(0)
+        for at in range(len(keys)):
+            count = np.int32(count + (keys[at] >= middle))
+        if count == kept:
+            return middle
+        low, high = (np.int64(middle), high) if count > kept else (low, np.int64(middle) - 1)
+    return np.int32(low)
+
+
+@part
 def _append_largest(columns: Ints, values: Floats, kept: int, result: Parts, row: int) -> None:
     starts, all_columns, all_values = result
+    # Positive floats rank as their bits do. Ties go to the lower column, whatever the order.
+    keys, least, last_tied = values.view(np.int32), np.int32(0), _LAST_COLUMN
     if len(values) > kept:
-        # Positive floats rank as their bits do. Ties go to the lower column, whatever the order.
-        keys = (values.view(np.int32).astype(np.int64) << 32) - columns
-        best = keys >= np.partition(keys, len(keys) - kept)[len(keys) - kept]
-        columns, values = columns[best][:kept], values[best][:kept]
-    starts[row + 1] = starts[row] + len(values)
+        least = _cut_off(keys, kept)
+        tied, ties, above = np.empty(len(keys), np.int32), 0, 0
+        for at in range(len(keys)):
+            tied[np.uint64(ties)] = _LAST_COLUMN - columns[at]
+            ties, above = ties + (keys[at] == least), above + (keys[at] > least)
+        if above + ties > kept:
+            last_tied = _LAST_COLUMN - _cut_off(tied[:ties], kept - above)
+    size, end = np.uint64(starts[row]), np.uint64(starts[row] + min(len(values), kept))
     for at in range(len(values)):
-        all_columns[starts[row] + at], all_values[starts[row] + at] = columns[at], values[at]
+        if size == end:
+            break
+        all_columns[size], all_values[size] = columns[at], values[at]
+        size += np.uint64((keys[at] > least) | (keys[at] == least) & (columns[at] <= last_tied))
+    starts[row + 1] = size
+
+
+@kernel
+def _add_bags(first: Bag, second: Bag, scales: Floats, columns: Ints, kept: int) -> Parts:
+    sizes = first.lengths + second.lengths
+    room, longest = np.minimum(sizes, kept).sum(), sizes.max() if len(sizes) else 0
+    result = np.zeros(len(sizes) + 1, np.int32), np.empty(room, np.int32), np.empty(room, np.float32)
+    sums, ends = np.zeros(len(scales), np.float32), np.zeros(2, np.int64)
+    touched, values = np.empty(longest, np.int32), np.empty(longest, np.float32)
+    for row in range(len(sizes)):
+        count = 0
+        for number, (features, weights, lengths) in enumerate((first, second)):
+            ends[number] += lengths[row]
+            for entry in range(np.uint64(ends[number] - lengths[row]), np.uint64(ends[number])):
+                touched[np.uint64(count)] = feature = np.uint64(features[entry])
+                count += sums[feature] == 0
+                sums[feature] += weights[entry]
+        for at in range(count):
+            feature = np.uint64(touched[at])
+            touched[at], values[at], sums[feature] = columns[feature], sums[feature] * scales[feature], 0
+        _append_largest(touched[:count], values[:count], kept, result, row)
+    return result[0], result[1][: result[0][-1]], result[2][: result[0][-1]]
 
 
 @kernel
@@ -97,9 +152,9 @@ def _multiply(left: Parts, right: Parts, width: int, kept: int) -> Parts:
             prefetch(columns, np.int64(term_starts[term]))
             prefetch(scales, np.int64(term_starts[term]))
         for entry in range(starts[row], starts[row + 1]):
-            for at in range(term_starts[terms[entry]], term_starts[terms[entry] + 1]):
-                column, amount = columns[at], weights[entry] * scales[at]
-                touched[count] = column
+            for at in range(np.uint64(term_starts[terms[entry]]), np.uint64(term_starts[terms[entry] + 1])):
+                column, amount = np.uint32(columns[at]), weights[entry] * scales[at]
+                touched[np.uint64(count)] = column
                 count += (sums[column] == 0) & (amount > 0)
                 # A sum that fell back to zero would list its column twice.
                 sums[column] += amount if amount > 0 else np.float32(0)

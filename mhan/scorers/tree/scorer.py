@@ -11,16 +11,16 @@ from mhan.data.document import Document
 from mhan.data.label_set import LabelSet
 from mhan.decision.scores import Signals, all_labels, candidate_pairs, signal_of_pairs
 from mhan.kernels.checks import check_array, check_indices, require
-from mhan.kernels.ragged import Floats, Ints, bounds
+from mhan.kernels.ragged import Floats, Ints, bounds, tally_lists
 from mhan.scorers.base import Attribution, Batch, Scorer, Sizes, State, Task, TracedBatch, UsualWeight
-from mhan.scorers.linear.features import Bag, locate_terms
+from mhan.scorers.linear.features import Bag, Bags, locate_terms
 from mhan.scorers.linear.space import FeatureSpace, WordFeatures
 from mhan.scorers.tree.candidates import Search
 from mhan.scorers.tree.label_counts import LabelCounts
 from mhan.scorers.tree.learning import TreeParts, fit_parts, update_parts, with_labels
 from mhan.scorers.tree.names import NameIndex
 from mhan.scorers.tree.names.reliability import reliabilities
-from mhan.scorers.tree.rows import heaviest_rows, term_shares
+from mhan.scorers.tree.rows import heaviest_of_bags, term_shares
 from mhan.scorers.tree.searching import margin_gradient
 from mhan.scorers.tree.structure import LabelTree
 from mhan.system.arrays import under
@@ -115,7 +115,9 @@ class TreeScorer(Scorer):
         return batch.once(self, lambda: self._new_search(batch.segmented))
 
     def _new_search(self, segmented: Segmented) -> Search:
-        rows = heaviest_rows(*self._design(segmented)[:2])
+        (table, bags), columns = self._bags(segmented), self.parts.columns
+        of_words = Bag(*tally_lists(table.features, *bags.words, len(columns)))
+        rows = heaviest_of_bags(of_words, bags.runs, self.parts.space.scales, columns)
         return Search(self.parts.tree, self.parts.names, self._reliabilities, rows, segmented.documents)
 
     def _signals(self, search: Search, candidates: Ints) -> dict[str, Floats]:
@@ -146,10 +148,13 @@ class TreeScorer(Scorer):
         )
         return np.concatenate([places for _, places in located]), shares[term] / np.bincount(term)[term, None]
 
+    def _bags(self, segmented: Segmented) -> tuple[WordFeatures, Bags]:
+        table = segmented.cache.table(WordFeatures, space := self.parts.space)
+        return table, space.weights(segmented, table.norms.rows, table.unspaced.rows)
+
     def _design(self, segmented: Segmented) -> _Design:
         space, columns = self.parts.space, self.parts.columns
-        table = segmented.cache.table(WordFeatures, space)
-        bags = space.weights(segmented, table.norms.rows, table.unspaced.rows)
+        table, bags = self._bags(segmented)
         (words, by_word), (runs, by_run) = _over_distinct(bags.words), _over_distinct(bags.runs)
         blocks = [
             csr_array(

@@ -130,14 +130,14 @@ def _add_codes(
     found, firsts, ends = np.empty((3, longest), np.uint64)
     amounts = np.empty(longest, np.float32)
     for visit in range(len(nodes)):
-        node, document, count = nodes[visit], documents[visit], 0
+        node, document, count = np.uint64(nodes[visit]), documents[visit], np.uint64(0)
         # Loops without branches let the processor wait for many reads of memory at once.
-        for entry in range(starts[document], starts[document + 1]):
+        for entry in range(np.uint64(starts[document]), np.uint64(starts[document + 1])):
             block, bit = np.uint64(features[entry] >> 6), np.uint64(features[entry] & 63)
             bits = present[node, block]
             found[count] = rows_before[node, block] + np.uint64(count_bits(bits & ((one << bit) - one)))
             amounts[count] = values[entry]
-            count += int(np.int64(bits >> bit & one))
+            count += bits >> bit & one
         for index in range(count):
             prefetch(row_starts, np.int64(found[index]))
         for index in range(count):

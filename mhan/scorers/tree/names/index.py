@@ -21,6 +21,7 @@ _QUALIFIER = re.compile(r"\s*[(<\[（][^()<>\[\]（）]*[)>\]）]\s*$")
 # From each of these lengths on, one more of a word's last letters may change.
 _INFLECTED_FROM = (5, 7)
 FIRST_LETTER, _LETTERS, _SHORTCUT_NODES = ord("a"), 26, 5000
+FIRST_LETTERS = 2**16
 
 
 class Kind(IntEnum):
@@ -105,6 +106,18 @@ class NameIndex:
         nodes, letters = owners(np.diff(self.edge_starts)), self.edge_codes.astype(np.int64) - FIRST_LETTER
         edges = np.flatnonzero((nodes < len(table)) & (letters >= 0) & (letters < _LETTERS))
         table[nodes[edges], letters[edges]] = edges + 1
+        return table
+
+    @cached_property
+    def openings(self) -> Ints:
+        """For each first letter of a stem, a bit for each letter that may follow it, modulo 64. Letters past
+        the table's end wrap round. Most places in a text can so be passed over without a search."""
+        firsts, parents = self.edge_starts[1], owners(np.diff(self.edge_starts))
+        following = np.zeros(len(self.edge_starts), np.int64)
+        np.bitwise_or.at(following, parents, 1 << self.edge_codes.astype(np.int64) % 64)
+        following[np.flatnonzero(np.diff(self.stem_starts))] = -1
+        table = np.zeros(FIRST_LETTERS, np.int64)
+        np.bitwise_or.at(table, self.edge_codes[:firsts] % FIRST_LETTERS, following[1 : firsts + 1])
         return table
 
 
