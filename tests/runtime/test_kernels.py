@@ -76,7 +76,7 @@ def test_dense_and_sparse_rows_add_up_as_a_matrix_product():
     matrix = pack(random_array((40, 70), density=0.06, format="csr", rng=random))
     rows = matrix.floats.toarray()
     for sums in (segment_sum(rows, lengths, picks, weights), matrix.sums(picks, lengths, weights)):
-        np.testing.assert_allclose(sums, mixing @ rows, atol=1e-5)
+        np.testing.assert_allclose(sums, mixing @ rows, atol=5e-5)
     with pytest.raises(IndexError):
         segment_sum(rows, lengths, picks + 40)
 

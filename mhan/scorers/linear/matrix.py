@@ -17,6 +17,8 @@ from mhan.scorers.linear.features import Bag
 _DENSE_ROW_SHARE, _DENSE_ROW_BYTES = 1 / 16, 2**25
 # Dense rows are padded to a multiple of this many columns, which the processor adds at once.
 _LANES = 32
+# So many dense rows stay in the processor's cache while all long segments take what they need of them.
+_ROWS_AT_ONCE, _LONG_SEGMENT = 256, 500
 _AHEAD = 4
 # Numba has no half floats. Moved into a float32's fields, their bits give their value divided by this.
 _HALF_SCALE = np.float32(2.0**112)
@@ -144,12 +146,29 @@ def _widen(half: np.int16) -> np.float32:
 @kernel
 def _sum_dense(codes: Ints, scales: Floats, bag: Bag) -> Floats:
     (rows, weights, lengths), end = bag, 0
-    sums = np.zeros((len(lengths), 2 * codes.shape[1]), np.float32)
-    for item in range(len(rows)):
-        weights[item] *= scales[rows[item]]
+    blocks, firsts = np.empty(len(rows), np.uint32), np.zeros(len(codes) // _ROWS_AT_ONCE + 2, np.uint64)
+    for length in lengths:
+        end += length
+        for item in range(np.uint64(end - length), np.uint64(end)):
+            blocks[item] = block = np.uint32(rows[item] // _ROWS_AT_ONCE * (length >= _LONG_SEGMENT))
+            firsts[block + 1] += 1
+    # A counting sort by block, in which the segments keep their order.
+    places, end = np.cumsum(firsts), 0
+    picks, owners, amounts = np.empty_like(rows), np.empty_like(rows), np.empty_like(weights)
     for segment, length in enumerate(lengths):
         end += length
-        add_packed(sums, segment, codes, rows, weights, end - length, end)
+        for item in range(np.uint64(end - length), np.uint64(end)):
+            place = places[blocks[item]]
+            picks[place], owners[place], amounts[place] = rows[item], segment, weights[item] * scales[rows[item]]
+            places[blocks[item]] = place + np.uint64(1)
+    sums, start = np.zeros((len(lengths), 2 * codes.shape[1]), np.float32), 0
+    for last in places:
+        while start < np.int64(last):
+            end = start + 1
+            while end < np.int64(last) and owners[np.uint64(end)] == owners[np.uint64(start)]:
+                end += 1
+            add_packed(sums, owners[start], codes, picks, amounts, start, end)
+            start = end
     return sums
 
 
