@@ -5,7 +5,7 @@ python -m experiments.fasttext_process MODEL.bin FILE
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,8 @@ def prepare(row: Mapping[str, Any]) -> str:
     return " ".join(text) if row["lang"] == "zh" else text
 
 
-def main(model_path: str, file: str) -> None:
+def main(arguments: Sequence[str]) -> None:
+    model_path, file = arguments
     model = fasttext.load_model(model_path)
     with Path(file).open(encoding="utf-8") as lines:
         for row in map(json.loads, lines):
@@ -29,4 +30,4 @@ def main(model_path: str, file: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1:])

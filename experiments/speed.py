@@ -1,6 +1,6 @@
 """The speed of `mhan predict` as a whole process, on documents that the process has not seen.
 
-Start-up is left out: each figure is the difference between a run on a whole corpus and a run on one document.
+Start-up is timed apart. `against_a_peer` needs MHAN_PEER, the folder of another checkout of mhan.
 """
 
 import json
@@ -14,8 +14,10 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import cycle, islice
+from itertools import accumulate, cycle, islice
 from pathlib import Path
+from statistics import mean
+from typing import NamedTuple
 
 import fasttext
 import numpy as np
@@ -30,17 +32,37 @@ from experiments.serving import TOLERANCE, difference
 from experiments.suites import SUITES, Row, read_split
 from mhan.kernels.ragged import Floats
 
-CORPORA = {
-    "bbc/en": "news",
-    "newsgroups20/en": "news",
-    "sanad/ar": "news",
-    "sogou/zh": "news",
-    "rt_tags/ru": "tags",
+# For each language: the suite of mhan's model, and the corpora that are read. Both sides learn the first.
+STREAMS = {
+    "English": ("news", ("bbc/en", "newsgroups20/en")),
+    "Arabic": ("news", ("sanad/ar",)),
+    "Chinese": ("news", ("sogou/zh", "hkcnews/zh")),
+    "Russian": ("tags", ("rt_tags/ru",)),
 }
+# Against another checkout, both learn one in so many of these corpora's documents, unless --full is given.
+_AGAINST_A_PEER = {"newsgroups20/en": 3, "rt_tags/ru": 2, "hkcnews/zh": 5}
+_CORPUS_BYTES, _SECONDS_OF_WORK = 55_000_000, 5
+# Calls a module's `main` on one document twice, and then on a whole file. It prints the CPU time from the
+# process's start to the first call's end, and for the later calls, from when they first open their input.
+_TIMED = """
+import importlib, sys, time
+module, *words, one, whole = sys.argv[1:]
+main, opened = importlib.import_module(module).main, {}
+def note(event, arguments):
+    if event == "open":
+        opened.setdefault(str(arguments[0]), time.process_time())
+assert not main([*words, one])
+seconds = [time.process_time()]
+sys.addaudithook(note)
+for file in (one, whole):
+    assert not main([*words, file])
+    seconds.append(time.process_time() - opened[file])
+print(*seconds, file=sys.stderr)
+"""
 _PEERS = {"fastText": 1, "fastText, bigrams": 2}
 _SHARDS = 16
 # Other work on the machine only ever adds time, so the quickest of several runs counts.
-_REPEATS, _PARALLEL_REPEATS = 11, 5
+_PARALLEL_REPEATS = 5
 _ARCHIVE = ("bbc/en", "sanad/ar", "sogou/zh", "newsgroups20/en")
 _MILLION, _NEW_WORDS = 1_000_000, 10
 _TRAINED = ("bbc/en", "gnad10k/de")
@@ -58,16 +80,69 @@ def _clocks() -> Floats:
     return np.array([sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.monotonic()])
 
 
-def _seconds(words: Sequence[object]) -> Floats:
-    """CPU time, then wall time."""
+def _python(words: Sequence[object], checkout: Path | None = None) -> str:
+    """Run Python on one thread, and give its messages. It takes its packages from the `checkout` first."""
     environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     for name in ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE"):
         environment.pop(name, None)
-    start, quiet = _clocks(), subprocess.DEVNULL
-    subprocess.run(
-        [sys.executable, "-m", *map(str, words)], env=environment, stdout=quiet, stderr=quiet, check=True
+    command, quiet = [sys.executable, *map(str, words)], subprocess.DEVNULL
+    run = subprocess.run(
+        command, env=environment, cwd=checkout, stdout=quiet, stderr=subprocess.PIPE, text=True
     )
+    if run.returncode:
+        raise SystemExit(run.stderr)
+    return run.stderr
+
+
+def _seconds(words: Sequence[object]) -> Floats:
+    """CPU time, then wall time."""
+    start = _clocks()
+    _python(["-m", *words])
     return _clocks() - start
+
+
+class Program(NamedTuple):
+    """A module with a `main`, its arguments before the file, and the fields of the documents that it gets."""
+
+    words: Sequence[object]
+    fields: tuple[str, ...] = ("id", "title", "text", "lang")
+    checkout: Path | None = None
+
+
+def _race(programs: Mapping[str, Program], rows: list[Row], scratch: Path) -> Result:
+    """Each program's documents a second, and its start in milliseconds.
+
+    They take turns, so that other work on the machine weighs on all alike, until each has worked for five
+    seconds. Every turn is a new process, which sees no document twice.
+    """
+    commands, turns = {}, {name: list[list[float]]() for name in programs}
+    for number, (name, (words, fields, _)) in enumerate(programs.items()):
+        chosen = [{key: value for key, value in row.items() if key in fields} for row in rows]
+        one = write_json_lines(scratch / f"{number}-one.jsonl", chosen[:1])
+        commands[name] = ["-c", _TIMED, *words, one, write_json_lines(scratch / f"{number}.jsonl", chosen)]
+    while min(sum(whole - one for _, one, whole in timings) for timings in turns.values()) < _SECONDS_OF_WORK:
+        for name, program in programs.items():
+            turns[name].append(
+                [*map(float, _python(commands[name], program.checkout).splitlines()[-1].split())]
+            )
+    return {
+        name: {
+            "rate": (len(rows) - 1) / mean(whole - one for _, one, whole in timings),
+            "start": 1000 * min(start for start, _, _ in timings),
+            "turns": timings,
+        }
+        for name, timings in turns.items()
+    }
+
+
+def _stream(bench: Bench, corpora: Sequence[str]) -> list[Row]:
+    """The corpora's documents, from the test split on. A large corpus is cut short."""
+    rows = []
+    for corpus in corpora:
+        found = _rows(bench, corpus)
+        sizes = accumulate(len(row["text"].encode()) for row in found)
+        rows += [row for row, size in zip(found, sizes, strict=True) if size <= _CORPUS_BYTES]
+    return rows
 
 
 def _quickest(runs: Mapping[str, Callable[[], Floats]], repeats: int) -> dict[str, Floats]:
@@ -91,37 +166,59 @@ def _fit_fasttext(rows: list[Row], ngrams: int, path: Path) -> Path:
     return path
 
 
-def _against_fasttext(bench: Bench, corpus: str, scratch: Path) -> Result:
-    rows, train = _rows(bench, corpus), read_split(bench.data, corpus, "train")
-    programs: dict[str, list[object]] = {
-        name: ["experiments.fasttext_process", _fit_fasttext(train, ngrams, scratch / f"{ngrams}.bin")]
+def _against_fasttext(bench: Bench, language: str, scratch: Path) -> Result:
+    suite, corpora = STREAMS[language]
+    rows, train = _stream(bench, corpora), read_split(bench.data, corpora[0], "train")
+    programs = {
+        name: Program(
+            ["experiments.fasttext_process", _fit_fasttext(train, ngrams, scratch / f"{ngrams}.bin")]
+        )
         for name, ngrams in _PEERS.items()
     }
-    programs["mhan"] = programs["mhan, detecting"] = ["mhan", "predict", _model(bench, CORPORA[corpus])]
-    runs: dict[str, Callable[[], Floats]] = {}
-    for name, words in programs.items():
-        keys = ("id", "title", "text") if "detecting" in name else ("id", "title", "text", "lang")
-        for size, some in (("one", rows[:1]), ("all", rows)):
-            chosen = ({key: value for key, value in row.items() if key in keys} for row in some)
-            file = write_json_lines(scratch / f"{len(runs)}.jsonl", chosen)
-            runs[f"{name} {size}"] = partial(_seconds, [*words, file])
-    seconds = {name: cpu for name, (cpu, _) in _quickest(runs, _REPEATS).items()}
-    rates = {name: (len(rows) - 1) / (seconds[f"{name} all"] - seconds[f"{name} one"]) for name in programs}
-    return {"documents": len(rows), **rates, "mhan's start, ms": 1000 * seconds["mhan one"]}
+    programs["mhan"] = Program(["mhan.cli.main", "predict", _model(bench, suite)])
+    programs["mhan, detecting"] = programs["mhan"]._replace(fields=("id", "title", "text"))
+    return {"documents": len(rows), **_race(programs, rows, scratch)}
 
 
 def documents_a_second(bench: Bench) -> Table:
     """In CPU time, on one thread."""
-    results = {
-        corpus: in_scratch(bench, f"speed/{corpus}", partial(_against_fasttext, bench, corpus))
-        for corpus in CORPORA
-    }
-    rows = [
-        (corpus, [*rates.values(), *(100 * rates["mhan"] / rates[peer] for peer in _PEERS)])
-        for corpus, rates in results.items()
-    ]
-    header = ["corpus", *results["bbc/en"], "% of fastText", "% of bigrams"]
+    names, rows = [*_PEERS, "mhan", "mhan, detecting"], []
+    for language in STREAMS:
+        run = in_scratch(bench, f"speed/{language}", partial(_against_fasttext, bench, language))
+        shares = (100 * run["mhan"]["rate"] / run[peer]["rate"] for peer in _PEERS)
+        rates = (run[name]["rate"] for name in names)
+        rows.append((language, [run["documents"], *rates, run["mhan"]["start"], *shares]))
+    header = ["language", "documents", *names, "mhan's start, ms", "% of fastText", "% of bigrams"]
     return Table("speed", header, rows, "documents a second", digits=0, plotted=slice(1, 5))
+
+
+def _against_a_peer(bench: Bench, corpus: str, scratch: Path) -> Result:
+    every, programs = 1 if bench.full else _AGAINST_A_PEER[corpus], {}
+    files = {
+        split: str(
+            write_json_lines(scratch / f"{split}.jsonl", read_split(bench.data, corpus, split)[::every])
+        )
+        for split in ("train", "dev")
+    }
+    # The speed does not depend on how well the network was fitted.
+    config = write_json_lines(scratch / "run.yaml", [files | {"training": {"max_epochs": 1}}])
+    for name, checkout in (("peer", Path(os.environ["MHAN_PEER"])), ("mhan", None)):
+        if not (model := bench.out.absolute() / "models" / f"{Path(corpus).parent}-{every}-{name}").exists():
+            _python(["-m", "mhan", "train", config, "--out", model], checkout)
+        programs[name] = Program(["mhan.cli.main", "predict", model], checkout=checkout)
+    return _race(programs, _stream(bench, [corpus]), scratch)
+
+
+def against_a_peer(bench: Bench) -> Table:
+    """Each checkout trains a model of its own, with its own defaults."""
+    rows = []
+    for corpus in _AGAINST_A_PEER:
+        run = in_scratch(bench, f"speed/peer/{corpus}", partial(_against_a_peer, bench, corpus))
+        peer, ours = run["peer"], run["mhan"]
+        share = 100 * ours["rate"] / peer["rate"]
+        rows.append((corpus, [peer["rate"], ours["rate"], share, peer["start"], ours["start"]]))
+    header = ["corpus", "peer", "mhan", "% of the peer", "peer's start, ms", "mhan's start, ms"]
+    return Table("speed-peer", header, rows, "documents a second", digits=0, plotted=slice(2))
 
 
 def _with_workers(bench: Bench, scratch: Path) -> Result:
@@ -238,10 +335,6 @@ def two_trainings(bench: Bench) -> Table:
 
 
 if __name__ == "__main__":
-    main(
-        __doc__,
-        {
-            experiment.__name__: experiment
-            for experiment in (documents_a_second, two_workers, memory, two_trainings)
-        },
-    )
+    experiments = [documents_a_second, two_workers, memory, two_trainings]
+    experiments += [against_a_peer] if "MHAN_PEER" in os.environ else []
+    main(__doc__, {experiment.__name__: experiment for experiment in experiments})

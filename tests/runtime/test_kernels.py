@@ -109,15 +109,17 @@ def test_terms_are_tallied_as_a_counter_would(segments):
 
 @pytest.mark.parametrize("density", [0.01, 0.06, 0.9])
 def test_lists_of_features_add_up_as_a_matrix_product(density):
-    random, lengths = np.random.default_rng(0), np.array([30, 0, 1, 9])
+    random, lengths = np.random.default_rng(0), np.array([90, 0, 1, 9])
     matrix = pack(random_array((2000, 500), density=density, format="csr", rng=random))
     sizes = random.integers(40, size=50)
     (lists := GrowingLists(np.int32)).extend(random.integers(2000, size=sizes.sum()), sizes)
-    bag = Bag(random.integers(50, size=40), random.random(40, np.float32), lengths)
+    bag = Bag(random.integers(50, size=100), random.random(100, np.float32), lengths)
     (features, counts), mixing = lists[bag.terms], np.zeros((4, 2000))
     np.add.at(mixing, (np.repeat(owners(lengths), counts), features), np.repeat(bag.weights, counts))
     features, weights, lengths = tally_lists(lists, *bag, limit=2000)
-    np.testing.assert_allclose(matrix.sums(features, lengths, weights), mixing @ matrix.floats, rtol=1e-4, atol=2e-4)
+    np.testing.assert_allclose(
+        matrix.sums(features, lengths, weights), mixing @ matrix.floats, rtol=1e-4, atol=2e-4
+    )
 
 
 def test_tanh_is_within_a_millionth():

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array, diags_array
 
 from mhan.data.batching import batches
 from mhan.data.document import Document
+from mhan.kernels.compiled import inlined, kernel
 from mhan.kernels.ragged import Flags, Floats, Ints, bounds
 from mhan.scorers.linear.features import Bags, FeatureSpec, count_terms, join, no_terms, weigh
 from mhan.scorers.linear.hashing import BUCKETS, SHAPE_BUCKETS, WORD_BUCKETS, Codes, word_buckets
@@ -15,7 +16,10 @@ from mhan.scorers.linear.space import FeatureSpace
 from mhan.text.word_cache import WordCache
 from mhan.text.words import is_unspaced
 
-_WORDS_AT_ONCE, _LABELS_AT_ONCE = 50_000, 64
+# These are the `indptr`, `indices` and `data` of a sparse matrix.
+Parts = tuple[Ints, Ints, Floats]
+
+_WORDS_AT_ONCE = 50_000
 # Pseudo-counts that keep a rare feature from looking like a sure sign of a label.
 _SMOOTHING = 4
 # This is added to a feature's log-odds, so that one that favours no label still counts.
@@ -136,13 +140,40 @@ def _best_log_odds(present: csr_array, features: csr_array, truth: csr_array) ->
     """Give how much each feature raises the log-odds of the label that it favours most, (features,)."""
     totals, sizes = features.T @ present.sum(axis=0), present.sum(axis=1)
     shares = np.clip(truth.T @ sizes / max(sizes.sum(), 1), _LEAST_SHARE, 1 - _LEAST_SHARE)
-    best = np.zeros(len(totals), np.float32)
-    by_label = truth.T.tocsr()
-    for start in range(0, truth.shape[1], _LABELS_AT_ONCE):
-        joint = (by_label[start : start + _LABELS_AT_ONCE] @ present @ features).tocoo()
-        share = shares[start + joint.row]
-        odds = (joint.data + _SMOOTHING * share) / (totals[joint.col] - joint.data + _SMOOTHING * (1 - share))
-        np.maximum.at(best, joint.col, np.log(odds * (1 - share) / share).astype(np.float32))
+    by_label, present, features = (
+        (matrix.indptr, matrix.indices, matrix.data) for matrix in map(_narrow, (truth.T, present, features))
+    )
+    return np.log(_best_odds(by_label, present, features, totals.astype(float), shares.astype(float)))
+
+
+@inlined
+def _add_row(matrix: Parts, row: int, weight: float, sums: Floats, touched: Ints, count: int) -> int:
+    """Add a row to `sums`. Its new columns join the first `count` of `touched`, whose new count is given."""
+    starts, columns, values = matrix
+    for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+        touched[np.uint64(count)] = column = np.uint32(columns[entry])
+        count += (sums[column] == 0) & (weight * values[entry] > 0)
+        sums[column] += weight * values[entry]
+    return count
+
+
+@kernel
+def _best_odds(by_label: Parts, present: Parts, features: Parts, totals: Floats, shares: Floats) -> Floats:
+    """Go through the rows of `by_label @ present @ features`, without forming that product."""
+    starts, documents, weights = by_label
+    of_terms, terms = np.zeros(len(features[0]), np.float32), np.empty(len(features[0]), np.int32)
+    joint, found = np.zeros(len(totals), np.float32), np.empty(len(totals) + 1, np.int32)
+    best = np.ones(len(totals), np.float32)
+    for label, share in enumerate(shares):
+        term_count = count = 0
+        for entry in range(starts[label], starts[label + 1]):
+            term_count = _add_row(present, documents[entry], weights[entry], of_terms, terms, term_count)
+        for term in terms[:term_count]:
+            count, of_terms[term] = _add_row(features, term, of_terms[term], joint, found, count), 0
+        for feature in found[:count]:
+            others = totals[feature] - joint[feature]
+            odds = (joint[feature] + _SMOOTHING * share) / (others + _SMOOTHING * (1 - share))
+            best[feature], joint[feature] = max(best[feature], odds * (1 - share) / share), 0
     return best
 
 

@@ -159,7 +159,11 @@ def _sum_dense(codes: Ints, scales: Floats, bag: Bag) -> Floats:
         end += length
         for item in range(np.uint64(end - length), np.uint64(end)):
             place = places[blocks[item]]
-            picks[place], owners[place], amounts[place] = rows[item], segment, weights[item] * scales[rows[item]]
+            picks[place], owners[place], amounts[place] = (
+                rows[item],
+                segment,
+                weights[item] * scales[rows[item]],
+            )
             places[blocks[item]] = place + np.uint64(1)
     sums, start = np.zeros((len(lengths), 2 * codes.shape[1]), np.float32), 0
     for last in places:
