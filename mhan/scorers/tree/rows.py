@@ -91,7 +91,7 @@ def _append_largest(columns: Ints, values: Floats, kept: int, result: Parts, row
             tied[np.uint64(ties)] = _LAST_COLUMN - columns[at]
             ties, above = ties + (keys[at] == least), above + (keys[at] > least)
         if above + ties > kept:
-            last_tied = _LAST_COLUMN - _cut_off(tied[:ties], kept - above)
+            last_tied = _LAST_COLUMN - int(_cut_off(tied[:ties], kept - above))
     size, end = np.uint64(starts[row]), np.uint64(starts[row] + min(len(values), kept))
     for at in range(len(values)):
         if size == end:
