@@ -1,4 +1,4 @@
-"""Give a vector to each label that an extension adds while the network stays as it is."""
+"""Give vectors to the labels that the network does not learn: added ones, and those of a set from names."""
 
 from dataclasses import replace
 
@@ -7,17 +7,40 @@ import numpy as np
 from mhan.data.batching import batches
 from mhan.data.document import Document
 from mhan.data.targets import Targets
-from mhan.embeddings.embedding import unit_rows
+from mhan.embeddings.embedding import Table, unit_rows
 from mhan.kernels.ragged import Floats
 from mhan.model import Route
+from mhan.model.weights import NetworkWeights
 from mhan.operations.plan import Plan
 from mhan.operations.scorers import Classifiers
 from mhan.runtime.backend import Backend
-from mhan.scorers.heads import Linear, label_vectors
+from mhan.scorers.heads import COSINE_SCALE, Linear, label_vectors
+from mhan.scorers.named_heads import name_directions, named_head
 from mhan.scorers.network import NetworkScorer
 
 # A new label's bias is this quantile of the old labels', like that of a rare one.
 _RARE_LABEL = 0.25
+# The labels of a set up to this size are broad, so each name is joined by its nearest tokens in the table.
+_MOST_BROAD_LABELS, _NEAREST_TOKENS = 100, 100
+
+
+def with_named_heads(plan: Plan, backend: Backend, network: NetworkWeights) -> NetworkWeights:
+    heads = dict(network.heads)
+    for name in plan.named_sets if plan.spec.config.model.label_vectors else ():
+        label_set = plan.spec.label_sets[name]
+        names = _directions(backend, Route(label_set.anchor, name), label_set.named_documents())
+        table, width = plan.spec.embedding(label_set.anchor).table, names.shape[1]
+        if len(label_set) <= _MOST_BROAD_LABELS and table.width == width:
+            names = unit_rows(names + _nearest_tokens(names, table))
+        heads[name] = named_head(label_set, name_directions(label_set, names), COSINE_SCALE, width**0.5)
+    return replace(network, heads=heads)
+
+
+def _nearest_tokens(names: Floats, table: Table) -> Floats:
+    """Give the direction (labels, width) of the mean of the tokens that lie nearest to each name."""
+    rows, count = table[:], min(_NEAREST_TOKENS, len(table))
+    nearest = np.argpartition(names @ rows.T, -count, axis=1)[:, -count:]
+    return unit_rows(rows[nearest].mean(axis=1)) * names.any(axis=1, keepdims=True)
 
 
 def with_added_vectors(plan: Plan, backend: Backend, classifiers: Classifiers) -> Classifiers:

@@ -7,7 +7,7 @@ from typing import Any
 from mhan.model import ModelSpec, TrainedModel
 from mhan.model.weights import NetworkWeights
 from mhan.operations.adapt import adapt
-from mhan.operations.added_labels import with_added_vectors
+from mhan.operations.added_labels import with_added_vectors, with_named_heads
 from mhan.operations.changes import without_stale_guarantees
 from mhan.operations.combiners import fit_combiners
 from mhan.operations.lineage import with_generation
@@ -26,6 +26,7 @@ def apply(plan: Plan, workspace: Workspace) -> TrainedModel:
     spec, trained, curves = _network(plan, workspace)
     plan, network = replace(plan, spec=spec), trained.with_heads({})
     backend = Backend(spec, network, plan.corpus.config.training.device)
+    trained = with_named_heads(plan, backend, trained)
     classifiers = with_added_vectors(plan, backend, teach_scorers(plan, trained, workspace))
     classifiers = fit_combiners(plan, backend, classifiers)
     model = TrainedModel(spec, network, classifiers, training_statistics(plan), curves)

@@ -117,8 +117,9 @@ def _with_vocabulary(name: str, described: list[str], corpus: Corpus, update: Up
     """Create or update a label set from its vocabulary, where the run has no documents for it."""
     old, vocabulary, config = corpus.base, corpus.vocabularies[name], corpus.config
     if (before := old.label_sets.get(name)) is None:
-        if config.model.transformer is None or len(described) < 2:
-            fix = "two or more concepts" if config.model.transformer else "a model of `preset: accurate`"
+        can_read_names = config.model.transformer or config.model.label_vectors
+        if not can_read_names or len(described) < 2:
+            fix = "two or more concepts" if can_read_names else "a model with `model.label_vectors`"
             raise MhanError(
                 f'no training document has a label in the set "{name}"; add some, or for labels '
                 f"from names alone, use {fix}"

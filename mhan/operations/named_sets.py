@@ -1,4 +1,4 @@
-"""A label set from a vocabulary alone. Its probe is the labels' names, and its networks say nothing."""
+"""A label set from a vocabulary alone, whose head is the vectors of its labels' names."""
 
 import logging
 from dataclasses import replace
@@ -10,7 +10,7 @@ from mhan.errors import MhanError
 from mhan.model import Classifier, LogitProfile, ModelSpec
 from mhan.operations.adapt import has_mixture
 from mhan.scorers.base import Scorer
-from mhan.scorers.transformer.scorer import TransformerScorer
+from mhan.scorers.heads import HeadScorer
 
 # A model has at least one language, whose layers all others use.
 _USUAL_LANGUAGE = "en"
@@ -40,23 +40,31 @@ def completed(config: Config, base: ModelSpec | None) -> Config:
         old = base and base.label_sets.get(str(changes.get("label_set", config.label_set)))
         lang = old.anchor if old else base.layer_owners[0] if base else _USUAL_LANGUAGE
         changes["languages"] = {lang: LanguageSettings()}
-    if base is None and config.model.transformer is None:
-        logger.info("There is nothing to train on, so a transformer will go by the labels' names")
+    if base is None and config.model.transformer is None and "preset" not in config.model_fields_set:
+        logger.info("A transformer will go by the labels' names; `preset: default` is faster and needs none")
         changes["model"] = config.model.model_copy(update={"transformer": TransformerSettings()})
-        changes["preset"] = "accurate" if config.preset == "default" else config.preset
+        changes["preset"] = "accurate"
     return config.model_copy(update=changes)
 
 
 def named_classifier(label_set: LabelSet, heads: tuple[Scorer, ...]) -> Classifier:
-    """For all languages. A class's documents are expected to score each label as its own name does."""
-    (weight,), means = (
-        [head.heads["probe"].weight for head in heads if isinstance(head, TransformerScorer)],
-        None,
-    )
+    """Make the classifier of all languages. A transformer reads names better, so it decides if there is one.
+
+    A class's documents are expected to score each label as its own name does.
+    """
+    by_source = {
+        source: head
+        for scorer in heads
+        if isinstance(scorer, HeadScorer)
+        for source, head in scorer.heads.items()
+    }
+    source = "probe" if "probe" in by_source else "network"
+    weight, means = by_source[source].weight, None
     if has_mixture(len(label_set), label_set.multi_label):
         means = weight @ weight.T
         means = (means - means.mean(axis=1, keepdims=True)) / max(means.diagonal().mean(), 1)
     unfitted = Classifier.unfitted(label_set, heads, (), trained=True)
+    weights = dict.fromkeys(unfitted.combiner.weights, 0.0) | {source: 1.0}
     return replace(
-        unfitted, combiner=unfitted.combiner.with_weights({"probe": 1}), profile=LogitProfile(means=means)
+        unfitted, combiner=unfitted.combiner.with_weights(weights), profile=LogitProfile(means=means)
     )

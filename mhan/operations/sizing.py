@@ -80,4 +80,7 @@ def sized(corpus: Corpus, label_sets: Mapping[str, LabelSet]) -> Config:
             f"{documents:,}",
             ", ".join(f"training.{key} {value}" for key, value in free.items()),
         )
-    return config.model_copy(update={"training": config.training.model_copy(update=free)})
+    # Noise blurs the small differences between thousands of labels too.
+    quiet = {"noise", "dropout"} - config.model.model_fields_set if has_large_set else set()
+    model = config.model.model_copy(update=dict.fromkeys(quiet, 0.0))
+    return config.model_copy(update={"training": config.training.model_copy(update=free), "model": model})

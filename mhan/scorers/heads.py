@@ -17,7 +17,10 @@ from mhan.scorers.base import Attribution, Batch, Scorer, Sizes, State, TracedBa
 
 # The heads propose this many labels of a large set, and find them for so many documents at a time.
 _PROPOSED, _DOCUMENTS_AT_ONCE = 30, 256
-_COSINE_SCALE = 20
+COSINE_SCALE = 20
+# The mean of a label's documents is drawn towards zero as if by this many more, so a rare label goes by its
+# name.
+_PRIOR_DOCUMENTS = 3
 
 
 class Linear(NamedTuple):
@@ -43,12 +46,13 @@ def label_vectors(names: Floats, sums: Floats, counts: Floats) -> Floats:
     They are those of the labels' `names` (labels, width), and the `sums` of those of their documents, of
     which there are `counts` (labels,).
     """
-    return longest_row(names.shape[1]) * unit_rows(names + sums / (counts[:, None] + 1)).astype(np.float32)
+    means = sums / (counts[:, None] + _PRIOR_DOCUMENTS)
+    return longest_row(names.shape[1]) * unit_rows(names + means).astype(np.float32)
 
 
 def longest_row(width: int) -> float:
     """A normalised document vector has the length √width, so with such a row a logit is a scaled cosine."""
-    return _COSINE_SCALE / width**0.5
+    return COSINE_SCALE / width**0.5
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,8 @@ def start_at_label_vectors(network: AugmentedMHAN, job: Job, train: Mapping[str,
     network.eval()
     for name in job.learning_heads:
         label_set, head = job.spec.label_sets[name], network.heads[name]
-        known = len(job.base.spec.label_sets.get(name, ())) if job.base else 0
+        old = job.base.spec.label_sets.get(name) if job.base else None
+        known = len(old) if old and not old.is_named_only else 0
         taught = {lang: examples for lang, examples in train.items() if name in examples.targets}
         if known == len(label_set) or not taught:
             continue

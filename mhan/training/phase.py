@@ -28,6 +28,9 @@ from mhan.training.transplant import transplant
 
 # So many dev documents of a language are enough to choose an epoch.
 DEV_DOCUMENTS = 3000
+# A common label's vector is the mean of more documents, and so already lies closer to each. In a large set,
+# its prior therefore counts only to this power.
+_PRIOR_POWER = 0.25
 
 logger = logging.getLogger(__name__)
 
@@ -96,8 +99,8 @@ def start_at_priors(network: AugmentedMHAN) -> None:
     for name, label_set in spec.label_sets.items():
         documents = spec.documents_of(name)
         shares = (torch.tensor(label_set.counts) + 0.5) / (documents + 1)
-        # A common label's vector is the mean of more documents, and so already lies closer to each.
-        power = 0.5 if network.settings.label_vectors and label_set.loss == "sampled softmax" else 1
+        has_rare_vectors = network.settings.label_vectors and label_set.loss == "sampled softmax"
+        power = _PRIOR_POWER if has_rare_vectors else 1
         network.heads[name].bias.copy_(
             shares.logit() if label_set.loss == "sigmoid" else power * shares.log()
         )

@@ -3,8 +3,8 @@
 import numpy as np
 
 from mhan.data.label_set import LabelSet
-from mhan.embeddings.embedding import unit_rows
-from mhan.kernels.ragged import Floats, owners
+from mhan.kernels.ragged import Floats
+from mhan.scorers.named_heads import name_directions
 from mhan.scorers.transformer.reader import PassageReader
 from mhan.system.progress import tracked
 
@@ -13,21 +13,14 @@ _PHRASES = ("{} news", "This article is about {}.", "Topic: {}")
 _LABELS_AT_ONCE = 256
 
 
-def name_directions(label_set: LabelSet, reader: PassageReader) -> Floats:
-    """Each label's direction from the mean of all labels, (labels, width), with length 1. A parent's lies
-    halfway between that of its name and that of its descendants."""
+def embedded_names(label_set: LabelSet, reader: PassageReader) -> Floats:
+    """Give each label's `name_directions` (labels, width) in the space of the transformer's states."""
     texts = [document.text.partition("\n") for document in label_set.named_documents(label_set.anchor)]
     states = _states([(name, "") for name, _, _ in texts], reader)
     # A description by itself would draw documents of every kind, the more so the longer it is.
     if described := [row for row, (_, _, description) in enumerate(texts) if description]:
         states[described] = (states[described] + _states([texts[row][::2] for row in described], reader)) / 2
-    directions = unit_rows(states - states.mean(axis=0))
-    if label_set.ancestors:
-        above, counts = label_set.ancestors[np.arange(len(label_set))]
-        below = np.zeros_like(directions)
-        np.add.at(below, above, directions[owners(counts)])
-        directions = unit_rows(directions + unit_rows(below))
-    return directions
+    return name_directions(label_set, states)
 
 
 def _states(texts: list[tuple[str, str]], reader: PassageReader) -> Floats:

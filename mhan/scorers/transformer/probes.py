@@ -17,7 +17,8 @@ from mhan.data.targets import Targets
 from mhan.embeddings.embedding import unit_rows
 from mhan.kernels.ragged import Floats, Ints, bounds, segment_sum
 from mhan.scorers.heads import Linear
-from mhan.scorers.transformer.label_names import name_directions
+from mhan.scorers.named_heads import named_head
+from mhan.scorers.transformer.label_names import embedded_names
 from mhan.scorers.transformer.reader import PassageReader
 
 # In units of the states' mean variance.
@@ -29,9 +30,6 @@ _DISCRIMINANT_SHARE, _NAMES_SHARE = 0.25, 0.4
 # Factors from the cosine with a name to a logit: those that are tried, on at most so many pairs of a document
 # and a label, and the one for a set without documents.
 _SHARPNESSES, _TRIED_PAIRS, _USUAL_SHARPNESS = (0, 5, 10, 15, 20, 30, 40, 60), 1_000_000, 25
-# The standard deviation of the cosine between a document and a name that does not apply, and what each
-# level of a vocabulary adds, since the siblings of a true label score well too.
-_CHANCE_COSINE, _SIBLING_COSINE = 0.065, 0.02
 _DOCUMENTS_AT_ONCE = 4096
 _TINY = 1e-8
 
@@ -49,7 +47,7 @@ Taught = Sequence[tuple[StoredStates, Targets]]
 def fit_probe(label_set: LabelSet, taught: Taught, reader: PassageReader, old: Linear | None) -> Linear:
     """`taught` has each language's documents. An `old` probe stays, and only gains the new labels."""
     if not taught:
-        return _from_names(label_set, reader)
+        return named_head(label_set, embedded_names(label_set, reader), _USUAL_SHARPNESS)
     if old and len(old.bias) == len(label_set):
         return old
     new = _from_documents(label_set, _blocks(taught), reader)
@@ -64,16 +62,6 @@ def _joined(old: Linear, new: Linear, label_set: LabelSet) -> Linear:
         return np.concatenate([before, after[len(before) :] + shift])
 
     return Linear(*map(rows, old, new))
-
-
-def _from_names(label_set: LabelSet, reader: PassageReader) -> Linear:
-    weight = np.float32(_USUAL_SHARPNESS) * name_directions(label_set, reader)
-    assert label_set.vocabulary
-    # Where several labels may apply, each must pass the best that chance would give among those of its level.
-    levels = np.array([label_set.vocabulary.level(label) for label in label_set.labels])
-    by_chance = _CHANCE_COSINE * np.sqrt(2 * np.log(1 + np.bincount(levels)[levels]))
-    by_chance += _SIBLING_COSINE * (levels - 1)
-    return Linear(weight, (-_USUAL_SHARPNESS * by_chance * label_set.multi_label).astype(np.float32))
 
 
 def _blocks(taught: Taught) -> Iterator[tuple[Floats, csr_array]]:
@@ -91,7 +79,7 @@ def _blocks(taught: Taught) -> Iterator[tuple[Floats, csr_array]]:
 def _from_documents(
     label_set: LabelSet, blocks: Iterator[tuple[Floats, csr_array]], reader: PassageReader
 ) -> Linear:
-    names = name_directions(label_set, reader)
+    names = embedded_names(label_set, reader)
     (labels, width), step = names.shape, 1 + sum(label_set.counts) * len(names) // _TRIED_PAIRS
     count, total, squares, sums, support = (
         0,
