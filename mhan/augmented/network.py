@@ -56,7 +56,7 @@ class AugmentedMHAN(MHAN):
         width: int | None = None,
     ) -> None:
         widths = {lang: width or spec.embedding(lang).table.width for lang in spec.layer_owners}
-        labels = {name: len(label_set) for name, label_set in spec.label_sets.items()}
+        labels = {name: len(label_set.learnt) for name, label_set in spec.label_sets.items()}
         super().__init__(spec.config.model, widths, labels, spec.embeddings[0].embedding.table.width)
         self.spec, self.settings = spec, spec.config.model
         self.residuals = ModuleMap()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -25,6 +25,9 @@ class LabelSet:
 
     A label that was merged or retired keeps its column, so that no scorer has to change. `hidden` maps that
     column to the one it was merged into, or to RETIRED. `former` maps each old name to today's, or to None.
+
+    The last labels, `unused` in number, are concepts of the vocabulary that no document has taught. Only a
+    classifier's scorer of `concepts` knows them.
     """
 
     labels: list[str]
@@ -36,6 +39,7 @@ class LabelSet:
     loss: Literal["softmax", "sigmoid", "sampled softmax"] = "softmax"
     hidden: Mapping[int, int] = field(default_factory=dict)
     former: Mapping[str, str | None] = field(default_factory=dict)
+    unused: int = 0
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -45,8 +49,12 @@ class LabelSet:
         return self.resolve(label) in self.columns
 
     def has_or_had(self, label: str) -> bool:
-        """Is it one of the labels, or one that was retired?"""
-        return label in self or self.resolve(label) is None
+        """Is it one of the labels, a concept of the vocabulary, or a label that was retired?"""
+        resolved = self.resolve(label)
+        return resolved is None or resolved in self.columns or self.is_concept(resolved)
+
+    def is_concept(self, label: str) -> bool:
+        return self.vocabulary is not None and label in self.vocabulary.concepts
 
     def resolve(self, label: str) -> str | None:
         """The label that a document's label stands for, or None if it was retired."""
@@ -57,6 +65,18 @@ class LabelSet:
     def is_named_only(self) -> bool:
         """No document has taught it, and its labels are known only by their names."""
         return not any(self.counts)
+
+    @property
+    def concepts(self) -> list[str]:
+        """The unused concepts."""
+        return self.labels[len(self) - self.unused :]
+
+    @cached_property
+    def learnt(self) -> "LabelSet":
+        """The set without its unused concepts."""
+        if not (unused := self.unused):
+            return self
+        return replace(self, labels=self.labels[:-unused], counts=self.counts[:-unused], unused=0)
 
     @cached_property
     def columns(self) -> dict[str, int]:
@@ -87,7 +107,7 @@ class LabelSet:
     @cached_property
     def late_parents(self) -> Flags:
         """(labels,): those that came after their children were learnt, and so have fewer documents."""
-        counts, late = np.array(self.counts), np.zeros(len(self), bool)
+        counts, late = np.array(self.counts), np.arange(len(self)) >= len(self.learnt)
         if self.ancestors:
             above, lengths = self.ancestors[np.arange(len(self))]
             late[above[counts[above] < np.repeat(counts, lengths)]] = True

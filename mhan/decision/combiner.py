@@ -48,11 +48,12 @@ class Combiner:
         return {name: weight * signals[name] for name, weight in self._weights_for(scores).items()}
 
     def offsets(self, scores: Scores) -> Floats:
-        """Give the logits (documents, candidates) before any signal is added."""
-        offsets = self.bias[scores.candidates]
+        """Give the logits (documents, candidates) before any signal is added. A label without a bias is
+        impossible."""
+        offsets = self.bias.take(scores.candidates, mode="clip")
         if self.short and scores.shortness.any():
-            offsets += scores.shortness[:, None] * self.short.shift[scores.candidates]
-        offsets[scores.candidates == PADDING] = IMPOSSIBLE
+            offsets += scores.shortness[:, None] * self.short.shift.take(scores.candidates, mode="clip")
+        offsets[(scores.candidates == PADDING) | (scores.candidates >= len(self.bias))] = IMPOSSIBLE
         return offsets
 
     def slopes(self, scores: Scores) -> dict[str, Floats]:

@@ -204,6 +204,9 @@ def _log_loss(combiner: Combiner, dev: DevScores) -> Callable[["Tensor", "Tensor
     """Make the function from a factor for each weight, and a shift (1 or labels,), to the summed log loss."""
     import torch
 
+    # The combiner has no say in a vocabulary's unused concepts, which come after its labels.
+    known = np.where(dev.scores.candidates < len(combiner.bias), dev.scores.candidates, PADDING)
+    dev = replace(dev, scores=dev.scores._replace(candidates=known), truth=dev.truth * (known != PADDING))
     # A softmax has nothing to say of a document whose label is no candidate.
     dev = dev.select(np.flatnonzero(dev.truth.any(axis=1) | dev.multi_label))
     by_name, unused = combiner.contributions(dev.scores), np.zeros(dev.truth.shape)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from mhan.decision.stacker import gaps
 from mhan.decision.thresholds import USUAL_THRESHOLD, decide
 from mhan.errors import MhanError
 from mhan.kernels.ragged import Flags, Floats, Ints, with_ancestors
+from mhan.model.unused_concepts import with_concepts
 from mhan.scorers.base import Attribution, Batch, Scorer, TracedBatch
 from mhan.scorers.linear.openings import shortness
 
@@ -67,7 +69,8 @@ class Classifier:
 
     If the set is large, the scorers of the kinds in `proposers` choose the candidates; without any, every
     label is scored. `thresholds` are (labels,). `mhan calibrate` adds a `guarantee`, and adaptation reads the
-    `profile`. Where several labels may apply, a document gets its `fewest_labels` best ones.
+    `profile`. Where several labels may apply, a document gets its `fewest_labels` best ones. The scorer of
+    `concepts` finds the set's unused concepts, which the other scorers and the combiner do not know.
     """
 
     label_set: LabelSet
@@ -78,6 +81,7 @@ class Classifier:
     guarantee: Guarantee | None = None
     profile: LogitProfile = field(default_factory=LogitProfile)
     fewest_labels: int = 1
+    concepts: Scorer | None = None
 
     @classmethod
     def unfitted(
@@ -96,6 +100,12 @@ class Classifier:
         weights = dict.fromkeys(weights, _USUAL_ALONE) if len(weights) == 1 else weights
         zeros = np.zeros(len(label_set), np.float32)
         return cls(label_set, scorers, Combiner(weights, zeros), zeros + USUAL_THRESHOLD, proposers)
+
+    @cached_property
+    def learnt(self) -> "Classifier":
+        """The classifier without the unused concepts."""
+        label_set = self.label_set.learnt
+        return replace(self, label_set=label_set, thresholds=self.thresholds[: len(label_set)], concepts=None)
 
     def usual_share(self) -> float:
         """Give the factor that would scale the sum of the combiner's weights to that of their defaults."""
@@ -158,6 +168,13 @@ class Classifier:
 
     def evidence(self, batch: TracedBatch, labels: Ints) -> Floats:
         """Give each word's share (words, k) in the log-odds of k labels of one document."""
+        if self.concepts:
+            is_learnt = labels < len(self.label_set.learnt)
+            directions = {OVERRIDE: np.eye(len(labels), dtype=np.float32)}
+            shares = self.concepts.evidence(batch, Attribution(labels, labels, directions, lambda _: labels))
+            if is_learnt.any():
+                shares[:, is_learnt] = self.learnt.evidence(batch, labels[is_learnt])
+            return shares
         unmerged = self._score(batch, labels)
         scores = self._without_hidden(unmerged)
         places = (scores.candidates[0] == labels[:, None]).argmax(axis=1)
@@ -195,6 +212,10 @@ class Classifier:
     def _score(self, batch: Batch, wanted: Ints | None = None) -> Scores:
         """Score the candidates. In a large set they include the `wanted` labels and every candidate's
         ancestors."""
+        if self.concepts:
+            wanted = with_ancestors(np.zeros(0, int) if wanted is None else wanted, self.label_set.ancestors)
+            scores = self.learnt._score(batch, wanted[wanted < len(self.label_set.learnt)])
+            return with_concepts(scores, batch, self.concepts, self.label_set, wanted)
         documents, labels, candidates = len(batch.documents), len(self.label_set), None
         if self.proposers:
             pairs = [scorer.propose(batch) for scorer in self.scorers if scorer.kind in self.proposers]

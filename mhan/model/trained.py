@@ -1,7 +1,8 @@
 """A trained model: its spec, its network and a classifier for each route."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from mhan.decision.statistics import TrainingStatistics
@@ -41,7 +42,20 @@ class TrainedModel:
     @property
     def scorers(self) -> list[Scorer]:
         """All of the model's scorers. One that several routes share is listed once."""
-        return list(dict.fromkeys(scorer for each in self.classifiers.values() for scorer in each.scorers))
+        scorers = (scorer for each in self.classifiers.values() for scorer in (*each.scorers, each.concepts))
+        return list(dict.fromkeys(filter(None, scorers)))
+
+    @cached_property
+    def learnt(self) -> "TrainedModel":
+        """The model without its vocabularies' unused concepts, as training knows it."""
+        if not any(label_set.unused for label_set in self.spec.label_sets.values()):
+            return self
+        spec = replace(
+            self.spec, label_sets={name: each.learnt for name, each in self.spec.label_sets.items()}
+        )
+        return replace(
+            self, spec=spec, classifiers={route: each.learnt for route, each in self.classifiers.items()}
+        )
 
     @property
     def network_with_heads(self) -> NetworkWeights:

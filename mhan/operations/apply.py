@@ -16,6 +16,7 @@ from mhan.operations.prototypes import with_prototypes
 from mhan.operations.scorers import teach_scorers
 from mhan.operations.scoring import with_scores
 from mhan.operations.statistics import training_statistics
+from mhan.operations.unused_concepts import with_unused_concepts
 from mhan.runtime.backend import Backend
 from mhan.training.job import Job, Workspace
 
@@ -32,8 +33,9 @@ def apply(plan: Plan, workspace: Workspace) -> TrainedModel:
     model = TrainedModel(spec, network, classifiers, training_statistics(plan), curves)
     for route in plan.routes(Action.ADAPT):
         model = adapt(model, route, plan.corpus.languages[route.lang].unlabelled)
-    if plan.base:
-        model = without_stale_guarantees(plan.base, with_prototypes(plan, model))
+    model = with_unused_concepts(plan, with_prototypes(plan, model) if plan.base else model)
+    if plan.parent:
+        model = without_stale_guarantees(plan.parent, model)
     return with_generation(plan, with_scores(plan, model))
 
 

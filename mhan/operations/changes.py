@@ -24,6 +24,7 @@ def has_changed(old: TrainedModel, new: TrainedModel, route: Route) -> bool:
         and old.spec.embedding(route.lang) is new.spec.embedding(route.lang)
         and (before.scorers, before.combiner, before.label_set.hidden)
         == (after.scorers, after.combiner, after.label_set.hidden)
+        and before.concepts is after.concepts
         and _ancestors(before.label_set) == _ancestors(after.label_set)
     )
     return not (is_same and all(map(np.array_equal, _layers(old, route), _layers(new, route))))

@@ -42,12 +42,12 @@ def distil(
     resume: bool = False,
 ) -> TrainedModel:
     with working(out, resume) as (workspace, spool):
-        spec = teacher.spec
+        spec = teacher.learnt.spec
         raw = read_corpus(config, spool, objects, spec, keeps_unlabelled=True)
         # The teacher runs on this run's device, and not on the one that it was trained on.
         _teach(
             replace(
-                teacher,
+                teacher.learnt,
                 spec=replace(spec, config=spec.config.model_copy(update={"training": config.training})),
             ),
             raw,

@@ -33,7 +33,7 @@ def extend(
             "`--update new` forgets nothing, so it needs no --replay; for corrections, pass `--update heads`"
         )
     with working(out, resume) as (workspace, spool):
-        config, spec = completed(config, base.spec) if objects is None else config, base.spec
+        config, spec = completed(config, base.spec) if objects is None else config, base.learnt.spec
         if update.moves_heads:
             spec = with_edited_labels(spec, config, has_documents=objects is not None or bool(config.files()))
         corpus = gather(read_corpus(config, spool, objects, spec, replay=replay))

@@ -25,7 +25,9 @@ def with_edited_labels(spec: ModelSpec, config: Config, *, has_documents: bool) 
         names = [
             name for name in label_sets if settings.label_set in (None, name) and _may_edit(spec, lang, name)
         ]
-        unused.update(label for label in edits if not any(label in label_sets[name] for name in names))
+        unused.update(
+            label for label in edits if not any(_is_current(label_sets[name], label) for name in names)
+        )
         label_sets |= {name: edited(name, label_sets[name], edits) for name in names}
     if unused and not has_documents:
         known, label = (
@@ -46,7 +48,11 @@ def edited(name: str, label_set: LabelSet, edits: Mapping[str, str | None]) -> L
     merged."""
     resolve = label_set.vocabulary.resolve if label_set.vocabulary else str
     edits = {resolve(old): new and resolve(new) for old, new in edits.items()}
-    edits = {old: new for old, new in edits.items() if old in label_set.columns and new != old}
+    edits = {
+        old: new
+        for old, new in edits.items()
+        if _is_current(label_set, old) and label_set.resolve(old) == old != new
+    }
     if not edits:
         return label_set
     labels, counts, hidden = list(label_set.labels), list(label_set.counts), dict(label_set.hidden)
@@ -73,6 +79,11 @@ def edited(name: str, label_set: LabelSet, edits: Mapping[str, str | None]) -> L
         hidden={column: hidden.get(whole, whole) for column, whole in hidden.items()},
         former={old: new for old, new in former.items() if old not in columns},
     )
+
+
+def _is_current(label_set: LabelSet, label: str) -> bool:
+    """Is it a label, or a concept that no document has used?"""
+    return label_set.has_or_had(label) and label_set.resolve(label) is not None
 
 
 def _edits(settings: LabelSettings) -> dict[str, str | None]:

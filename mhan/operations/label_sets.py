@@ -13,6 +13,7 @@ from mhan.data.label_set import LabelSet
 from mhan.data.spool import Documents, Record
 from mhan.errors import MhanError
 from mhan.operations.sizing import takes_tree
+from mhan.scorers.prototypes import MOST_PROTOTYPES
 
 logger = logging.getLogger(__name__)
 
@@ -98,7 +99,8 @@ def _with_documents(
 def _described(name: str, corpus: Corpus, *, has_documents: bool) -> list[str]:
     """List the vocabulary's concepts that become labels by their descriptions, without any document.
 
-    If the vocabulary comes without documents, all do. Otherwise only those added to it since training do.
+    In a set from names, all do. In any other, those added since training do, if they are few. The rest are
+    unused concepts, which training never sees.
     """
     vocabulary, before = corpus.vocabularies.get(name), corpus.base.label_sets.get(name)
     earlier = before.vocabulary.concepts if before and before.vocabulary else {}
@@ -110,7 +112,8 @@ def _described(name: str, corpus: Corpus, *, has_documents: bool) -> list[str]:
         *map(vocabulary.resolve, excluded),
         *((*before.columns, *before.former) if before else ()),
     }
-    return [concept for concept in vocabulary.concepts if concept not in earlier and concept not in known]
+    added = [concept for concept in vocabulary.concepts if concept not in earlier and concept not in known]
+    return added if before is None or before.is_named_only or len(added) <= MOST_PROTOTYPES else []
 
 
 def _with_vocabulary(name: str, described: list[str], corpus: Corpus, update: Update) -> LabelSet:

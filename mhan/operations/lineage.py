@@ -21,10 +21,13 @@ def with_generation(plan: Plan, model: TrainedModel) -> TrainedModel:
         learnt.append({**route._asdict(), "action": action.name.lower(), **counts})
     labels = {}
     for name, label_set in model.spec.label_sets.items():
-        new, old = label_set.columns, plan.old.label_sets[name].columns if name in plan.old.label_sets else {}
+        new, old = (
+            label_set.learnt.columns,
+            plan.old.label_sets[name].columns if name in plan.old.label_sets else {},
+        )
         if new.keys() != old.keys():
             labels[name] = {"added": _summary(new, old), "removed": _summary(old, new)}
-    parent = model_id(plan.base) if plan.base else None
+    parent = model_id(plan.parent) if plan.parent else None
     generation = Generation.today("extend" if plan.base else "train", parent, learnt, labels)
     return replace(model, generations=(*(plan.base.generations if plan.base else ()), generation))
 

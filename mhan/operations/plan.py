@@ -37,10 +37,10 @@ class Action(Enum):
 class Plan:
     """The action for each route, and the `spec` of the model that will result.
 
-    `base` is the model being extended, or None for a first training. `corpus` has its dev and test splits.
+    `parent` is the model being extended, or None for a first training. `corpus` has its dev and test splits.
     """
 
-    base: TrainedModel | None
+    parent: TrainedModel | None
     corpus: Corpus
     update: Update
     spec: ModelSpec
@@ -62,6 +62,11 @@ class Plan:
 
     def dev(self, route: Route) -> Documents:
         return self.corpus.languages[route.lang].dev.having(route.label_set)
+
+    @property
+    def base(self) -> TrainedModel | None:
+        """What the parent has learnt, which this run goes on from."""
+        return self.parent and self.parent.learnt
 
     @cached_property
     def old(self) -> ModelSpec:
@@ -109,7 +114,7 @@ def make_plan(base: TrainedModel | None, corpus: Corpus, update: Update = Update
     spec = planned_spec(sized(corpus, label_sets), corpus, label_sets, trained)
     actions |= dict.fromkeys(_adapted_routes(spec, corpus), Action.ADAPT)
     if base:
-        _check_something_changes(base.spec, spec, corpus, update)
+        _check_something_changes(base.learnt.spec, spec, corpus, update)
     for lang, data in corpus.languages.items():
         counts = [f"{len(getattr(data, key)):,} {key}" for key in FILE_KEYS if getattr(data, key)]
         logger.info("%s: %s", lang, ", ".join(counts) or "no documents")

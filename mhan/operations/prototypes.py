@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mhan.data.document import Document
 from mhan.data.findings import some
 from mhan.data.spool import Documents
 from mhan.data.targets import Targets
-from mhan.embeddings.embedding import unit_rows
+from mhan.embeddings.embedding import Embedding, unit_rows
 from mhan.kernels.ragged import Floats
 from mhan.model import Classifier, Route, TrainedModel
 from mhan.operations.plan import Action, Plan
@@ -76,13 +77,19 @@ def _prototype(plan: Plan, name: str, column: int) -> _Prototype | None:
             read_mean_embeddings(spec.embedding(lang), most.evenly_sampled(_MOST_EXAMPLES)) - centres[lang]
         )
     elif not label_set.counts[column] and (lang := label_set.anchor) in centres:
-        means = read_mean_embeddings(spec.embedding(lang), [label_set.named_documents(lang)[column]])
-        # A description has fewer of the words that all documents have, so only their direction is removed.
-        usual = unit_rows(centres[lang][None])
-        directions = means - means @ usual.T @ usual
+        description = label_set.named_documents(lang)[column]
+        directions = described_directions(spec.embedding(lang), [description], centres[lang])
     else:
         return None
-    return _Prototype(lang, directions.mean(axis=0)) if len(directions) else None
+    return _Prototype(lang, directions.mean(axis=0)) if directions.any() else None
+
+
+def described_directions(embedding: Embedding, descriptions: list[Document], centre: Floats) -> Floats:
+    """Give directions (descriptions, width) among mean embeddings whose mean is `centre` (width,)."""
+    means = read_mean_embeddings(embedding, descriptions, keep_empty=True)
+    # A description has fewer of the words that all documents have, so only their direction is removed.
+    usual = unit_rows(centre[None])
+    return means - means @ usual.T @ usual
 
 
 def _classifier(

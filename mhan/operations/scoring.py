@@ -33,7 +33,7 @@ def with_scores(plan: Plan, model: TrainedModel) -> TrainedModel:
     languages = {lang: data for lang, data in plan.corpus.languages.items() if lang in model.spec.languages}
     held_out = [(split, getattr(data, split)) for data in languages.values() for split in ("dev", "test")]
     results = _scores(plan, model, held_out)
-    if (base := plan.base) is None:
+    if (base := plan.parent) is None:
         return replace(model, metrics={"results": results, **model.metrics})
     new = [("new", _scorable(base, data.train)) for data in languages.values()]
     served = {route.lang for route in plan.actions if route.label_set in base.spec.label_sets_of(route.lang)}
@@ -74,7 +74,7 @@ def _scores(plan: Plan, model: TrainedModel, splits: list[tuple[str, Documents]]
             logger.warning("%s %s: %s", documents.lang, split, error)
             continue
         for outcome in outcomes:
-            if model is not plan.base:
+            if model is not plan.parent:
                 warn_of_unseen(outcome)
             results.append({**summarise(outcome, None), "split": split})
     return results

@@ -33,6 +33,7 @@ _MODULES = {
     "openings": "mhan.scorers.linear.scorer",
     "tree": "mhan.scorers.tree.scorer",
     "prototypes": "mhan.scorers.prototypes",
+    "concept names": "mhan.scorers.concept_names",
     "indexed tree": "mhan.storage.migrations.neighbours",
 }
 _CLASSES: dict[str, type["Scorer"]] = {}

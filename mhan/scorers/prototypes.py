@@ -27,6 +27,8 @@ class _Caution(NamedTuple):
     deviations: float
 
 
+# Each prototype takes a few documents of other labels, so no more concepts than this get one at a time.
+MOST_PROTOTYPES = 20
 # A language without statistics borrows another's, so its documents are off centre to begin with.
 _OWN_SPREAD, _BORROWED_SPREAD = _Caution(8, 2.75), _Caution(80, 4.5)
 _LOGITS_A_DEVIATION = 2
@@ -106,7 +108,7 @@ class PrototypeScorer(Scorer):
         columns, directions, *head = map(np.concatenate, parts)
         return replace(other, columns=columns, directions=directions, head=Linear(*head))
 
-    def select(self, kept: Flags) -> Self:
+    def select(self, kept: Flags | Ints) -> Self:
         head = Linear(*(array[kept] for array in self.head))
         return replace(self, columns=self.columns[kept], directions=self.directions[kept], head=head)
 

@@ -39,7 +39,7 @@ def sizes_of(spec: ModelSpec, route: Route) -> Sizes:
         widths["transformer"] = _level(
             settings, settings.over_passages.encoder_over_sentences, widths["probe"]
         ).width
-    return Sizes(len(label_set), widths)
+    return Sizes(len(label_set.learnt), widths)
 
 
 def check_model(model: TrainedModel) -> None:
@@ -138,12 +138,14 @@ def _check_classifier(classifier: Classifier, width: int | None) -> None:
         check_array(guarantee.baseline.offsets, "offsets", np.float32, (labels, 2))
         check_array(guarantee.baseline.quantiles, "quantiles", np.float32, (None, 2))
         _check_terms(guarantee.baseline.terms)
+    learnt = len(classifier.label_set.learnt)
+    require((learnt < labels) == bool(classifier.concepts), "the unused concepts lack their scorer")
     arrays = {
-        "bias": (classifier.combiner.bias, (labels,)),
+        "bias": (classifier.combiner.bias, (learnt,)),
         "thresholds": (classifier.thresholds, (labels,)),
-        "shift": (short.shift if short else None, (labels,)),
-        "background": (classifier.profile.background, (labels,)),
-        "means": (classifier.profile.means, (labels, labels)),
+        "shift": (short.shift if short else None, (learnt,)),
+        "background": (classifier.profile.background, (learnt,)),
+        "means": (classifier.profile.means, (learnt, learnt)),
         "centre": (guarantee.familiarity.centre if guarantee else None, (width,)),
     }
     for name, (array, shape) in arrays.items():

@@ -112,9 +112,13 @@ def assemble(stored: Stored) -> TrainedModel:
     scorers, classifiers = dict[int, Scorer](), {}
     for number, entry in enumerate(manifest["classifiers"]):
         route = Route(entry["lang"], entry["label_set"])
-        for place in set(entry["scorers"]) - set(scorers):
+        sizes = sizes_of(spec, route)
+        wanted = dict.fromkeys(entry["scorers"], sizes)
+        if (place := entry.get("concepts")) is not None:
+            wanted[place] = sizes._replace(labels=len(spec.label_sets[route.label_set]))
+        for place in wanted.keys() - scorers.keys():
             state = State(manifest["scorers"][place], under(str(place), groups["scorers"]))
-            scorers[place] = scorer_class(state.entry["kind"]).from_state(state, sizes_of(spec, route))
+            scorers[place] = scorer_class(state.entry["kind"]).from_state(state, wanted[place])
         state = State(entry, under(str(number), groups["decisions"]))
         classifiers[route] = _classifier(state, spec.label_sets[route.label_set], scorers)
     model = TrainedModel(spec, network, classifiers, _statistics(manifest, groups["decisions"]))
@@ -167,6 +171,7 @@ def _classifier_state(route: Route, classifier: Classifier, scorers: list[Scorer
     entry = {
         **route._asdict(),
         "scorers": [scorers.index(scorer) for scorer in classifier.scorers],
+        "concepts": classifier.concepts and scorers.index(classifier.concepts),
         "proposers": classifier.proposers,
         "fewest_labels": classifier.fewest_labels,
         "weights": combiner.weights,
@@ -212,6 +217,7 @@ def _classifier(state: State, label_set: LabelSet, scorers: Mapping[int, Scorer]
         guarantee,
         LogitProfile(*map(arrays.get, LogitProfile._fields)),
         int(entry["fewest_labels"]),
+        concepts=scorers.get(entry.get("concepts", -1)),
     )
 
 

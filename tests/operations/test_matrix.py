@@ -155,7 +155,7 @@ def review(subject):
 def distil(subject):
     texts = [{"text": row["text"], "lang": lang} for lang in ("en", "nl") for row in subject.rows(20, lang)]
     student = subject.model.distil(texts, overrides=STUDENT)
-    assert set(student.label_sets["desk"]) == set(subject.labels)
+    assert set(student.label_sets["desk"]) >= set(subject.labels)
     assert {prediction.setting for prediction in student.predict(texts)} == {"supervised"}
     return replace(subject, may_change=set())
 
@@ -165,7 +165,17 @@ OPERATIONS = [
     correct_with_replay, adapt, add_label_from_examples, update, update_all, edit_labels, new_vocabulary,
     calibrate, review, distil,
 ]  # fmt: skip
-KINDS = ["flat", "several labels", "tree", "accurate", "from names", "added label", "several sets"]
+KINDS = [
+    "flat",
+    "several labels",
+    "tree",
+    "accurate",
+    "from names",
+    "fast from names",
+    "added label",
+    "several sets",
+    "unused concepts",
+]
 STUDENT = {
     "training.max_epochs": 1,
     "training.min_epoch_steps": 4,
@@ -190,14 +200,23 @@ def subjects(tiny, tmp_path_factory):
         }
         config = {"languages": {"fr": {"unlabelled": files["fr"]}, "it": {}}, "label_set": "desk"}
         given = {("fr", "desk"): "text"}
-        if kind == "from names":
+        if kind.endswith("from names"):
             lines = [f"{label},{' '.join(CLUES[0, number, :3])}" for number, label in enumerate(SUBJECTS[:4])]
             (folder / "desks.csv").write_text("\n".join(["id,description", *lines]))
             config["vocabulary"] = folder / "desks.csv"
         else:
             config["languages"] |= {lang: {"train": files[lang]} for lang in ("en", "de")}
             given |= {("en", "desk"): "documents", ("de", "desk"): "documents"}
+        # A concept that no document has gets a prototype beside a flat set, and goes by its name beside a
+        # tree.
+        if kind in ("tree", "unused concepts"):
+            lines = [f"{label},{label}" for label in SUBJECTS[:4]] + [
+                f"u{n},{CLUES[0, 4, n]}" for n in range(3)
+            ]
+            (folder / "concepts.csv").write_text("\n".join(["id,name", *lines]))
+            config["vocabulary"] = folder / "concepts.csv"
         settings = STUDENT | {
+            "preset": "default",
             "embeddings": "multilingual",
             "model.solver": "tree" if kind == "tree" else "flat",
         }

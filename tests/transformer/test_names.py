@@ -1,7 +1,7 @@
 """Labels from their names, with the real default transformer."""
 
 import pytest
-from helpers import SAMPLE, sample
+from helpers import SAMPLE, quick, sample
 
 import mhan
 from mhan import MhanError
@@ -56,10 +56,20 @@ def test_a_child_brings_its_parent(downloaded, tmp_path):
     assert set(mhan.train({"vocabulary": path}).predict([WEATHER])[0].labels) == {"n", "w"}
 
 
-def test_a_model_without_a_transformer_cannot_gain_a_set_by_names(model, tmp_path):
+def test_the_fast_preset_needs_no_transformer_for_names(downloaded, tmp_path):
+    downloaded()
     (path := tmp_path / "topics.csv").write_text(TOPICS)
-    with pytest.raises(MhanError, match="preset: accurate"):
-        model.extend({"vocabulary": path, "label_set": "topics"})
+    fast = mhan.train({"vocabulary": path, "preset": "default"})
+    assert fast._stored.spec.transformer is None
+    adapted = fast.extend({"languages": {"fr": {"unlabelled": SAMPLE / "fr.test.jsonl"}}})
+    for version, lang in ((fast, "en"), (fast, "zh"), (fast, "fr"), (adapted, "fr")):
+        assert version.evaluate(sample(lang, "test"))["results"][0]["accuracy"] >= 0.7
+
+
+def test_a_model_without_label_vectors_cannot_gain_a_set_by_names(tmp_path):
+    (path := tmp_path / "topics.csv").write_text(TOPICS)
+    with pytest.raises(MhanError, match="label_vectors"):
+        quick(sample("en"), model__label_vectors=False).extend({"vocabulary": path, "label_set": "topics"})
 
 
 def test_one_correction_leaves_the_names_at_work(named):
