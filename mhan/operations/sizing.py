@@ -18,6 +18,8 @@ _SMALL_CORPUS = 20_000
 # Every step moves all of a large set's label vectors, which also need few epochs. So it counts as this many
 # times its documents.
 _LARGE_SET_FACTOR = 7
+# Noise and word dropout blur the small differences between thousands of labels, so they get this share of it.
+_LARGE_SET_NOISE = 0.5
 _LARGEST_BATCH, _FEWEST_EPOCHS = 256, 3
 # This gives the batch size for a single GPU, by the least memory in bytes that it needs.
 _GPU_BATCHES = {7e9: 512, 14e9: 1024}
@@ -66,11 +68,12 @@ def sized(corpus: Corpus, label_sets: Mapping[str, LabelSet]) -> Config:
     )
     batch_size = fitting_batch(usual.batch_size << round(np.log2(growth)), config.training)
     length = median(len(document.full_text) for document in sample)
+    kept_noise = _LARGE_SET_NOISE if has_large_set else 1
     keys = {
         "batch_size": batch_size,
         "batch_tokens": usual.batch_tokens * batch_size // usual.batch_size,
         "max_epochs": max(round(usual.max_epochs / growth**0.5), _FEWEST_EPOCHS),
-        "word_dropout": round(float(np.interp(length, _CHARACTERS, _WORD_DROPOUT)), 2),
+        "word_dropout": round(float(np.interp(length, _CHARACTERS, _WORD_DROPOUT)) * kept_noise, 2),
     }
     # A token's neighbours are near in meaning, which is too coarse among thousands of labels.
     keys |= {"code_switching": False} if has_large_set else {}
@@ -80,7 +83,6 @@ def sized(corpus: Corpus, label_sets: Mapping[str, LabelSet]) -> Config:
             f"{documents:,}",
             ", ".join(f"training.{key} {value}" for key, value in free.items()),
         )
-    # Noise blurs the small differences between thousands of labels too.
-    quiet = {"noise", "dropout"} - config.model.model_fields_set if has_large_set else set()
-    model = config.model.model_copy(update=dict.fromkeys(quiet, 0.0))
+    noise = {} if "noise" in config.model.model_fields_set else {"noise": kept_noise * config.model.noise}
+    model = config.model.model_copy(update=noise)
     return config.model_copy(update={"training": config.training.model_copy(update=free), "model": model})

@@ -17,7 +17,7 @@ from mhan.scorers.base import Attribution, Batch, Scorer, Sizes, State, TracedBa
 
 # The heads propose this many labels of a large set, and find them for so many documents at a time.
 _PROPOSED, _DOCUMENTS_AT_ONCE = 30, 256
-COSINE_SCALE = 20
+COSINE_SCALE = 18
 # The mean of a label's documents is drawn towards zero as if by this many more, so a rare label goes by its
 # name.
 _PRIOR_DOCUMENTS = 3

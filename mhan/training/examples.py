@@ -20,17 +20,22 @@ from mhan.training.code_switching import CodeSwitcher
 # other languages.
 PLAIN_SHARE, SWITCHED_SHARE = 0.2, 0.4
 _SAMPLED_LABELS = 2048
+# A common label's vector is the mean of more documents, and so already lies closer to each. In a large set, a
+# label's bias therefore starts at only this power of its share. The loss adds as much again, since training
+# documents fit rare labels better than new ones do (logit adjustment, Menon et al. 2021).
+PRIOR_POWER = 0.25
 
 
 class BatchTargets(NamedTuple):
     """A batch's targets for the labels in `columns` (columns,): `values` and which are `known`, each
-    (documents, columns). No other label gets a gradient. `log_chances` (columns,) are those of being among
-    the columns, which the loss corrects for. `weights` (documents, 1) say how much each one counts."""
+    (documents, columns). No other label gets a gradient. The loss adds `offsets` (columns,) to the logits,
+    which correct for the chance of being among the columns. `weights` (documents, 1) say how much each one
+    counts."""
 
     columns: Tensor
     values: Tensor
     known: Tensor
-    log_chances: Tensor
+    offsets: Tensor
     weights: Tensor
 
 
@@ -99,10 +104,15 @@ class Examples:
                 generator.choice(columns, _SAMPLED_LABELS, replace=False), targets.values.indices
             )
             chances = 1 - (1 - drawn) * (1 - self._shares[label_set][columns]) ** len(chosen)
+        offsets = -np.log(chances)
+        if label_set in self.sampled:
+            offsets += PRIOR_POWER * np.log(
+                self._shares[label_set][columns] + 0.5 / len(self.targets[label_set])
+            )
         return BatchTargets(
             *map(
                 torch.from_numpy,
-                (columns, *targets.dense(columns), np.log(chances), targets.weights[:, None]),
+                (columns, *targets.dense(columns), offsets, targets.weights[:, None]),
             )
         )
 

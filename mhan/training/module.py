@@ -93,6 +93,11 @@ class TrainingModule(lightning.LightningModule):
         if parameter.startswith("heads.") and self.network.settings.label_vectors:
             return _LABEL_VECTOR_RATE
         has_adapters = self.network.settings.encoder_over_words.name == "adapter"
+        # Thousands of labels give the adapters much to learn, and the residuals much to memorise.
+        if has_adapters and any(
+            each.loss == "sampled softmax" for each in self.network.spec.label_sets.values()
+        ):
+            return 1
         rate = _ADAPTER_RATE if has_adapters and not parameter.startswith("tables.") else 1
         return rate * (RESIDUAL_RATE if parameter.endswith(".rows") else 1)
 
@@ -226,7 +231,7 @@ def _label_loss(label_set: LabelSet, logits: Tensor, wanted: BatchTargets) -> Te
     document's labels learns the rare ones sooner, and calibration makes probabilities of it later."""
     if label_set.loss == "sampled softmax":
         shares = wanted.values / wanted.values.sum(1, keepdim=True).clamp(min=1)
-        return negative_log_likelihood(logits - wanted.log_chances, shares * wanted.weights)
+        return negative_log_likelihood(logits + wanted.offsets, shares * wanted.weights)
     if label_set.loss == "sigmoid":
         return binary_cross_entropy(logits.masked_fill(~wanted.known, _MASKED), wanted.values, wanted.weights)
     return negative_log_likelihood(logits, wanted.values * wanted.weights)

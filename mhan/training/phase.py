@@ -17,7 +17,7 @@ from mhan.model.weights import NetworkWeights
 from mhan.network.attention import Attention
 from mhan.training.checkpoints import Checkpoints
 from mhan.training.data_module import DataModule
-from mhan.training.examples import Examples
+from mhan.training.examples import PRIOR_POWER, Examples
 from mhan.training.identity import identity
 from mhan.training.job import Job
 from mhan.training.label_vectors import start_at_label_vectors
@@ -28,9 +28,6 @@ from mhan.training.transplant import transplant
 
 # So many dev documents of a language are enough to choose an epoch.
 DEV_DOCUMENTS = 3000
-# A common label's vector is the mean of more documents, and so already lies closer to each. In a large set,
-# its prior therefore counts only to this power.
-_PRIOR_POWER = 0.25
 
 logger = logging.getLogger(__name__)
 
@@ -100,7 +97,7 @@ def start_at_priors(network: AugmentedMHAN) -> None:
         documents = spec.documents_of(name)
         shares = (torch.tensor(label_set.counts) + 0.5) / (documents + 1)
         has_rare_vectors = network.settings.label_vectors and label_set.loss == "sampled softmax"
-        power = _PRIOR_POWER if has_rare_vectors else 1
+        power = PRIOR_POWER if has_rare_vectors else 1
         network.heads[name].bias.copy_(
             shares.logit() if label_set.loss == "sigmoid" else power * shares.log()
         )
