@@ -5,6 +5,7 @@ language, and adapted on 3,000 English training records without their labels.
 """
 
 import json
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -17,10 +18,7 @@ _TRAIN, _DEV, _TEST, _UNLABELLED = 12_000, 1000, 1500, 3000
 
 def _records(bench: Bench, lang: str, split: str, count: int, codes: dict[str, str] | None) -> list[Row]:
     """With `codes`, each label is replaced by its code, and one that has none gets one."""
-    rows = [
-        {key: row[key] for key in ("lang", "title", "text", "labels")}
-        for row in read_split(bench.data, f"tib_sid/{lang}", split)[:count]
-    ]
+    rows = read_split(bench.data, f"tib_sid/{lang}", split)[:count]
     if codes is None:
         return rows
     return [
@@ -29,7 +27,7 @@ def _records(bench: Bench, lang: str, split: str, count: int, codes: dict[str, s
     ]
 
 
-def _written(rows: list[Row], path: Path) -> Path:
+def _written(rows: Sequence[object], path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     return path

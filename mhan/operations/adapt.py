@@ -14,7 +14,7 @@ from mhan.data.document import Document
 from mhan.data.spool import Documents
 from mhan.data.targets import Targets
 from mhan.decision.fitting import DevScores
-from mhan.decision.scores import Scores, sigmoid
+from mhan.decision.scores import PADDING, Scores, sigmoid, softmax
 from mhan.errors import MhanError
 from mhan.kernels.ragged import Floats
 from mhan.model import Classifier, Exposure, LogitProfile, Route, TrainedModel
@@ -34,6 +34,9 @@ _TYPICAL_DOCUMENTS = 2
 # A transformer's bias in a new language is small, and that of static vectors is not.
 _FAITH_IN_A_TRANSFORMER = 2
 _LARGEST_SHIFT = 10
+# In a large set, this share of a label's excess over its usual frequency is taken for the language's bias.
+# Both frequencies are smoothed by the second number of documents.
+_HUB_SHARE, _HUB_SMOOTHING = 0.4, 0.3
 
 logger = logging.getLogger(__name__)
 
@@ -119,7 +122,9 @@ def _shifted(model: TrainedModel, name: str, scores: Scores) -> Classifier | Non
     if (background := fallback.profile.background) is not None:
         bias = np.quantile(_mean_signal(fallback, scores), _BACKGROUND_QUANTILE, axis=0) - background
         return _with_shift(fallback, -sum(fallback.combiner.weights.values()) * trust * bias)
-    logits, usual = fallback.combiner.logits(scores), model.spec.labels_a_document(name)
+    hubs = trust * _hubness(fallback, scores)
+    logits = fallback.combiner.logits(scores) - hubs[scores.candidates]
+    usual = model.spec.labels_a_document(name)
 
     def excess(shift: float) -> float:
         return (
@@ -129,7 +134,20 @@ def _shifted(model: TrainedModel, name: str, scores: Scores) -> Classifier | Non
 
     if not fallback.label_set.multi_label or excess(-_LARGEST_SHIFT) * excess(_LARGEST_SHIFT) >= 0:
         return None
-    return _with_shift(fallback, trust * brentq(excess, -_LARGEST_SHIFT, _LARGEST_SHIFT, xtol=0.01))
+    return _with_shift(fallback, trust * brentq(excess, -_LARGEST_SHIFT, _LARGEST_SHIFT, xtol=0.01) - hubs)
+
+
+def _hubness(fallback: Classifier, scores: Scores) -> Floats:
+    """Give how far each label's logit (labels,) is too high, judged by how often it is near these documents.
+
+    Across languages, some labels lie near many documents that they have nothing to do with (Dinu et al.
+    2015).
+    """
+    counts, real = np.array(fallback.label_set.counts), scores.candidates != PADDING
+    chances = softmax(fallback.combiner.logits(scores))
+    found = np.bincount(scores.candidates[real], chances[real], len(counts))
+    expected = counts * len(chances) / max(counts.sum(), 1)
+    return _HUB_SHARE * np.log((found + _HUB_SMOOTHING) / (expected + _HUB_SMOOTHING))
 
 
 def _with_shift(fallback: Classifier, shift: Floats | float) -> Classifier:

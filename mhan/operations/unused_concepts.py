@@ -46,7 +46,7 @@ def _unused(plan: Plan, name: str) -> list[str]:
     old = plan.parent and plan.parent.spec.label_sets.get(name)
     # A model that lacks them gains them only when this set learns, since they change its predictions.
     is_due = not old or old.unused or old.vocabulary != label_set.vocabulary
-    is_due = is_due or (plan.update.moves_heads and plan.taught(name))
+    is_due = is_due or (plan.update.moves_heads and bool(plan.taught(name)))
     if not (label_set.vocabulary and spec.config.model.lexical and is_due):
         return []
     vocabulary, rules = label_set.vocabulary, [language.rules for language in spec.languages.values()]

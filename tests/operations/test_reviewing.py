@@ -110,7 +110,13 @@ def test_each_label_set_has_its_columns_and_a_blank_is_not_none(tmp_path):
         row["mhan_tags_correct"] = answer
     old, new = (version._stored.spec for version in (model, model.extend(queue, update="heads")))
     assert (new.documents_of("tags"), new.documents_of("day")) == (old.documents_of("tags") + 3, 180)
-    assert np.subtract(new.label_sets["tags"].counts, old.label_sets["tags"].counts).tolist() == [1, 0, 1, 0]
+    assert np.subtract(new.label_sets["tags"].counts, old.label_sets["tags"].counts).tolist() == [
+        1,
+        0,
+        1,
+        0,
+        0,
+    ]
 
     model.review([row["text"] for row in NEW], lang="en", budget=3, out=tmp_path / "tasks.json")
     tasks = json.loads((tmp_path / "tasks.json").read_text("utf-8"))

@@ -220,7 +220,7 @@ class _Problem:
         margin, stride, moves_bias, leads = self._correction
         offsets += 0 if leads is None else leads[:, columns].toarray()
         offsets += np.float32(1 - margin) * (signs > 0)
-        costs = np.float32(cost / square_length) * self._targets.weights[:, None]
+        costs: Floats = np.float32(cost / square_length) * self._targets.weights[:, None]
         # A smaller sign asks for a wider margin, and should not make a miss cheaper.
         costs = costs if self._targets.complete.all() else costs / np.square(np.where(signs, signs, 1))
         duals = fit_duals(kernel if moves_bias else self._centred(kernel), signs, offsets, costs)
