@@ -4,76 +4,112 @@ A model learns the first 12,000 German training records. It is scored on the fir
 language, and adapted on 3,000 English training records without their labels.
 """
 
-import json
-from collections.abc import Sequence
+import csv
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import mhan
 from experiments.harness import Bench, Result, Table, main, without_scorers_of_words
+from experiments.processes import write_json_lines
 from experiments.suites import Row, read_split
 
-_TRAIN, _DEV, _TEST, _UNLABELLED = 12_000, 1000, 1500, 3000
+_TRAIN, _DEV, _TEST, _UNLABELLED, _ENGLISH_TRAIN = 12_000, 1000, 1500, 3000, 2000
+_MEASURES = ("nDCG@5", "micro-F1", "labels a record")
 
 
-def _records(bench: Bench, lang: str, split: str, count: int, codes: dict[str, str] | None) -> list[Row]:
+@dataclass(frozen=True)
+class Records:
     """With `codes`, each label is replaced by its code, and one that has none gets one."""
-    rows = read_split(bench.data, f"tib_sid/{lang}", split)[:count]
-    if codes is None:
-        return rows
-    return [
-        row | {"labels": [codes.setdefault(label, f"{len(codes):06}") for label in row["labels"]]}
-        for row in rows
-    ]
+
+    bench: Bench
+    codes: dict[str, str] | None = None
+
+    def rows(self, lang: str, split: str, count: int) -> list[Row]:
+        return [
+            Row(id=row["id"], lang=lang, title=row["title"], text=row["text"], labels=self._labels(row))
+            for row in read_split(self.bench.data, f"tib_sid/{lang}", split)[:count]
+        ]
+
+    def files(self, lang: str, train: int) -> dict[str, Path]:
+        counts = {"train": train, "dev": _DEV}
+        return {
+            split: write_json_lines(self._path(f"{lang}-{split}.jsonl"), self.rows(lang, split, count))
+            for split, count in counts.items()
+        }
+
+    def unlabelled(self) -> Path:
+        texts = [
+            {"title": row["title"], "text": row["text"]} for row in self.rows("en", "train", _UNLABELLED)
+        ]
+        return write_json_lines(self._path("unlabelled.jsonl"), texts)
+
+    def vocabulary(self) -> Path:
+        """Write the subjects of both languages' whole training splits. No dev or test label is read."""
+        rows = (
+            row for lang in ("de", "en") for row in read_split(self.bench.data, f"tib_sid/{lang}", "train")
+        )
+        labels = sorted({label for row in rows for label in row["labels"]})
+        with (path := self._path("subjects.csv")).open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([("id", "name"), *zip(labels, labels, strict=True)])
+        return path
+
+    def german_model(self, **keys: Any) -> mhan.Model:
+        return mhan.train({"languages": {"de": self.files("de", _TRAIN)}, **keys})
+
+    def scores(self, model: mhan.Model, languages: tuple[str, ...] = ("de", "en")) -> list[float]:
+        """Give the `_MEASURES` for each language's test records."""
+        scores = []
+        for rows in (self.rows(lang, "test", _TEST) for lang in languages):
+            (result,), given = model.evaluate(rows)["results"], model.predict(rows)
+            scores += [100 * result["ndcg_at_k"]["5"], 100 * result["micro_f1"]]
+            scores.append(sum(len(prediction.labels) for prediction in given) / len(rows))
+        return scores
+
+    def _labels(self, row: Row) -> list[str]:
+        if (codes := self.codes) is None:
+            return row["labels"]
+        return [codes.setdefault(label, f"{len(codes):06}") for label in row["labels"]]
+
+    def _path(self, name: str) -> Path:
+        (folder := self.bench.out / "crossing").mkdir(parents=True, exist_ok=True)
+        return folder / name
 
 
-def _written(rows: Sequence[object], path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
-    return path
-
-
-def _scores(model: mhan.Model, rows: list[Row]) -> list[float]:
-    """nDCG@5, micro-F1, and the mean number of labels that a record gets."""
-    (result,) = model.evaluate(rows)["results"]
-    given = sum(len(prediction.labels) for prediction in model.predict(rows))
-    return [100 * result["ndcg_at_k"]["5"], 100 * result["micro_f1"], given / len(rows)]
-
-
-def _run(bench: Bench, *, named: bool) -> Result:
-    records, folder = partial(_records, bench, codes=None if named else {}), bench.out / "crossing"
-    files = {
-        split: _written(records("de", split, count), folder / f"{split}.jsonl")
-        for split, count in (("train", _TRAIN), ("dev", _DEV))
-    }
-    model, tests = (
-        mhan.train({"languages": {"de": files}}),
-        [records(lang, "test", _TEST) for lang in ("de", "en")],
-    )
-    texts = [{"title": row["title"], "text": row["text"]} for row in records("en", "train", _UNLABELLED)]
-    adapted = model.extend(
-        {"languages": {"en": {"unlabelled": _written(texts, folder / "unlabelled.jsonl")}}}
-    )
+def _default(records: Records) -> Result:
+    model = records.german_model()
     models = {
         "the whole model": model,
         "the network alone": without_scorers_of_words(model),
-        "adapted": adapted,
+        "adapted": model.extend({"languages": {"en": {"unlabelled": records.unlabelled()}}}),
     }
-    return {
-        name: [score for rows in tests for score in _scores(version, rows)]
-        for name, version in models.items()
-    }
+    return {name: records.scores(version) for name, version in models.items()}
 
 
-def crossing(bench: Bench, *, named: bool) -> Table:
-    name = "crossing" if named else "crossing-codes"
-    header = [
-        f"{lang}, {measure}" for lang in ("de", "en") for measure in ("nDCG@5", "micro-F1", "labels a record")
-    ]
-    return Table(
-        name, ["model", *header], list(bench.remember(name, partial(_run, bench, named=named)).items())
-    )
+def _with_vocabulary(records: Records) -> Result:
+    return {"with a vocabulary": records.scores(records.german_model(vocabulary=records.vocabulary()))}
+
+
+def _accurate(records: Records) -> Result:
+    return {"`accurate`": records.scores(records.german_model(preset="accurate"))}
+
+
+def _disjoint(records: Records) -> Result:
+    """English records under a label set of their own, with and without the German ones beside them."""
+    english = {"en": records.files("en", _ENGLISH_TRAIN)}
+    configs = {"alone": english, "beside German": english | {"de": records.files("de", _TRAIN)}}
+    return {name: records.scores(mhan.train({"languages": each}), ("en",)) for name, each in configs.items()}
+
+
+def _table(name: str, bench: Bench) -> Table:
+    run = {"vocabulary": _with_vocabulary, "accurate": _accurate, "disjoint": _disjoint}.get(name, _default)
+    rows = bench.remember(f"crossing/{name}", partial(run, Records(bench, {} if name == "codes" else None)))
+    languages = ("en",) if name == "disjoint" else ("de", "en")
+    header = [f"{lang}, {measure}" for lang in languages for measure in _MEASURES]
+    return Table(f"crossing-{name}", ["model", *header], list(rows.items()))
 
 
 if __name__ == "__main__":
-    main(__doc__, {"names": partial(crossing, named=True), "codes": partial(crossing, named=False)})
+    names = ("names", "codes", "vocabulary", "disjoint", "accurate")
+    main(__doc__, {name: partial(_table, name) for name in names})

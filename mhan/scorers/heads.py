@@ -21,6 +21,8 @@ COSINE_SCALE = 18
 # The mean of a label's documents is drawn towards zero as if by this many more, so a rare label goes by its
 # name.
 _PRIOR_DOCUMENTS = 3
+# Names count this many times as much as they agree with their labels' documents, within these limits.
+_NAME_WEIGHT, _NAME_WEIGHTS = 2.5, (0.02, 1)
 
 
 class Linear(NamedTuple):
@@ -44,10 +46,12 @@ def label_vectors(names: Floats, sums: Floats, counts: Floats) -> Floats:
     """Rows (labels, width) for a head, from centred vectors of length 1.
 
     They are those of the labels' `names` (labels, width), and the `sums` of those of their documents, of
-    which there are `counts` (labels,).
+    which there are `counts` (labels,). Vague names and codes, which documents do not bear out, count little.
     """
     means = sums / (counts[:, None] + _PRIOR_DOCUMENTS)
-    return longest_row(names.shape[1]) * unit_rows(names + means).astype(np.float32)
+    agreement = (names * sums).sum() / max(counts @ np.square(names).sum(axis=1), 1)
+    weight = np.clip(_NAME_WEIGHT * agreement, *_NAME_WEIGHTS)
+    return longest_row(names.shape[1]) * unit_rows(weight * names + means).astype(np.float32)
 
 
 def longest_row(width: int) -> float:

@@ -14,7 +14,7 @@ from mhan.data.targets import Targets
 from mhan.embeddings.embedding import unit_rows
 from mhan.embeddings.tokenised import Tokenised, read_tokens
 from mhan.kernels.ragged import Floats, budgeted
-from mhan.scorers.heads import label_vectors
+from mhan.scorers.heads import label_vectors, longest_row
 from mhan.text.word_cache import WordCache
 from mhan.training.examples import Examples
 from mhan.training.job import Job
@@ -22,11 +22,16 @@ from mhan.training.job import Job
 _BATCH_TOKENS, _BATCH_DOCUMENTS = 32_768, 1024
 # A label's vector is the mean of at most about so many documents.
 _MOST_EXAMPLES = 200
+# A label borrows from this many of other sets' labels, at this weight times the square of their cosine. A
+# lender counts as at most this many documents, against the label's own and these few more.
+_LENDERS, _LENDING_WEIGHT, _MOST_LENT_DOCUMENTS, _PRIOR_DOCUMENTS = 3, 1.5, 20, 3
+_LABELS_AT_ONCE = 1024
 
 
 @torch.no_grad()
 def start_at_label_vectors(network: AugmentedMHAN, job: Job, train: Mapping[str, Examples]) -> None:
     network.eval()
+    started: dict[str, tuple[int, Floats]] = {}
     for name in job.learning_heads:
         label_set, head = job.spec.label_sets[name], network.heads[name]
         old = job.base.spec.label_sets.get(name) if job.base else None
@@ -44,9 +49,38 @@ def start_at_label_vectors(network: AugmentedMHAN, job: Job, train: Mapping[str,
         names = _name_vectors(network, taught.get(label_set.anchor) or next(iter(taught.values())), name)
         rows = label_vectors(names, truth @ (directions - centre), truth.sum(axis=1))[known:]
         head.weight[known:] = torch.from_numpy(rows)
+        started[name] = known, vectors.mean(axis=0)
+    borrowed = {name: _with_borrowed(network, name, known) for name, (known, _) in started.items()}
+    for name, (known, usual) in started.items():
+        network.heads[name].weight[known:] = torch.from_numpy(borrowed[name])
         # What all documents have in common says nothing of a label.
-        head.bias[known:] -= torch.from_numpy(rows @ vectors.mean(axis=0))
+        network.heads[name].bias[known:] -= torch.from_numpy(borrowed[name] @ usual)
     network.train()
+
+
+def _with_borrowed(network: AugmentedMHAN, name: str, first: int) -> Floats:
+    """Give a head's rows from `first` on, each moved towards the nearest labels of the other sets.
+
+    So a label with few documents learns from those of a like label, whatever their language and set.
+    """
+    spec, rows = network.spec, network.heads[name].weight[first:].numpy(force=True).copy()
+    others = [
+        other
+        for other, label_set in spec.label_sets.items()
+        if other != name and spec.aligned(label_set.anchor, spec.label_sets[name].anchor)
+    ]
+    if not others:
+        return rows
+    lenders = unit_rows(np.concatenate([network.heads[other].weight.numpy(force=True) for other in others]))
+    lent = np.concatenate([spec.label_sets[other].counts for other in others]).clip(0, _MOST_LENT_DOCUMENTS)
+    counts, most = np.array(spec.label_sets[name].counts[first:]), min(_LENDERS, len(lenders))
+    for start in range(0, len(rows), _LABELS_AT_ONCE):
+        directions = unit_rows(rows[(block := slice(start, start + _LABELS_AT_ONCE))])
+        cosines, nearest = (part.numpy() for part in torch.from_numpy(directions @ lenders.T).topk(most))
+        shares = lent[nearest] / (lent[nearest] + counts[block, None] + _PRIOR_DOCUMENTS)
+        weights = _LENDING_WEIGHT * cosines.clip(0) ** 2 * shares
+        rows[block] = unit_rows(directions + np.einsum("lk,lkw->lw", weights, lenders[nearest]))
+    return longest_row(rows.shape[1]) * rows
 
 
 def _sample(network: AugmentedMHAN, examples: Examples, name: str) -> tuple[Floats, Targets]:
