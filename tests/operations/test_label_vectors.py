@@ -68,3 +68,19 @@ def test_languages_with_vectors_of_different_widths_share_the_attention(tmp_path
     assert [explanation.labels for explanation in model.explain(rows[::30])] == [
         row["labels"] for row in rows[::30]
     ]
+
+
+def test_a_label_with_one_document_learns_from_a_like_label_of_another_set():
+    def cosine(more):
+        few = [
+            row | {"labels": [row["labels"][0].upper()]}
+            for subject in range(4)
+            for row in articles(1, subject, "de", [subject])
+        ]
+        model = quick(few + more, embeddings="multilingual", model__lexical=False, split__dev=0, **ONE_STEP)
+        typical = model.embed(articles(200, 9, "de"))
+        sport = model.embed(articles(100, 8, "de", [2])).mean(axis=0) - typical.mean(axis=0)
+        row = scorer_of(model, "network", "de").heads["network"].weight[2]
+        return row @ sport / np.linalg.norm(row) / np.linalg.norm(sport)
+
+    assert cosine(articles(200, 5)) > cosine([]) + 0.03
