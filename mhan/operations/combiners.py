@@ -27,8 +27,8 @@ _OLD_FIT_DOCUMENTS, _NEAR_THE_OLD = 100, Prior(0.2, 0.15, 0.2)
 # The dev documents that are needed to fit a first stacker, and to replace an old one.
 _FIRST_STACKER_DOCUMENTS, _NEW_STACKER_DOCUMENTS = 50, 2000
 
-# A stacker is fitted in trained languages. In any other the tree knows less, so the network gets more say.
-_UNTRAINED_EXTRA = {"network": 0.5}
+# A stacker is fitted in trained languages. In any other the tree knows less, so these signals get more say.
+_UNTRAINED_EXTRA = {"network": 0.5, "probe": 2.0}
 # In an untrained language, a document gets at least this share of the usual number of labels.
 _SHARE_OF_USUAL = 0.9
 
@@ -123,7 +123,10 @@ def _with_stackers(plan: Plan, classifiers: Classifiers, dev: dict[Route, DevSco
     for routes in sharing.values():
         joined, old = DevScores.join([dev[route] for route in routes]), classifiers[routes[0]].combiner
         if len(joined) >= (_NEW_STACKER_DOCUMENTS if old.stacker else _FIRST_STACKER_DOCUMENTS):
-            weights = {STACKED: 1.0} | (_UNTRAINED_EXTRA if routes[0].lang == ALL_LANGUAGES else {})
+            extra = joined.scores.signals if routes[0].lang == ALL_LANGUAGES else ()
+            weights = {STACKED: 1.0} | {
+                name: more for name, more in _UNTRAINED_EXTRA.items() if name in extra
+            }
             combiner = Combiner(
                 weights, np.zeros_like(old.bias), fit_stacker(joined, plan.spec.config.training.seed)
             )

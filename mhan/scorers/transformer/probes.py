@@ -2,7 +2,8 @@
 
 It is a linear discriminant with a strong ridge, plus the labels' names as far as the documents bear them out.
 A trained network also uses the states' faint directions, which differ between languages. A probe does not,
-and so it carries over far better.
+and so it carries over far better. In a large set, most labels have too few documents for a discriminant, so
+they get label vectors as the network's do.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from mhan.data.label_set import LabelSet
 from mhan.data.targets import Targets
 from mhan.embeddings.embedding import unit_rows
 from mhan.kernels.ragged import Floats, Ints, bounds, segment_sum
-from mhan.scorers.heads import Linear
+from mhan.scorers.heads import Linear, label_vectors
 from mhan.scorers.named_heads import named_head
 from mhan.scorers.transformer.label_names import embedded_names
 from mhan.scorers.transformer.reader import PassageReader
@@ -30,6 +31,9 @@ _DISCRIMINANT_SHARE, _NAMES_SHARE = 0.25, 0.4
 # Factors from the cosine with a name to a logit: those that are tried, on at most so many pairs of a document
 # and a label, and the one for a set without documents.
 _SHARPNESSES, _TRIED_PAIRS, _USUAL_SHARPNESS = (0, 5, 10, 15, 20, 30, 40, 60), 1_000_000, 25
+# In a large set the states are whitened by this power of their covariance, and a label's share of the
+# documents counts to the second.
+_WHITENING, _PRIOR_POWER = 0.25, 0.5
 _DOCUMENTS_AT_ONCE = 4096
 _TINY = 1e-8
 
@@ -95,7 +99,11 @@ def _from_documents(
         samples.append((states[::step].copy(), truth[::step]))
     mean = total / max(count, 1)
     covariance = squares / max(count, 1) - np.outer(mean, mean)
-    shifts = (sums - np.outer(support, mean)) / np.maximum(support, 1)[:, None]
+    sums -= np.outer(support, mean)
+    if label_set.loss == "sampled softmax":
+        weight = _label_vectors(names, sums, support, covariance)
+        return Linear(weight, (_PRIOR_POWER * np.log(support + 0.5) - weight @ mean).astype(np.float32))
+    shifts = sums / np.maximum(support, 1)[:, None]
     if not label_set.multi_label:
         covariance -= shifts.T * support @ shifts / max(count, 1)
     weight, bias = _discriminant(shifts, support, covariance)
@@ -110,6 +118,16 @@ def _from_documents(
     # Among several labels a name is judged against the usual document, and not against the other names.
     bias = _DISCRIMINANT_SHARE * bias - names @ mean * label_set.multi_label
     return Linear((_DISCRIMINANT_SHARE * weight + names).astype(np.float32), bias.astype(np.float32))
+
+
+def _label_vectors(names: Floats, sums: Floats, support: Floats, covariance: Floats) -> Floats:
+    """Give weights (labels, width) for centred states, from the `sums` of each label's centred states."""
+    variances, axes = np.linalg.eigh(covariance)
+    whiten = axes * (variances.clip(0) + variances.mean() + _TINY) ** -_WHITENING @ axes.T
+    # A whitened state then has about length 1.
+    whiten /= np.sqrt(np.trace(whiten @ covariance @ whiten)) + _TINY
+    rows = label_vectors(unit_rows(names @ whiten), sums @ whiten, support)
+    return (len(whiten) ** 0.5 * rows @ whiten).astype(np.float32)
 
 
 def _discriminant(shifts: Floats, support: Floats, covariance: Floats) -> tuple[Floats, Floats]:
