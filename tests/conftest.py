@@ -96,7 +96,12 @@ def run_cli(capsys, monkeypatch):
             code = stop.code
         return Run(code, *capsys.readouterr())
 
-    yield run
+    return run
+
+
+@pytest.fixture(autouse=True)
+def plain_logging():
+    """Undo what any earlier command has set up, so that no test depends on the order."""
     logging.getLogger("mhan").handlers.clear()
     logging.getLogger("mhan").setLevel(logging.NOTSET)
 

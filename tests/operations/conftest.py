@@ -1,6 +1,6 @@
 import pytest
 from helpers import quick
-from made_up import CLUES, articles
+from made_up import CLUES, articles, shared_table
 
 from mhan.embeddings import sources
 from mhan.embeddings.embedding import Table, unit_rows
@@ -9,8 +9,11 @@ from mhan.embeddings.subwords import SubwordEmbedding, learn_subwords
 
 @pytest.fixture(scope="session")
 def desk(own_cache):
-    """One label set over two languages of made-up words."""
-    return quick(articles(300, 0) + articles(200, 1, "de"), label_set="desk", training__max_epochs=4)
+    """One label set over two languages of made-up words, on a frozen table as in the default preset."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sources, "load_multilingual", shared_table)
+        rows = articles(300, 0) + articles(200, 1, "de")
+        return quick(rows, label_set="desk", embeddings="multilingual", training__max_epochs=4)
 
 
 @pytest.fixture(scope="session")

@@ -109,7 +109,7 @@ def test_without_its_ridge_a_probe_is_fishers_discriminant(monkeypatch):
     classes = generator.choice(3, 6000, p=[0.6, 0.3, 0.1])
     states = (np.eye(3, 5)[classes] + generator.normal(size=(6000, 5)) @ generator.random((5, 5))).astype("f")
     monkeypatch.setattr(probes, "_RIDGE", 0)
-    monkeypatch.setattr(probes, "name_directions", lambda *_: np.zeros((3, 5), "f"))
+    monkeypatch.setattr(probes, "embedded_names", lambda *_: np.zeros((3, 5), "f"))
     label_set = LabelSet(list("abc"), np.bincount(classes).tolist(), False, "en")
     probe = probes._from_documents(label_set, iter([(states, csr_array(np.eye(3)[classes]))]), None)
     expected = LinearDiscriminantAnalysis().fit(states, classes).predict(states)
