@@ -51,10 +51,10 @@ def process_pool(predictor: Predictor, size: int, *, long_tasks: bool = False) -
             "a worker process died, perhaps for lack of memory; run again with fewer --workers"
         ) from None
     finally:
-        executor.shutdown(wait=False, cancel_futures=True)
         for worker in set(multiprocessing.active_children()) - others if long_tasks else ():
             worker.kill()
-            worker.join()
+        # Without waiting, Python's exit may write to a pipe that the executor is just closing.
+        executor.shutdown(cancel_futures=True)
 
 
 def model_executor(predictor: Predictor, size: int, start_method: str) -> "ProcessPoolExecutor":
