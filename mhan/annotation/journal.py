@@ -16,6 +16,7 @@ from mhan.data.document import LANGUAGE_MODEL, Document
 from mhan.errors import MhanError
 from mhan.io.json_bytes import spaced
 from mhan.system.files import sole_writer, writing
+from mhan.system.outputs import log_of
 
 # How much a language model's labels count beside a person's.
 WEIGHT = 0.5
@@ -42,7 +43,7 @@ class Journal:
     """
 
     def __init__(self, path: Path, llm_name: str) -> None:
-        self.path, self._log = path, path.with_name(f".{path.name}.asked")
+        self.path, self._log = path, log_of(path)
         self._source, self._lock = LANGUAGE_MODEL + llm_name, threading.Lock()
         lines = _read(path, _Line)
         if lines and not any(line.source.startswith(LANGUAGE_MODEL) for line in lines):
@@ -126,7 +127,7 @@ def open_journal(path: Path, llm_name: str) -> Iterator[Journal]:
 
 def _split(data: bytes) -> tuple[bytes, bytes]:
     """Split off a last line that was cut short. An editor may save a whole one without its line break."""
-    last = data.rpartition(b"\n")[2]
+    last = data.rpartition(b"\n")[2].rpartition(b"\r")[2]
     if _START_OF_A_LINE.startswith(last[: len(_START_OF_A_LINE)]):
         try:
             msgspec.json.decode(last)
@@ -137,10 +138,15 @@ def _split(data: bytes) -> tuple[bytes, bytes]:
 
 def _read(path: Path, kind: type) -> list[Any]:
     data = _split(path.read_bytes())[0].removeprefix(BOM_UTF8) if path.exists() else b""
-    try:
-        return msgspec.json.Decoder(kind).decode_lines(data)
-    except (msgspec.DecodeError, ValueError):
-        raise _not_ours(path) from None
+    decoder, values = msgspec.json.Decoder(kind), list[Any]()
+    for number, line in enumerate(data.splitlines(), 1):
+        try:
+            values += decoder.decode_lines(line)
+        except (msgspec.DecodeError, ValueError) as error:
+            if not values:
+                raise _not_ours(path) from None
+            raise MhanError(f"{path}:{number}: is damaged ({error}); repair the line, or delete it") from None
+    return values
 
 
 def _not_ours(path: Path) -> MhanError:

@@ -10,6 +10,7 @@ from mhan.data.batching import batches
 from mhan.data.document import Document
 from mhan.data.findings import some
 from mhan.data.label_set import LabelSet
+from mhan.data.relabelling import relabel
 from mhan.data.targets import Targets
 from mhan.data.vocabulary import Vocabulary
 from mhan.embeddings.embedding import Embedding
@@ -42,17 +43,17 @@ class Task:
         set_name: str | None = None,
         one_label: bool = False,
     ) -> "Task":
-        """The labels are the vocabulary's, or without one the model's."""
+        """The labels are the vocabulary's as the model has edited them, or without one the model's."""
         labels, anchor, multi_label = list(vocabulary.concepts) if vocabulary else [], "en", not one_label
         if predictor:
             set_name = _only_label_set(predictor, pool, set_name)
             known = predictor.model.spec.label_sets[set_name]
             anchor, multi_label = known.anchor, multi_label and known.multi_label
+            labels = list(relabel(labels, known.former, ()))
+            offered = set(labels)
             if vocabulary is None:
                 labels, vocabulary = list(known.columns), known.vocabulary
-            elif lacking := [
-                label for label in known.columns if vocabulary.resolve(label) not in vocabulary.concepts
-            ]:
+            elif lacking := [label for label in known.columns if vocabulary.resolve(label) not in offered]:
                 logger.warning(
                     "the vocabulary lacks these labels of the model, so they are not offered: %s",
                     some(lacking),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mhan.errors import MhanError
 from mhan.system.database_urls import is_database_url
-from mhan.system.outputs import check_output, destination_of, is_sqlite
+from mhan.system.outputs import check_output, destination_of, is_sqlite, log_of
 
 if TYPE_CHECKING:
     from mhan.config.schema import Config
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # These are argparse's names for the arguments, in any command.
 _MODELS = ("model", "teacher", "against")
 INPUTS = (*_MODELS, "files", "replay", "label_map", "source", "target", "dictionary", "vocabulary")
+_OTHER_FORMATS = (".jsonl", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
 _PAGES = ("html", "plot")
 OUTPUTS = ("out", *_PAGES, "store")
 
@@ -29,12 +30,15 @@ def check_outputs(args: argparse.Namespace) -> None:
             if not takes_table:
                 raise MhanError(f"--{name} is a database; only `mhan predict --table NAME` writes to one")
         elif path and not str(path).endswith("/"):
-            # A table is added to a database, which may well be the input.
-            check_output(Path(path), () if takes_table and is_sqlite(Path(path)) else input_files(args))
+            # A database gains a table and a journal gains lines, so either may be among the inputs.
+            is_added_to = is_sqlite(Path(path)) if takes_table else "llm" in args and log_of(path).is_file()
+            check_output(Path(path), () if is_added_to else input_files(args))
             if name in _PAGES and is_sqlite(Path(path)):
                 raise MhanError(f"{path}: is a database, which --{name} would replace; choose another name")
             if (other := flags.setdefault(destination_of(Path(path)), name)) != name:
                 raise MhanError(f"--{other} and --{name} are both {path}; give each its own file")
+            if (takes_table or name == "store") and Path(path).suffix.lower() in _OTHER_FORMATS:
+                raise MhanError(f"{path}: would be a SQLite file; end its name in .db")
 
 
 def input_files(args: argparse.Namespace) -> Iterator[Path]:

@@ -85,6 +85,8 @@ def run(args: argparse.Namespace) -> None:
     to_folder = args.out is not None and (args.out.endswith(("/", os.sep)) or Path(args.out).is_dir())
     if args.table and (to_folder or not args.out):
         raise MhanError("--table needs --out with a database's URL or a SQLite file")
+    if not args.table and str(args.out).endswith(".db"):
+        raise MhanError(f"{args.out}: a database needs --table NAME")
     if to_folder and (args.query or any(map(is_database_url, args.files))):
         raise MhanError("a query is no shard; give --out a file, or a database with --table")
     if _has_ranks() and (args.workers > 1 or args.scheduler or to_folder):

@@ -54,6 +54,11 @@ def is_sqlite(path: Path) -> bool:
         return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
 
 
+def log_of(labels: Path) -> Path:
+    """Where `mhan annotate` logs the requests for its output."""
+    return labels.with_name(f".{labels.name}.asked")
+
+
 def _is_same_file(place: Path, file: Path) -> bool:
     with suppress(OSError, ValueError, AttributeError):  # Standard input may be no file.
         return os.path.samestat(place.stat(), os.stat(sys.stdin.fileno() if str(file) == "-" else file))  # noqa: PTH116

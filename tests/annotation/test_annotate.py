@@ -256,6 +256,29 @@ def test_a_model_gives_the_labels(command, server, model, model_folder, out, run
     assert "labels of another set" in run_cli(*command(9)).err
 
 
+def test_a_vocabulary_is_offered_as_the_model_has_edited_it(command, server, model, tmp_path, run_cli):
+    edits = {"label_set": "en", "labels": {"rename": {"sport": "games"}, "exclude": ["politics"]}}
+    model.extend(edits, update="heads").save(tmp_path / "edited")
+    write_jsonl(tmp_path / "topics.jsonl", [{"id": label} for label in ("sport", "politics", "floods")])
+    run_cli(*command(1, "--model", tmp_path / "edited", "--label-set", "en"))
+    assert offered(server.requests[0]) == ["floods", "games"]
+
+
+def test_a_run_goes_on_though_its_output_is_among_the_inputs(command, server, out, run_cli):
+    for budget in (3, 5):
+        name, _, *flags = command(budget)
+        assert run_cli(name, out.with_name("[al]*.jsonl"), *flags).code == 0
+    assert len(server.requests) == len(read(out)) == 5
+
+
+def test_an_output_that_an_editor_saved_keeps_its_answers(command, server, out, run_cli):
+    run_cli(*command(3))
+    out.write_bytes(out.read_bytes().replace(b"\n", b"\r"))
+    assert (run_cli(*command(4)).code, len(read(out)), len(server.requests)) == (0, 4, 4)
+    out.write_bytes(out.read_bytes() + b"A note\n")
+    assert "labels.jsonl:5: is damaged" in run_cli(*command(5)).err
+
+
 def test_mistakes_are_refused_before_anything_is_sent(command, server, out, run_cli):
     write_jsonl(out, ROWS)
     out.with_name(".new.jsonl.asked").write_text("mine\n")

@@ -134,6 +134,8 @@ def test_no_command_replaces_what_is_not_its_own(desk, run_cli, writer):
         ("discover model news.jsonl --html desk.db", "is a database"),
         ("discover model news.jsonl --html new.csv --out ./new.csv", "--out and --html are both"),
         ("predict model news.jsonl --auto --store new.csv --out new.csv", "--out and --store are both"),
+        ("predict model news.jsonl --table tags --out new.csv", "end its name in .db"),
+        ("predict model news.jsonl --out new.db", "--table NAME"),
     ],
 )
 def test_no_output_replaces_a_store_or_another_output(desk, run_cli, command, reason):
