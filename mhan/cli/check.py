@@ -65,7 +65,8 @@ def _check_files(
     from mhan.data.stray_languages import with_languages
     from mhan.io.reader import read_files
 
-    options = replace(read_options(args, *filter(None, [predictor]), need_labels=True), labels_optional=True)
+    options = read_options(args, *filter(None, [predictor]), need_labels=True)
+    options = replace(options, labels_optional=True, for_new_model=True)
     split_of = lru_cache(1)(split_of_file)
 
     def with_split(document: Document) -> tuple[str, Document]:

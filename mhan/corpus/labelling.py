@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 
 from mhan.config.schema import LanguageSettings
-from mhan.corpus.negative_labels import read_negative_labels
+from mhan.corpus.negative_labels import leave_other_tags_open, read_negative_labels
 from mhan.data.answers import negated
 from mhan.data.findings import some
 from mhan.data.label_set import LabelSet
@@ -45,19 +45,33 @@ def label(
     }
     vocabularies = _vocabularies(names, settings, base)
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    retired, resolved = Counter[str](), dict[tuple[str, ...], tuple[str, ...]]()
     for lang in rules:
         exclude = set(rules[lang].exclude)
         of_answers = _renames_of_answers(rules[lang], settings[lang], base.label_sets.values())
         for split in _LABELLED:
             for record in records[lang][split]:
+                is_answer = record.reviewed or record.from_store
                 if split == "train" and base.label_sets:
-                    read_negative_labels(record, base, of_answers if record.reviewed else rules[lang].rename)
+                    read_negative_labels(
+                        record, base, of_answers if is_answer else rules[lang].rename, resolved
+                    )
+                if split == "train" and record.partial:
+                    leave_other_tags_open(record, base)
                 for name, labels in record.label_sets.items():
-                    is_answer = record.reviewed or name in (record.soft or ())
-                    rename = of_answers if is_answer else rules[lang].rename
+                    rename = of_answers if is_answer or name in (record.soft or ()) else rules[lang].rename
                     former = base.label_sets[name].former if name in base.label_sets else {}
+                    if former and split == "train" and not record.replayed:
+                        retired.update(label for label in labels if not base.label_sets[name].resolve(label))
                     record.label_sets[name] = relabel(labels, rename, exclude, vocabularies.get(name), former)
                     counts[name].update(record.label_sets[name] if split == "train" else ())
+        _drop_several_for_one(records[lang]["train"], base)
+    if retired:
+        logger.warning(
+            "these labels are retired, and so are dropped from the new documents: %s; "
+            "`labels: {rename: {LABEL: LABEL}}` brings one back",
+            some([f"{label} ({count:,})" for label, count in retired.most_common()]),
+        )
     for name, vocabulary in vocabularies.items():
         if unknown := [label for label in counts[name] if label not in vocabulary.concepts]:
             logger.warning(
@@ -162,13 +176,27 @@ def label_rules(lang: str, settings: LanguageSettings, base: ModelSpec) -> Label
 def _renames_of_answers(
     rules: LabelRules, settings: LanguageSettings, label_sets: Collection[LabelSet]
 ) -> dict[str, str]:
-    """A queue and a teacher give the model's own labels, which earlier runs' rules must not rename again."""
+    """Editors and a teacher give the model's own labels, which earlier runs' rules must not rename again."""
     asked = set(map(canonical, settings.labels.rename))
     return {
         old: new
         for old, new in rules.rename.items()
         if old in asked or not any(old in label_set.columns for label_set in label_sets)
     }
+
+
+def _drop_several_for_one(train: list[Record], base: ModelSpec) -> None:
+    """Skip a store's answers that have several labels in a single-label set. Only a file can be mended."""
+    for name, label_set in base.label_sets.items():
+        stored = (record for record in train if record.from_store and not label_set.multi_label)
+        if odd := [record for record in stored if len(record.label_sets.get(name, ())) > 1]:
+            logger.warning(
+                '%s skipped (several labels, where "%s" takes one), the first at %s',
+                f"{len(odd):,}", name, odd[0].place,
+            )  # fmt: skip
+        for record in odd:
+            del record.label_sets[name]
+    train[:] = [record for record in train if record.label_sets]
 
 
 def _drop(lang: str, splits: Splits, rare: Mapping[str, set[str]], may_be_empty: Container[str]) -> None:

@@ -76,7 +76,7 @@ def _held_out(
         if lost := len(records) - len(splits[side]):
             logger.warning("%s %s: %s left out, since the model has learnt them", lang, side, f"{lost:,}")
     shares = {side: getattr(settings, side) for side, records in given.items() if holds_out and not records}
-    # A document that only says what it is not cannot be scored.
+    # A document that may lack some of its labels cannot be scored.
     scorable = keep_fair([record for record in fresh if not record.rejected])
     if shares:
         offsets = {record.offset for record in scorable}

@@ -32,8 +32,23 @@ def resolve_answers(answers: Sequence[str], label_set: LabelSet, place: str) -> 
     return tuple(dict.fromkeys(_Matcher(label_set, place).resolve(answers)))
 
 
+def as_truth(answers: Sequence[str], label_set: LabelSet, *, reviewed: bool) -> tuple[str, ...]:
+    """Give the labels to score against. An answer that only rejects labels says that none fits."""
+    if all(answer in label_set for answer in answers):
+        return tuple(answers)
+    spelt = _Matcher(label_set, None).resolve(answers) if reviewed else answers
+    labels = tuple(answer for answer in spelt if answer in label_set or not _rejects(answer, label_set))
+    return labels or (() if label_set.may_be_empty else (NO_LABEL,))
+
+
+def _rejects(answer: str, label_set: LabelSet) -> bool:
+    return answer == NO_LABEL or bool((label := negated(answer)) and label_set.has_or_had(label))
+
+
 class _Matcher:
-    def __init__(self, label_set: LabelSet, place: str) -> None:
+    """`place` is where answers that will be learnt were read. Without one, no answer is questioned."""
+
+    def __init__(self, label_set: LabelSet, place: str | None) -> None:
         self._label_set, self._place = label_set, place
         spellings = label_set.spellings()
         self._names = [name for column in label_set.columns.values() for name in spellings[column]]
@@ -68,6 +83,8 @@ class _Matcher:
         """Refuse what may be a typo, since it would become a label for good."""
         if answer.lower().startswith(NEW) and (confirmed := answer[len(NEW) :].strip()):
             return self._known(confirmed) or confirmed
+        if self._place is None:
+            return answer
         typed = negated(answer) or answer
         names = {name.casefold(): name for name in self._names}
         close = get_close_matches(typed.casefold(), names, cutoff=_WHOLE_LIKENESS)

@@ -20,6 +20,7 @@ class Document:
     and `labels` those of the first. `labels_missing` tells labels that are not known from an empty list.
     A `reviewed` document's labels are the answers in a review queue. A `selected` one was put before
     an editor for what a model made of it, and so is no part of a random sample.
+    A `partial` answer names a subject, and leaves open which other tags the document has.
     `weight` says how much it counts in training. `source` is `llm:NAME` if a language model gave its labels.
     """
 
@@ -38,6 +39,8 @@ class Document:
     weight: float = 1.0
     source: str | None = None
     selected: bool = False
+    partial: bool = False
+    from_store: bool = False
 
     @property
     def size(self) -> int:

@@ -33,6 +33,8 @@ class Record:
     reviewed: bool = False
     weight: float = 1.0
     source: str | None = None
+    partial: bool = False
+    from_store: bool = False
     # The labels that were said not to apply. A set that has an entry here may lack other labels.
     rejected: Mapping[str, tuple[str, ...]] | None = None
     # It is an old document, given again so that an extended model does not forget.
@@ -58,6 +60,7 @@ class Spool:
             self._end - len(data), len(data), xxhash.xxh3_64_intdigest(data), fingerprint(document),
             sketch(document), document.labels, document.id, document.date, document.place,
             dict(document.label_sets or {}), document.reviewed, document.weight, document.source,
+            document.partial, document.from_store,
         )  # fmt: skip
 
     def read(self, record: Record, lang: str | None = None) -> Document:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from mhan.data.answers import as_truth
 from mhan.data.batching import batches
 from mhan.data.copies import fingerprint
 from mhan.data.document import Document
@@ -114,7 +115,9 @@ def collect(
                     )
                     scored.add(position)
         if unscored := sorted(set(range(len(batch))) - scored - set(refusals)):
-            left_out["it has no label"] += [batch[position].place for position in unscored]
+            for document in (batch[position] for position in unscored):
+                why = "it names a subject, and may lack other tags" if document.partial else "it has no label"
+                left_out[why].append(document.place)
         start += len(batch)
 
     notes = [
@@ -129,9 +132,7 @@ def collect(
 
 def true_labels(spec: ModelSpec, document: Document, route: Route, asked: str | None) -> tuple[str, ...]:
     """Get one document's labels in the route's set, as `collect` would score them."""
-    (labels,) = _written_labels(spec, [document], route, asked)
-    label_set = spec.label_sets[route.label_set]
-    return relabel(labels or (), *_relabelling_rules(spec, route, {}), label_set.vocabulary, label_set.former)
+    return known_labels(spec, [document], route, asked)[0] or ()
 
 
 def known_labels(
@@ -146,18 +147,22 @@ def known_labels(
     """Get each document's labels as the route's label set spells them, or None where they are not known."""
     label_set = spec.label_sets[route.label_set]
     rename, exclude = ({}, set()) if relabelled else _relabelling_rules(spec, route, label_map or {})
-    given = _written_labels(spec, documents, route, asked)
-    truths = (
-        None if labels is None else relabel(labels, rename, exclude, label_set.vocabulary, label_set.former)
-        for labels in given
-    )
-    return [labels if labels or label_set.may_be_empty else None for labels in truths]
+    # Editors answer with the model's own labels, which training's rules must not rename again.
+    of_answers = {old: new for old, new in rename.items() if old not in label_set.columns} | {
+        **(label_map or {})
+    }
+    truths: list[tuple[str, ...] | None] = []
+    for document, labels in zip(documents, _written_labels(spec, documents, route, asked), strict=True):
+        renamed = of_answers if document.reviewed or document.from_store else rename
+        labels = labels and relabel(labels, renamed, exclude, label_set.vocabulary, label_set.former)
+        truths.append(labels if labels or label_set.may_be_empty else None)
+    return truths
 
 
 def _written_labels(
     spec: ModelSpec, documents: list[Document], route: Route, asked: str | None
 ) -> list[tuple[str, ...] | None]:
-    """Get each document's labels in the route's set as they are written, or None where it has none.
+    """Get each document's labels in the route's set before any renaming, or None where they are not known.
 
     A document's sets are matched by name or by their column in training, and else by the labels in them.
     """
@@ -176,7 +181,14 @@ def _written_labels(
     if len(keys) == len(names) == 1:
         matching = list(keys)
     chosen = [key for key in matching if key][:1] + [key for key in matching if not key]
-    return [next((by_set[key] for key in chosen if key in by_set), None) for by_set in given]
+    label_set = spec.label_sets[route.label_set]
+    written = (next((by_set[key] for key in chosen if key in by_set), None) for by_set in given)
+    return [
+        None
+        if labels is None or (document.partial and label_set.multi_label)
+        else as_truth(labels, label_set, reviewed=document.reviewed)
+        for labels, document in zip(written, documents, strict=True)
+    ]
 
 
 def _relabelling_rules(

@@ -39,7 +39,7 @@ def _shared(documents: list[Document]) -> Iterator[Document]:
                 labels_missing=False,
                 reviewed=True,
             )
-        yield document
+        yield replace(document, partial=bool(_subject(document)))
 
 
 def _subject(document: Document) -> str:

@@ -19,15 +19,17 @@ def with_edited_labels(spec: ModelSpec, config: Config, *, has_documents: bool) 
     A language's keys apply to the sets that no other language has. A key that names none of the model's
     labels is for the new documents, and without any it is a mistake.
     """
-    label_sets, unused = dict(spec.label_sets), set[str]()
+    label_sets, unused, new_names = dict(spec.label_sets), set[str](), set[str | None]()
     for lang, settings in [(None, config), *config.languages.items()]:
         edits = _edits(settings.labels)
         names = [
             name for name in label_sets if settings.label_set in (None, name) and _may_edit(spec, lang, name)
         ]
+        label_sets |= {name: _with_restored(name, label_sets[name], edits) for name in names}
         unused.update(
             label for label in edits if not any(_is_current(label_sets[name], label) for name in names)
         )
+        new_names.update(edits.values())
         label_sets |= {name: edited(name, label_sets[name], edits) for name in names}
     if unused and not has_documents:
         known, label = (
@@ -40,7 +42,30 @@ def with_edited_labels(spec: ModelSpec, config: Config, *, has_documents: bool) 
             else did_you_mean(label, known)
         )
         raise MhanError(f'labels: there is no label "{label}" here to rename or exclude; {fix}')
-    return replace(spec, label_sets=label_sets)
+    # A name that is given again must no longer be dropped from documents.
+    languages = dict(spec.languages)
+    for lang, language in languages.items():
+        excluded = [label for label in language.rules.exclude if label not in new_names]
+        languages[lang] = replace(language, rules=replace(language.rules, exclude=excluded))
+    return replace(spec, label_sets=label_sets, languages=languages)
+
+
+def _with_restored(name: str, label_set: LabelSet, edits: Mapping[str, str | None]) -> LabelSet:
+    """Bring back each retired label that is renamed to itself. Its column still has what it had learnt."""
+    resolve = label_set.vocabulary.resolve if label_set.vocabulary else str
+    asked = {resolve(old) for old, new in edits.items() if new == old and label_set.resolve(old) is None}
+    columns = {label_set.labels[column]: column for column in sorted(label_set.hidden)}
+    if not (restored := {label: columns[label] for label in sorted(asked & columns.keys())}):
+        return label_set
+    for label in restored:
+        logger.info('%s: "%s" is back', name, label)
+    return replace(
+        label_set,
+        hidden={
+            column: whole for column, whole in label_set.hidden.items() if column not in restored.values()
+        },
+        former={old: new for old, new in label_set.former.items() if old not in restored},
+    )
 
 
 def edited(name: str, label_set: LabelSet, edits: Mapping[str, str | None]) -> LabelSet:

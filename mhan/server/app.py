@@ -113,7 +113,7 @@ def create_app(
     @api.get("/metrics", response_class=PlainTextResponse, operation_id="metrics")
     async def prometheus() -> Response:
         """For Prometheus: requests, latency, labels, abstentions and the precision of spot checks."""
-        metrics.set_precision(await spot_checking.precision())
+        metrics.set_precision(await spot_checking.precision(pool.served().model.spec.label_sets))
         return Response(metrics.text(), media_type=CONTENT_TYPE)
 
     @app.get("/health", operation_id="health")

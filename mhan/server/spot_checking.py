@@ -3,10 +3,12 @@
 import asyncio
 import json
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 
 from starlette.exceptions import HTTPException
 
+from mhan.data.label_set import LabelSet
 from mhan.io.store import StoreError
 from mhan.io.store.spot_checks import Precision, SpotChecks, enqueue_spot_checks, reached_precision
 from mhan.server import limits
@@ -43,8 +45,8 @@ class SpotChecking:
         except (StoreError, HTTPException) as error:
             logger.warning("some spot checks were not queued: %s", error)
 
-    async def precision(self) -> list[Precision]:
+    async def precision(self, label_sets: Mapping[str, LabelSet]) -> list[Precision]:
         """There is none without a store, or while it is busy."""
         with suppress(StoreError, HTTPException):
-            return await self._writing.run(reached_precision)
+            return await self._writing.run(lambda store: reached_precision(store, label_sets))
         return []

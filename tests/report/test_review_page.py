@@ -103,6 +103,7 @@ def test_one_answer_names_a_subject(page, address, store):
     rows = sample("en", "test")[:3]
     enqueue(store, rows, reason="subject", subject={"name": "river flood", "words": ["river", "flood"]})
     open_page(page, address)
+    expect(page.locator("#text")).to_contain_text("Stories: 3")
     page.locator("#text input").nth(1).uncheck()
     press(page, "Enter", "Choose a label first")
     page.keyboard.press("Escape")

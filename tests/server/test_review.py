@@ -271,7 +271,7 @@ def test_a_store_of_version_1_opens(tmp_path):
         ("check", "en", {"en": ("sport",)}, False),
     ]
     store = Store(path)
-    assert spot_checks.reached_precision(store) == [("0123456789ab", "en", 1, 2)]
+    assert spot_checks.reached_precision(store, {}) == [("0123456789ab", "en", 1, 2)]
     subject = queue.take(store, "a")
     assert [json.dumps(story.subject) for story in subject] == ['{"name": "floods", "words": ["river"]}'] * 2
     answer(store, subject, "floods")

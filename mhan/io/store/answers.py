@@ -1,14 +1,16 @@
 """Write answers to the store, and read them back as labelled documents."""
 
-import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+import msgspec
 
 from mhan.data.answers import NEGATION
 from mhan.data.document import Document
+from mhan.errors import MhanError
 from mhan.io.store.database import Store, add_document, as_json, now, read_document
 
 # Why a document is queued. Only the last two are by chance, whatever the model makes of it.
@@ -17,6 +19,7 @@ _RECENT_ANSWERS = 5000
 # An answer under one label set is the right labels, or else some wrong ones under this key.
 WRONG = "not"
 Labels = Sequence[str] | Mapping[str, Sequence[str]]
+_LABEL_SETS = msgspec.json.Decoder(dict[str, list[str] | dict[Literal["not"], list[str]]])
 
 
 class Answer(NamedTuple):
@@ -59,19 +62,25 @@ def answered_documents(database: sqlite3.Connection, name: str, *, negations: bo
     """
     # No lock is held between two queries, so a slow reader never keeps the server from writing.
     answers = database.execute(
-        "SELECT document, id, lang, answers.label_sets, answers.receipt, reason FROM answers "
-        "JOIN documents ON documents.number = document LEFT JOIN queue USING (document) "
+        "SELECT answers.number, document, id, lang, answers.label_sets, answers.receipt, source, reason "
+        "FROM answers JOIN documents ON documents.number = document LEFT JOIN queue USING (document) "
         "WHERE undone IS NULL ORDER BY answers.number"
     ).fetchall()
     labels: dict[int, dict[str, Labels]] = {}
     latest_text: dict[tuple[str, str], int] = {}
-    selected = set()
-    for number, id_, lang, label_sets, receipt, reason in answers:
+    selected, latest_source = set(), {}
+    for row, number, id_, lang, label_sets, receipt, source, reason in answers:
         earlier = labels.pop(number, {})
         if id_ is not None and receipt is None:
             earlier |= labels.pop(latest_text.get((id_, lang), number), {})
-        latest_text[id_, lang] = number
-        labels[number] = earlier | json.loads(label_sets)
+        latest_text[id_, lang], latest_source[number] = number, source
+        try:
+            labels[number] = earlier | _LABEL_SETS.decode(label_sets)
+        except msgspec.DecodeError as error:
+            raise MhanError(
+                f'{name}: row {row} of "answers" is damaged ({error}); give it `label_sets` such as '
+                '{"tags": ["sport"]}, or set its `undone`'
+            ) from None
         if reason not in (None, RANDOM, SPOT_CHECK):
             selected.add(number)
     for number, by_set in labels.items():
@@ -85,23 +94,26 @@ def answered_documents(database: sqlite3.Connection, name: str, *, negations: bo
             labels=next(iter(label_sets.values())),
             label_sets=label_sets,
             place=f"{name}:{number}",
-            selected=number in selected,
+            selected=number in selected or latest_source[number] == SUBJECT,
+            partial=latest_source[number] == SUBJECT,
+            from_store=True,
         )
 
 
 def _spelt(given: Labels) -> tuple[str, ...]:
     if isinstance(given, Mapping):
-        return tuple(NEGATION + label for label in given[WRONG])
+        return tuple(NEGATION + label for label in given.get(WRONG, ()))
     return tuple(given)
 
 
 def recent_labels(store: Store) -> dict[str, list[str]]:
-    """The labels in the latest answers, by label set. The model may not know them yet."""
+    """The labels in the latest answers, by label set, the latest first. The model may not know them yet."""
     with store.reading() as database:
         rows = database.execute(
-            "SELECT DISTINCT label_set.key, label.value FROM answers, json_each(label_sets) AS label_set, "
+            "SELECT label_set.key, label.value FROM answers, json_each(label_sets) AS label_set, "
             "json_each(label_set.value) AS label "
-            "WHERE label.type = 'text' AND undone IS NULL AND number > (SELECT max(number) FROM answers) - ?",
+            "WHERE label.type = 'text' AND undone IS NULL AND number > (SELECT max(number) FROM answers) - ? "
+            "GROUP BY 1, 2 ORDER BY max(number) DESC",
             [_RECENT_ANSWERS],
         ).fetchall()
     labels = defaultdict(list)

@@ -131,17 +131,14 @@ def submit(
         if database.execute("SELECT 1 FROM answers WHERE receipt = ?", [receipt]).fetchone():
             return
         for key, label_sets in stories.items():
-            if not (
-                found := database.execute(
-                    f"SELECT document FROM {_STORIES} WHERE digest = ?", [key]
-                ).fetchone()
-            ):
+            query = f"SELECT document, reason FROM {_STORIES} WHERE digest = ?"
+            number, reason = database.execute(query, [key]).fetchone() or (None, None)
+            if number is None:
                 raise MhanError("this answer is to a story of another store")
             if label_sets:
-                insert_answer(
-                    database, Answer(read_document(database, *found), label_sets, "review", model), receipt
-                )
-            database.execute("UPDATE queue SET receipt = ? WHERE document = ?", (receipt, *found))
+                document, source = read_document(database, number), SUBJECT if reason == SUBJECT else "review"
+                insert_answer(database, Answer(document, label_sets, source, model), receipt)
+            database.execute("UPDATE queue SET receipt = ? WHERE document = ?", (receipt, number))
 
 
 def undo(store: Store, receipt: str, editor: str) -> None:

@@ -8,6 +8,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from mhan.data.document import Document
+from mhan.data.label_set import LabelSet
+from mhan.data.relabelling import relabel
 from mhan.io.store.answers import SPOT_CHECK
 from mhan.io.store.database import Store
 from mhan.io.store.queue import Entry, insert_entry
@@ -79,8 +81,11 @@ def enqueue_spot_checks(store: Store, entries: list[Entry]) -> int:
         )
 
 
-def reached_precision(store: Store) -> list[Precision]:
-    """The latest model comes first. Feedback does not count, since it is mostly sent for mistakes."""
+def reached_precision(store: Store, label_sets: Mapping[str, LabelSet]) -> list[Precision]:
+    """The latest model comes first. Feedback does not count, since it is mostly sent for mistakes.
+
+    Labels are compared under the names that `label_sets` has for them now, and retired ones do not count.
+    """
     with store.reading() as database:
         checks = database.execute(
             "SELECT queue.model, queue.label_sets, answers.label_sets FROM queue JOIN answers "
@@ -91,7 +96,9 @@ def reached_precision(store: Store) -> list[Precision]:
     for model, given, answered in checks:
         given = json.loads(given)
         for name, truth in json.loads(answered).items():
-            for label in given.get(name, ()):
-                verdicts[model, name].append(label in truth)
+            former = label_sets[name].former if name in label_sets else {}
+            right = relabel(truth if isinstance(truth, list) else (), former, ())
+            for label in relabel(given.get(name, ()), former, ()):
+                verdicts[model, name].append(label in right)
     models = list(dict.fromkeys(model for model, _ in verdicts))[:_LATEST_MODELS]
     return [Precision(*key, sum(right), len(right)) for key, right in verdicts.items() if key[0] in models]

@@ -172,10 +172,11 @@ async function search() {
     byId("notice").textContent = "Labels cannot be searched until the server is back. Your ticks are kept.";
   }
   if (story !== tab.draft || typed !== byId("search").value.trim()) return;
-  if (replies.length) byId("notice").textContent = "";
+  const isRetired = replies.some((reply) => reply.is_retired);
+  if (replies.length || !typed) byId("notice").textContent = isRetired ? `“${typed}” is a retired label, so it cannot be given.` : "";
   const isActive = (result) => Number(result.set === story.sets[activeSet]);
   const found = replies.flatMap((reply, place) => reply.found.map((match) => ({ ...match, set: story.sets[place] })));
-  const added = story.sets.filter((_, place) => replies[place]?.is_new).map((set) => ({ label: typed, name: typed, set, isNew: true, rank: 9 }));
+  const added = story.sets.filter((_, place) => !isRetired && replies[place]?.is_new).map((set) => ({ label: typed, name: typed, set, isNew: true, rank: 9 }));
   showResults([...found, ...added].sort((a, b) => a.rank - b.rank || isActive(b) - isActive(a)), 0);
 }
 
@@ -247,7 +248,7 @@ function showSubject({ subject, stories }) {
     };
     return element("label", {}, element("input", { type: "checkbox", checked: !story.left, onchange }), element("bdi", {}, story.text));
   });
-  const words = element("p", { className: "hint" }, subject.words.join(", "));
+  const words = element("p", { className: "hint" }, element("bdi", { dir: "ltr" }, `Stories: ${counted(stories.length)}`), " · ", subject.words.join(", "));
   byId("text").replaceChildren(element("h2", {}, subject.name), words, ...rows);
 }
 
@@ -287,7 +288,7 @@ function choiceRow(set, choice, place) {
 
 function showSets() {
   byId("sets").replaceChildren(...tab.draft.sets.map((set) => {
-    const rule = set.multi_label ? " · all that apply" : " · one label";
+    const rule = tab.draft.subject ? " · for all the ticked stories" : set.multi_label ? " · all that apply" : " · one label";
     const legend = element("legend", {}, element("bdi", { dir: "ltr" }, element("b", {}, element("bdi", {}, set.name)), rule));
     return element("fieldset", {}, legend, ...set.choices.map((choice, place) => choiceRow(set, choice, place)));
   }));

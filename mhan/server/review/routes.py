@@ -57,6 +57,10 @@ def review_routes(writing: Writing, stories: Callable[[], Stories], explainer: B
     guarded = APIRouter(prefix="/review", dependencies=[Depends(writing.guard)])
     searcher = BoundedExecutor(limits.WAITING_EXPLANATIONS)
 
+    def progress(store: Store) -> dict[str, Any]:
+        precision = [measured._asdict() for measured in reached_precision(store, stories().label_sets)]
+        return {**queue.count_stories(store), "precision": precision}
+
     @router.get("/review", dependencies=[Depends(writing.guard)])
     async def review() -> Response:
         """The page holds no story, so it needs no token. No other site may frame it."""
@@ -65,12 +69,13 @@ def review_routes(writing: Writing, stories: Callable[[], Stories], explainer: B
     @guarded.post("/next")
     async def next_story(body: Next) -> dict[str, Any]:
         entries = await writing.run(lambda store: queue.take(store, body.editor, body.skipped, body.wanted))
-        story = await explainer.run(lambda: stories().show(entries)) if entries else None
-        return {"story": story, **await writing.run(_progress)}
+        added = await writing.run(recent_labels)
+        story = await explainer.run(lambda: stories().show(entries, added)) if entries else None
+        return {"story": story, **await writing.run(progress)}
 
     @guarded.post("/hold")
     async def hold(body: Editor) -> dict[str, Any]:
-        return await writing.run(lambda store: {"held": queue.hold(store, body.editor), **_progress(store)})
+        return await writing.run(lambda store: {"held": queue.hold(store, body.editor), **progress(store)})
 
     @guarded.post("/answer")
     async def answer(body: Submission) -> None:
@@ -98,8 +103,3 @@ def review_routes(writing: Writing, stories: Callable[[], Stories], explainer: B
 
     router.include_router(guarded)
     return router
-
-
-def _progress(store: Store) -> dict[str, Any]:
-    precision = [measured._asdict() for measured in reached_precision(store)]
-    return {**queue.count_stories(store), "precision": precision}

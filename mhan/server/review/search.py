@@ -39,12 +39,22 @@ class LabelSearch:
             if label not in label_set.former:
                 self._names += [(fold(name), label, name) for name in dict.fromkeys(names or [label])]
         self._names += [(fold(old), label, old) for old, label in label_set.former.items() if label]
-        self._labels = {label for _, label, _ in self._names}
+        self._labels, self._former = {label for _, label, _ in self._names}, label_set.former
+        self._retired = {
+            fold(name)
+            for label in label_set.former
+            if label_set.former[label] is None
+            for name in (label, *(concepts[label].names.values() if label in concepts else ()))
+        }
+
+    def is_retired(self, typed: str) -> bool:
+        return fold(typed) in self._retired
 
     def __call__(self, typed: str, limit: int, added: Iterable[str] = ()) -> list[Match]:
         """The best matches for every word of `typed`. `added` are labels that editors have made since."""
         query, best = fold(typed), dict[str, Match]()
-        names = self._names + [(fold(label), label, label) for label in added if label not in self._labels]
+        new = (label for label in added if label not in self._labels and label not in self._former)
+        names = self._names + [(fold(label), label, label) for label in new]
         for word in query.split() or [typed]:
             names = [entry for entry in names if word in entry[0]]
         for folded, label, name in names:

@@ -1,5 +1,6 @@
 """What the page shows of a story or a subject, by the model that is served now."""
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -18,7 +19,7 @@ from mhan.server.explaining import Explaining
 from mhan.server.review.search import LabelSearch
 from mhan.storage.identity import model_id
 
-_SUGGESTIONS, _SINGLE_LABEL_SUGGESTIONS = 20, 10
+_SUGGESTIONS, _SINGLE_LABEL_SUGGESTIONS, _ADDED_LABELS = 20, 10, 3
 _MARKED_WORDS, _MATCHES, _OPENING_CHARACTERS = 10, 8, 240
 # Against the strongest word's evidence: no weaker word is marked, and any stronger one, however common.
 _FAINT_EVIDENCE, _STRONG_EVIDENCE = 0.1, 0.4
@@ -27,50 +28,69 @@ _FAINT_EVIDENCE, _STRONG_EVIDENCE = 0.1, 0.4
 class Stories:
     def __init__(self, predictor: Predictor, explaining: Explaining) -> None:
         self._predictor, self._explaining, self._spec = predictor, explaining, predictor.model.spec
-        self._search = cache(lambda name: LabelSearch(self._spec.label_sets[name]))
+        self.label_sets = self._spec.label_sets
+        self._search = cache(lambda name: LabelSearch(self.label_sets[name]))
 
-    def show(self, entries: list[Entry]) -> dict[str, Any]:
+    def show(self, entries: list[Entry], added: Mapping[str, list[str]]) -> dict[str, Any]:
+        """`added` has the labels in the latest answers, by label set."""
         first = entries[0]
-        names = [name for name in first.label_sets if name in self._spec.label_sets]
+        names = [name for name in first.label_sets if name in self.label_sets]
         lang = self._predictor.router.language(first.document)
-        names = names or self._spec.label_sets_of(lang) or list(self._spec.label_sets)
+        names = names or self._spec.label_sets_of(lang) or list(self.label_sets)
         shown = {"key": digest(first.document), "reason": first.reason, "lang": lang, "id": first.document.id}
         if first.subject:
             openings = [
                 {"key": digest(document), "text": _opening(document.full_text)} for document, *_ in entries
             ]
             proposed = first.subject["name"]
-            choice = {"label": proposed, "name": proposed, "ticked": False, "is_new": True}
-            sets = [self._label_set(name, [choice]) for name in names]
+            sets = [self._label_set(name, self._proposals(proposed, name, lang), added) for name in names]
             return shown | {"model": first.model, "subject": first.subject, "stories": openings, "sets": sets}
         explanations = {name: self._explain(first, name) for name in names}
-        sets = [self._label_set(name, self._suggestions(first, name, explanations[name])) for name in names]
+        sets = [
+            self._label_set(name, self._suggestions(first, name, explanations[name]), added) for name in names
+        ]
         text = explanations[names[0]].text or first.document.full_text
         model = model_id(self._predictor.model)
         return shown | {"model": model, "text": text, "has_title": bool(first.document.title), "sets": sets}
 
     def search(self, typed: str, name: str, lang: str, added: list[str]) -> dict[str, Any]:
-        """`is_new` says that no label is spelt so, in any language."""
+        """`is_new` says that no label is spelt so, in any language, and `is_retired` that one once was."""
         self._predictor.router.check_label_set(name)
         matches = self._search(name)(typed, _MATCHES, added)
-        label_set = self._spec.label_sets[name]
+        label_set = self.label_sets[name]
         found = [
             _choice(label_set, match.label, lang) | {"matched": match.name, "rank": match.rank}
             for match in matches
         ]
-        return {"found": found, "is_new": not matches or matches[0].rank > 0}
+        is_unknown = not matches or matches[0].rank > 0
+        is_retired = is_unknown and self._search(name).is_retired(typed)
+        return {"found": found, "is_new": is_unknown and not is_retired, "is_retired": is_retired}
 
-    def _label_set(self, name: str, choices: list[dict[str, Any]]) -> dict[str, Any]:
-        label_set = self._spec.label_sets[name]
+    def _proposals(self, proposed: str, name: str, lang: str) -> list[dict[str, Any]]:
+        """A subject's name is offered as a new label, unless the set has or had one that is spelt so."""
+        reply = self.search(proposed, name, lang, [])
+        choices = [{"label": proposed, "name": proposed, "is_new": True}] * reply["is_new"]
+        return [choice | {"ticked": False} for choice in choices + reply["found"]]
+
+    def _label_set(
+        self, name: str, choices: list[dict[str, Any]], added: Mapping[str, list[str]]
+    ) -> dict[str, Any]:
+        """The model cannot suggest a label that editors have just made, so the newest are always offered."""
+        label_set, shown = self.label_sets[name], {choice["label"] for choice in choices}
+        new = [label for label in added.get(name, ()) if not (label in shown or label_set.has_or_had(label))]
+        offered = [
+            _choice(label_set, label, label_set.anchor) | {"ticked": False, "is_new": True}
+            for label in new[:_ADDED_LABELS]
+        ]
         return {
             "name": name,
             "multi_label": label_set.multi_label,
             "may_be_empty": label_set.may_be_empty,
-            "choices": choices,
+            "choices": choices + offered,
         }
 
     def _explain(self, entry: Entry, name: str) -> Explanation:
-        document, is_multi_label = entry.document, self._spec.label_sets[name].multi_label
+        document, is_multi_label = entry.document, self.label_sets[name].multi_label
         request = Request(name, _SUGGESTIONS if is_multi_label else _SINGLE_LABEL_SUGGESTIONS, None)
         question = Question(request, [{key: getattr(document, key) for key in ("text", "title", "lang")}])
         try:
@@ -80,8 +100,9 @@ class Stories:
 
     def _suggestions(self, entry: Entry, name: str, explanation: Explanation) -> list[dict[str, Any]]:
         """A spot check starts from what `--auto` gave, and any other story from the model's decision."""
-        label_set, lang, text = self._spec.label_sets[name], explanation.lang or "", explanation.text
-        stored = entry.label_sets.get(name, ()) if entry.reason in (SPOT_CHECK, MISTAKE) else ()
+        label_set, lang, text = self.label_sets[name], explanation.lang or "", explanation.text
+        queued = entry.label_sets.get(name, ()) if entry.reason in (SPOT_CHECK, MISTAKE) else ()
+        stored = list(filter(None, map(label_set.resolve, queued)))
         ticked = stored if stored and entry.reason == SPOT_CHECK else explanation.labels
         choices = []
         for label in dict.fromkeys([*ticked, *stored, *explanation.scores]):
