@@ -36,10 +36,11 @@ NETWORKS: dict[str, dict[str, Any]] = {
     "sparsemax": {"model.attention": "sparsemax"},
 }
 _LEXICAL_DOCUMENTS = 2000
-_DEFAULT = Recipe(try_style=True)
+_DEFAULT = Recipe(try_style=True, try_pairs=True)
 LEXICAL_TERMS = {
     "default": _DEFAULT,
-    "no style": Recipe(),
+    "no style": replace(_DEFAULT, try_style=False),
+    "no word pairs": replace(_DEFAULT, try_pairs=False),
     "style without copies": replace(_DEFAULT, copies=False),
     "title counts once": replace(_DEFAULT, spec=FeatureSpec(title_count=1)),
     "no label names": replace(_DEFAULT, name_weight=0),

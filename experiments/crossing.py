@@ -13,6 +13,7 @@ from typing import Any
 import mhan
 from experiments.harness import Bench, Result, Table, main, without_scorers_of_words
 from experiments.processes import write_json_lines
+from experiments.ranking_peers import Omikuji, run_peer
 from experiments.suites import Row, read_split
 
 _TRAIN, _DEV, _TEST, _UNLABELLED, _ENGLISH_TRAIN = 12_000, 1000, 1500, 3000, 2000
@@ -110,6 +111,16 @@ def _table(name: str, bench: Bench) -> Table:
     return Table(f"crossing-{name}", ["model", *header], list(rows.items()))
 
 
+def peer(bench: Bench) -> Table:
+    """Omikuji on the German records. It cannot cross languages."""
+    sizes = {"train": _TRAIN, "dev": _DEV, "test": _TEST}
+    splits = (Records(bench).rows("de", split, count) for split, count in sizes.items())
+    result = bench.remember("crossing-omikuji", lambda: run_peer(Omikuji, *splits))
+    scores = [result[key] for key in ("ndcg", "micro_f1", "cpu_seconds", "documents_a_second")]
+    header = ["model", "de, nDCG@5", "de, micro-F1", "training, CPU s", "documents a second"]
+    return Table("crossing-peer", header, [("Omikuji", scores)], plotted=slice(2))
+
+
 if __name__ == "__main__":
     names = ("names", "codes", "vocabulary", "disjoint", "accurate")
-    main(__doc__, {name: partial(_table, name) for name in names})
+    main(__doc__, {name: partial(_table, name) for name in names} | {"peer": peer})

@@ -3,9 +3,11 @@
 Omikuji is the label tree behind Annif's strongest single projects. It needs the `peers` extra.
 """
 
+import re
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Protocol
 
@@ -20,7 +22,9 @@ from experiments.suites import Row, full_text
 # A document's best labels with their scores, best first.
 Ranking = dict[str, float]
 
-_FEATURES, _MIN_DOCUMENTS = 500_000, 3
+# For each language: Snowball's name for it, and the fewest documents that a feature needs.
+_ANNIF_PROJECTS = {"de": ("german", 2), "en": ("english", 5)}
+_SHORTEST_WORD, _FULL_STOP = 3, re.compile(r"\.(?=\s)")
 _SUGGESTIONS, _NDCG_RANKS = 20, 5
 
 
@@ -57,22 +61,57 @@ def measure(rankings: Sequence[Ranking], decided: Sequence[Sequence[str]], rows:
 
 
 class Omikuji:
-    """Its default settings but one tree, over the sublinear TF-IDF of words and pairs of words."""
+    """A Bonsai model for each language, set up as Annif's own projects for this corpus are.
+
+    Those are in `projects.toml` of NatLibFi/Annif-LLMs4Subjects. They have three shallow, unbalanced trees
+    over the TF-IDF of Snowball stems and pairs of stems.
+    """
 
     def __init__(self, train: Sequence[Row]) -> None:
+        self._projects = {
+            lang: _Bonsai(lang, [row for row in train if row["lang"] == lang])
+            for lang in {row["lang"] for row in train}
+        }
+
+    def rank(self, rows: Sequence[Row]) -> list[Ranking]:
+        rankings = {
+            lang: iter(self._projects[lang].rank([row for row in rows if row["lang"] == lang]))
+            for lang in {row["lang"] for row in rows}
+        }
+        return [next(rankings[row["lang"]]) for row in rows]
+
+
+def snowball_analyser(language: str) -> Callable[[str], list[str]]:
+    """Make a function that does what Annif's `snowball` analyser does: it stems all but the shortest words.
+
+    Annif finds sentences with a model that NLTK must download. Here any stop before a space ends one.
+    """
+    from nltk import NLTKWordTokenizer, SnowballStemmer
+
+    stem, tokenizer = cache(SnowballStemmer(language).stem), NLTKWordTokenizer()
+    return lambda text: [
+        stem(word)
+        for word in tokenizer.tokenize(_FULL_STOP.sub(" .", text))
+        if len(word) >= _SHORTEST_WORD and any(map(str.isalpha, word))
+    ]
+
+
+class _Bonsai:
+    def __init__(self, lang: str, train: Sequence[Row]) -> None:
         import omikuji
 
+        language, fewest_documents = _ANNIF_PROJECTS[lang]
         self._labels = sorted({label for row in train for label in row["labels"]})
         self._vectorizer = TfidfVectorizer(
+            tokenizer=snowball_analyser(language),
+            token_pattern=None,
             ngram_range=(1, 2),
-            max_features=_FEATURES,
-            min_df=_MIN_DOCUMENTS,
-            sublinear_tf=True,
+            min_df=fewest_documents,
             dtype=np.float32,
         )
         vectors = self._vectorizer.fit_transform(map(full_text, train))
         settings = omikuji.Model.default_hyper_param()
-        settings.n_trees = 1
+        settings.cluster_balanced, settings.cluster_k, settings.max_depth = False, 100, 3
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "train.txt")
             self._write(path, vectors, train)

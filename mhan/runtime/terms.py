@@ -8,11 +8,10 @@ import numpy as np
 from mhan.data.batching import batches
 from mhan.data.document import Document
 from mhan.decision.statistics import TermStatistics
-from mhan.kernels.ragged import Flags, Ints, owners
-from mhan.scorers.linear.features import FeatureSpec
-from mhan.scorers.linear.hashing import SHAPE_BUCKETS, WORD_BUCKETS, run_buckets, word_buckets
+from mhan.kernels.ragged import Ints, owners
+from mhan.scorers.linear.features import hash_words
+from mhan.scorers.linear.hashing import SHAPE_BUCKETS, run_buckets
 from mhan.text.word_cache import WordCache
-from mhan.text.word_list import Words
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -32,7 +31,8 @@ def term_counts(documents: Iterable[Document]) -> Iterator["csr_array"]:
     cache = WordCache("")
     for batch in batches(Document(each.text[:OPENING_CHARACTERS], each.title) for each in documents):
         segmented = cache.segment(batch)
-        buckets, is_unspaced = (array[segmented.words] for array in cache.rows(_word_terms))
+        buckets = cache.rows(hash_words)[0][segmented.words].astype(np.int32)
+        is_unspaced = buckets == 0
         rows, terms = owners(segmented.word_counts)[~is_unspaced], buckets[~is_unspaced]
         if is_unspaced.any():
             runs, counts, _ = run_buckets([document.full_text for document in batch], _RUN_NGRAMS)
@@ -53,10 +53,3 @@ def term_statistics(sample: Sequence[Document], documents: int) -> TermStatistic
     frequencies = document_frequencies(map(Document.without_addresses, sample))
     terms = np.flatnonzero(frequencies >= _FEWEST_DOCUMENTS)
     return TermStatistics.of(documents, terms, frequencies[terms] / len(sample), 1 / len(sample))
-
-
-def _word_terms(words: Words) -> tuple[Ints, Flags]:
-    buckets, _, is_unspaced = word_buckets(words, FeatureSpec.word_ngrams)
-    terms = np.zeros(len(words), np.int32)
-    terms[~is_unspaced] = buckets[buckets >= WORD_BUCKETS]
-    return terms, is_unspaced

@@ -85,7 +85,7 @@ def test_style_frequencies_are_scikit_learns():
     texts = ["A B, c d d d 12.5% (NATO)", "…", "longer"]
     spec, segmented = FeatureSpec(style=True), WordCache("en").segment([Document(text) for text in texts])
     ones = np.ones(len(segmented.cache.words))
-    counts = count_terms(spec, segmented, ones == 0, lambda buckets: (buckets >= 0, buckets))
+    counts = count_terms(spec, segmented, ones, lambda buckets: (buckets >= 0, buckets))
     bags = weigh(spec, counts, ones, np.broadcast_to(1.0, 2**26))
     for bag, length, buckets_of in (
         (bags.shapes, spec.shape_length, lambda words: shape_buckets(shapes_of(words), (1, 2, 3))[0]),

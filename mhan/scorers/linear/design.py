@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
@@ -10,11 +11,18 @@ from mhan.data.batching import batches
 from mhan.data.document import Document
 from mhan.kernels.compiled import inlined, kernel
 from mhan.kernels.ragged import Flags, Floats, Ints, bounds
-from mhan.scorers.linear.features import Bags, FeatureSpec, count_terms, join, no_terms, weigh
-from mhan.scorers.linear.hashing import BUCKETS, SHAPE_BUCKETS, WORD_BUCKETS, Codes, word_buckets
+from mhan.scorers.linear.features import Bags, FeatureSpec, count_terms, hash_words, join, no_terms, weigh
+from mhan.scorers.linear.hashing import (
+    BUCKETS,
+    PAIR_BUCKETS,
+    SHAPE_BUCKETS,
+    WORD_BUCKETS,
+    Codes,
+    word_buckets,
+)
+from mhan.scorers.linear.pairs import NO_PAIR
 from mhan.scorers.linear.space import FeatureSpace
 from mhan.text.word_cache import WordCache
-from mhan.text.words import is_unspaced
 
 # These are the `indptr`, `indices` and `data` of a sparse matrix.
 Parts = tuple[Ints, Ints, Floats]
@@ -25,15 +33,18 @@ _SMOOTHING = 4
 # This is added to a feature's log-odds, so that one that favours no label still counts.
 _LEAST_LOG_ODDS = 0.5
 _LEAST_SHARE = 1e-6
+# A word pair is learnt only from this many documents, so that no document's wording can be read off a model.
+_FEWEST_PAIR_DOCUMENTS = 3
 
 
 @dataclass(frozen=True)
 class Selection:
     """How features are chosen and scaled. A feature's scale is its IDF, times `word_gain` if it is a whole
     word. With `by_labels`, it also grows with the square root of the feature's log-odds for its best
-    label."""
+    label. Up to `pairs` word pairs are kept beside the other `features`."""
 
     features: int = 200_000
+    pairs: int = 50_000
     fewest_occurrences: int = 2
     word_gain: float = 1.5
     by_labels: bool = True
@@ -48,11 +59,23 @@ class Counts:
     features: csr_array
     buckets: Codes
 
-    def without_style(self) -> "Counts":
+    def narrowed(self, spec: FeatureSpec) -> "Counts":
+        """Drop the optional kinds of terms that this spec does not use."""
         none = no_terms(len(self.bags.words.lengths))
-        return replace(
-            self, spec=replace(self.spec, style=False), bags=self.bags._replace(shapes=none, short=none)
-        )
+        bags = self.bags if spec.style else self.bags._replace(shapes=none, short=none)
+        return replace(self, spec=spec, bags=bags if spec.pairs else bags._replace(pairs=none))
+
+    def shared_pairs(self, documents: int) -> Codes:
+        """Give the buckets of the word pairs that several of the first `documents` have, commonest first."""
+        terms, edges = self.bags.pairs.terms, bounds(self.bags.pairs.lengths[:documents])
+        # Copies of a document have the same pairs, and count as one.
+        distinct = {
+            hash(terms[start:end].tobytes()): slice(start, end) for start, end in pairwise(edges.tolist())
+        }
+        by_term = np.zeros(self.features.shape[0], np.float32)
+        for span in distinct.values():
+            by_term[terms[span]] += 1
+        return self._commonest(self.features.T @ by_term, _FEWEST_PAIR_DOCUMENTS)
 
     def design(self, space: FeatureSpace) -> tuple[csr_array, csr_array]:
         """Give the two factors of the design matrix: (documents, terms) and (terms, features)."""
@@ -73,9 +96,10 @@ class Counts:
         present = self._matrix(self.bags)[:documents]
         present.data[:] = 1
         by_term = present.sum(axis=0)
-        occurrences = self.features.T @ by_term
-        commonest = np.argsort(-occurrences, kind="stable")[: selection.features]
-        buckets = np.sort(self.buckets[commonest[occurrences[commonest] >= selection.fewest_occurrences]])
+        occurrences = self.features.T @ by_term * (self.buckets < PAIR_BUCKETS)
+        buckets = self._commonest(occurrences, selection.fewest_occurrences)[: selection.features]
+        pairs = self.shared_pairs(documents)[: selection.pairs] if self.spec.pairs else buckets[:0]
+        buckets = np.sort(np.append(buckets, pairs))
         buckets = buckets if prior is None else np.union1d(buckets, prior.buckets)
         features = self._among(buckets)
 
@@ -88,6 +112,11 @@ class Counts:
         if prior is not None:
             scales[np.searchsorted(buckets, prior.buckets)] = prior.scales
         return FeatureSpace(self.spec, buckets, scales.astype(np.float16))
+
+    def _commonest(self, occurrences: Floats, fewest: int) -> Codes:
+        """Give the buckets that occur often enough, the commonest first."""
+        common = np.flatnonzero(occurrences >= fewest)
+        return self.buckets[common[np.argsort(-occurrences[common], kind="stable")]]
 
     def _among(self, buckets: Codes) -> csr_array:
         """Reduce `features` to the columns of these sorted hash buckets."""
@@ -108,7 +137,7 @@ def count(spec: FeatureSpec, documents: Iterable[Document]) -> Counts:
     cache, parts = WordCache(""), []
     for batch in batches(documents):
         segmented = cache.segment(batch)
-        bags = count_terms(spec, segmented, cache.rows(_are_unspaced)[0], _every_bucket)
+        bags = count_terms(spec, segmented, cache.rows(hash_words)[0], _every_bucket)
         parts.append([bag._replace(terms=bag.terms.astype(np.int32)) for bag in bags])
     words, *singles = map(join, zip(*parts, strict=True))
 
@@ -128,12 +157,9 @@ def count(spec: FeatureSpec, documents: Iterable[Document]) -> Counts:
     return Counts(spec, Bags(words, *renumbered), _narrow(features), buckets)
 
 
-def _are_unspaced(words: Iterable[str]) -> tuple[Flags]:
-    return (np.fromiter(map(is_unspaced, words), bool),)
-
-
 def _every_bucket(buckets: Codes) -> tuple[Flags, Ints]:
-    return np.ones(len(buckets), bool), buckets
+    is_term = buckets != NO_PAIR
+    return is_term, buckets[is_term]
 
 
 def _best_log_odds(present: csr_array, features: csr_array, truth: csr_array) -> Floats:

@@ -1,8 +1,8 @@
 """The linear model's feature vector: a TF-IDF that is a sum over a document's terms.
 
-A term is a word, or one feature by itself: an n-gram of a script without spaces, an n-gram of a word's shape,
-or a short word as written. A word's features are its character n-grams and itself. Each feature has a scale,
-such as its IDF. `weigh` is the formula, for fitting, scoring and evidence alike.
+A term is a word, or one feature by itself: an n-gram of a script without spaces, a pair of words, an n-gram
+of a word's shape, or a short word as written. A word's features are its character n-grams and itself. Each
+feature has a scale, such as its IDF. `weigh` is the formula, for fitting, scoring and evidence alike.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,9 +14,11 @@ import numpy as np
 from mhan.kernels.checks import require
 from mhan.kernels.compiled import kernel
 from mhan.kernels.ragged import Flags, Floats, Ints, as_floats, as_ints, bounds, ranges, segment_count, tally
-from mhan.scorers.linear.hashing import Codes, run_buckets
+from mhan.scorers.linear.hashing import Codes, run_buckets, word_buckets, word_hashes
+from mhan.scorers.linear.pairs import pair_buckets
 from mhan.scorers.linear.style import StyleTable
 from mhan.text.word_cache import Segmented, Titled
+from mhan.text.word_list import Words
 
 # A finder flags which hash buckets are features, and gives the number of each that is.
 Finder = Callable[[Codes], tuple[Flags, Ints]]
@@ -42,10 +44,14 @@ class FeatureSpec:
     short_word: int = 4
     shape_length: float = 0.63
     short_length: float = 0.55
+    # With `pairs`, the pairs of neighbouring words form another vector, of this norm.
+    pairs: bool = False
+    pair_length: float = 1.0
 
     def __post_init__(self) -> None:
         sizes = *self.word_ngrams, *self.run_ngrams, *self.shape_ngrams
-        counts, lengths = (self.title_count, self.short_word), (self.shape_length, self.short_length)
+        counts = self.title_count, self.short_word
+        lengths = self.shape_length, self.short_length, self.pair_length
         is_sound = all(isinstance(number, int) for number in (*sizes, *counts)) and self.title_count > 0
         is_sound &= all(0 < size <= _LONGEST_NGRAM for size in sizes)
         is_sound &= all(0 <= number <= _LARGEST_CONSTANT for number in (*counts, *lengths))
@@ -73,6 +79,7 @@ class Bags(NamedTuple):
 
     words: Bag
     runs: Bag
+    pairs: Bag
     shapes: Bag
     short: Bag
 
@@ -93,29 +100,38 @@ def weigh(spec: FeatureSpec, counts: Bags, word_norms: Floats, scales: Floats) -
         return bags
 
     words, runs = normalise(1, (counts.words, word_norms), (counts.runs, scales), damped=True)
-    if not spec.style:
-        return counts._replace(words=words, runs=runs)
-    (shapes,) = normalise(spec.shape_length, (counts.shapes, scales), damped=False)
-    (short,) = normalise(spec.short_length, (counts.short, scales), damped=False)
-    return Bags(words, runs, shapes, short)
+    pairs, shapes, short = counts.pairs, counts.shapes, counts.short
+    if spec.pairs:
+        (pairs,) = normalise(spec.pair_length, (pairs, scales), damped=False)
+    if spec.style:
+        (shapes,) = normalise(spec.shape_length, (shapes, scales), damped=False)
+        (short,) = normalise(spec.short_length, (short, scales), damped=False)
+    return Bags(words, runs, pairs, shapes, short)
 
 
-def count_terms(spec: FeatureSpec, segmented: Segmented, unspaced: Flags, find: Finder) -> Bags:
-    """Count each document's terms. `unspaced` flags the cache's words in a script without spaces."""
+def hash_words(words: Words) -> tuple[Codes]:
+    """Give the `word_hashes` of words, in the form that `WordCache.rows` takes."""
+    return (word_hashes(*word_buckets(words, FeatureSpec.word_ngrams)),)
+
+
+def count_terms(spec: FeatureSpec, segmented: Segmented, hashes: Codes, find: Finder) -> Bags:
+    """Count each document's terms. `hashes` are the `word_hashes` of the cache's words."""
     lengths = segmented.word_counts
     repeats = np.ones(len(segmented.words), np.float32)
     repeats[ranges(bounds(lengths)[:-1], segmented.title_lengths)] = spec.title_count
     words = Bag(*tally(segmented.words, lengths, repeats))
-    runs = shapes = short = no_terms(len(lengths))
+    runs = pairs = shapes = short = no_terms(len(lengths))
 
     def found(buckets: Codes, lengths: Ints, counts: Floats | None = None) -> Bag:
         known, features = find(buckets)
         return Bag(*tally(features, segment_count(known, lengths), None if counts is None else counts[known]))
 
-    if unspaced.any() and (has_runs := segment_count(unspaced.take(words.terms), words.lengths)).any():
+    if not hashes.all() and (has_runs := segment_count(hashes.take(words.terms) == 0, words.lengths)).any():
         documents = zip(segmented.documents, has_runs.tolist(), strict=True)
         texts = [spec.run_text(document) if has_run else "" for document, has_run in documents]
         runs = found(*run_buckets(texts, spec.run_ngrams)[:2])
+    if spec.pairs:
+        pairs = found(pair_buckets(hashes.take(segmented.words), lengths), lengths)
     if spec.style:
         table = spec.style_table(segmented)
         whole = Bag(*tally(table.shapes.rows.take(segmented.words), lengths))
@@ -123,7 +139,7 @@ def count_terms(spec: FeatureSpec, segmented: Segmented, unspaced: Flags, find: 
         shapes = found(buckets, segment_count(sizes, whole.lengths), np.repeat(whole.weights, sizes))
         is_short = (buckets := table.short.rows.take(segmented.words)) > 0
         short = found(buckets.compress(is_short), segment_count(is_short, lengths))
-    return Bags(words, runs, shapes, short)
+    return Bags(words, runs, pairs, shapes, short)
 
 
 def locate_terms(
@@ -131,7 +147,7 @@ def locate_terms(
 ) -> list[tuple[Ints, Ints]]:
     """Give the term and the place in the text of every occurrence in one document, for each kind of term.
 
-    `places` (words,) are the places of its words.
+    `places` (words,) are the places of its words. A pair occurs once at each of its two words.
     """
     (document,), words = segmented.documents, segmented.words
     repeats = np.where(np.arange(len(words)) < segmented.title_lengths[0], spec.title_count, 1)
@@ -139,6 +155,12 @@ def locate_terms(
     # The title's repeats follow the text.
     end = len(document.full_text)
     located = [(buckets, np.where(starts < end, starts, (starts - end - 1) % (len(document.title) + 1)))]
+    if spec.pairs:
+        (hashes,) = hash_words(segmented.cache.words.take(words))
+        pairs = pair_buckets(hashes, segmented.word_counts)[1:]
+        located.append((np.tile(pairs, 2), np.append(places[:-1], places[1:])))
+    else:
+        located.append((buckets[:0], places[:0]))
     if spec.style:
         table = spec.style_table(segmented)
         buckets, counts = table.ngrams[table.shapes.rows[words]]

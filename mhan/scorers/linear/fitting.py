@@ -15,16 +15,22 @@ from mhan.kernels.ragged import Floats, Ints
 from mhan.scorers.base import Labelled
 from mhan.scorers.linear.design import Counts, Selection, count
 from mhan.scorers.linear.features import FeatureSpec
-from mhan.scorers.linear.hashing import SHAPE_BUCKETS
+from mhan.scorers.linear.hashing import PAIR_BUCKETS, SHAPE_BUCKETS
 from mhan.scorers.linear.matrix import pack
 from mhan.scorers.linear.model import LinearModel
 from mhan.scorers.linear.svm import Kernel, fit_duals, linear_kernel
 from mhan.scorers.linear.typesetting import set_otherwise
 from mhan.system.progress import tracked
 
-# These are the values of the SVM's C that dev chooses from. The lower one suits noisy labels.
-_COSTS = (3.0, 0.5)
-# Dev chooses the cost and the style if it has this many documents. At most the second number are used.
+# These are the values of the SVM's C that dev chooses from. The lower ones suit noisy labels.
+_COSTS = (3.0, 0.5, 0.15)
+# A smaller dev would choose word pairs or the lowest cost by chance, so it is offered neither.
+_AMPLE_DEV = 250
+# Word pairs slow prediction, so they must lower the loss by this share over the root of dev's size.
+_PAIR_GAIN = 0.3
+# A label with fewer documents learns no word pairs, which would show how those documents were worded.
+_FEWEST_FOR_PAIRS = 10
+# Dev chooses the cost and the features if it has this many documents. At most the second number are used.
 _FEWEST_DEV, _MOST_DEV = 50, 1000
 # That choice is made on this many of the commonest labels, and at most this many training documents.
 _TRIAL_LABELS, _TRIAL_DOCUMENTS = 16, 30_000
@@ -57,14 +63,15 @@ class CorrectionStep(NamedTuple):
 class Recipe:
     """The settings of one fit.
 
-    With `try_style`, dev decides whether to use style features. With `copies`, such a model also learns from
-    copies of the documents that are typeset otherwise. A label's weights start as `name_weight` times the
-    features of its name. `cost` is the SVM's C, unless dev chooses one.
+    With `try_style` and `try_pairs`, dev decides whether to use style features and word pairs. With `copies`,
+    a model with style also learns from copies of the documents that are typeset otherwise. A label's weights
+    start as `name_weight` times the features of its name. `cost` is the SVM's C, unless dev chooses one.
     """
 
     spec: FeatureSpec = field(default_factory=FeatureSpec)
     selection: Selection = field(default_factory=Selection)
     try_style: bool = False
+    try_pairs: bool = False
     copies: bool = True
     name_weight: float = 2.0
     cost: float = _COSTS[0]
@@ -98,18 +105,29 @@ def fit_linear(
         return _Problem(counted(spec, train), recipe, prior).model(recipe.cost)
 
     sampled = len(train.targets) > _TRIAL_DOCUMENTS
-    # Style ties a model to how its documents are typeset, so it stays out unless dev speaks for it.
-    on_trial = recipe.try_style and not spec.style
+    dev_targets = dev.targets[:_MOST_DEV]
+    is_ample = len(dev_targets) >= _AMPLE_DEV
+    widest = replace(
+        spec, style=spec.style or recipe.try_style, pairs=spec.pairs or (recipe.try_pairs and is_ample)
+    )
     trial = counted(
-        replace(spec, style=True) if on_trial else spec,
+        widest,
         train.evenly_sampled(_TRIAL_DOCUMENTS) if sampled else train,
         dev.documents[:_MOST_DEV],
     )
-    variants = [trial._replace(counts=trial.counts.without_style()), trial] if on_trial else [trial]
-    best = min(
-        (_Problem(variant, recipe, prior).try_costs(dev.targets[:_MOST_DEV]) for variant in variants),
-        key=lambda fit: fit.loss,
-    )
+
+    def tried(spec: FeatureSpec) -> _Trial:
+        problem = _Problem(trial._replace(counts=trial.counts.narrowed(spec)), recipe, prior)
+        return problem.try_costs(dev_targets, _COSTS if is_ample else _COSTS[:-1])
+
+    best = tried(spec)
+    # Style ties a model to how its documents are typeset, so it stays out unless dev speaks for it.
+    if widest.style != spec.style:
+        best = min(best, tried(replace(spec, style=True)), key=lambda fit: fit.loss)
+    if widest.pairs != spec.pairs:
+        with_pairs = tried(replace(best.problem.space.spec, pairs=True))
+        if with_pairs.loss < best.loss * (1 - _PAIR_GAIN / np.sqrt(len(dev_targets))):
+            best = with_pairs
     if sampled:
         return _Problem(counted(best.problem.space.spec, train), recipe, prior).model(best.cost)
     return best.problem.model(best.cost, best.solved if len(names) <= _TRIAL_LABELS else None)
@@ -139,6 +157,20 @@ class _Counted(NamedTuple):
     copies: Targets
 
 
+class _Pairs(NamedTuple):
+    """The word pairs that a fit may learn, `design` (documents, pairs), less their `centre` (pairs,)."""
+
+    design: csr_array
+    centre: Floats
+
+    def weights(self, duals: Floats) -> Floats:
+        return self.design.T @ duals - np.outer(self.centre, duals.sum(axis=0))
+
+    def kernel(self, duals: Floats) -> Floats:
+        weights = self.weights(duals)
+        return self.design @ weights - self.centre @ weights
+
+
 class _Problem:
     def __init__(self, counted: _Counted, recipe: Recipe, prior: LinearModel | None) -> None:
         counts, targets, copies = counted
@@ -152,11 +184,18 @@ class _Problem:
         if self.space.spec.style:
             self._train, self._targets = vstack([self._train, copied], format="csr"), targets + copies
 
+        # Word pairs are the last features. Those of a prior that too few of these documents have do not move.
+        first_pair = np.searchsorted(self.space.buckets, PAIR_BUCKETS)
+        is_shared = np.isin(self.space.buckets[first_pair:], counts.shared_pairs(len(targets)))
+        self._unpaired = self._features[:, :first_pair] if len(is_shared) else self._features
+        self._learns_pairs = (targets.support >= _FEWEST_FOR_PAIRS) & is_shared.any()
+
         # The style of a label's name says nothing of its documents.
         of_text = np.float32(recipe.name_weight) * (self.space.buckets < SHAPE_BUCKETS)
         self._start = (names @ self._features @ diags_array(of_text)).T.tocsc()
         self._bias = np.full(labels, SILENT_MARGIN if recipe.correction else 0, np.float32)
         self._moves, self._mean = np.ones(labels, bool), self._features.T @ self._train.mean(axis=0)
+        self._mean[first_pair:] *= is_shared
         if prior is not None:
             old = (diags_array(1 / prior.space.scales) @ csr_array(prior.matrix.floats)).tocoo()
             rows = np.searchsorted(self.space.buckets, prior.space.buckets)[old.row]
@@ -172,17 +211,24 @@ class _Problem:
             )
         elif recipe.correction:
             self._mean *= 0
+        self._pairs = _Pairs(
+            self._train @ self._features[:, first_pair:].multiply(is_shared).tocsr(),
+            self._mean[first_pair:] * is_shared * (not self._correction.moves_bias),
+        )
 
-    def try_costs(self, dev: Targets) -> _Trial:
+    def try_costs(self, dev: Targets, costs: Sequence[float]) -> _Trial:
+        """Try the costs in turn for as long as the loss on dev falls, and give the best trial."""
         columns = np.sort(np.argsort(-self._targets.support, kind="stable")[:_TRIAL_LABELS])
-        kernel = linear_kernel(self._train, self._features, len(columns))
+        kernel = linear_kernel(self._train, self._unpaired, len(columns))
         truth, multi_label = dev.dense(columns)[0], (self._targets.values.sum(axis=1) != 1).any()
-        trials = []
-        for cost in _COSTS:
+        trials: list[_Trial] = []
+        for cost in costs:
             weights, bias = self._solve(kernel, columns, cost)
             loss = calibrated_loss(self._dev @ (self._features @ weights) + bias, truth, multi_label)
+            if trials and loss >= trials[-1].loss:
+                break
             trials.append(_Trial(loss, cost, self, (weights, bias)))
-        return min(trials, key=lambda trial: trial.loss)
+        return trials[-1]
 
     def model(self, cost: float, solved: tuple[Floats, Floats] | None = None) -> LinearModel:
         """Fit all labels at this cost and prune the weights. `solved` is the solution, if a trial has found
@@ -190,7 +236,7 @@ class _Problem:
         labels, scales = len(self._bias), self.space.scales
         solutions = iter([solved]) if solved else None
         if solutions is None:
-            kernel = linear_kernel(self._train, self._features, labels)
+            kernel = linear_kernel(self._train, self._unpaired, labels)
             blocks = np.split(np.arange(labels), range(_LABELS_AT_ONCE, labels, _LABELS_AT_ONCE))
             solutions = (
                 self._solve(kernel, columns, cost) for columns in tracked(blocks, "Fitting the linear model")
@@ -208,7 +254,10 @@ class _Problem:
         )
 
     def _solve(self, kernel: Kernel, columns: Ints, cost: float) -> tuple[Floats, Floats]:
-        """Fit the SVMs of these labels, and give their weights (features, columns) and biases (columns,)."""
+        """Fit the SVMs of these labels, and give their weights (features, columns) and biases (columns,).
+
+        `kernel` covers all features but the word pairs, which only some labels learn.
+        """
         start, bias, spec = self._start[:, columns], self._bias[columns], self.space.spec
         values, known = self._targets.dense(columns)
         # An SVM rounds a soft target, and ignores a document whose sign is 0.
@@ -216,25 +265,35 @@ class _Problem:
         signs[~self._targets.complete[:, None] & (signs < 0)] /= _NEGATIVE_LABEL_MARGIN
         offsets = self._train @ (self._features @ start).toarray() + bias
         # Longer vectors fit more closely at the same cost.
+        pairs, learns_pairs = self._pairs, self._learns_pairs[columns]
         square_length = 1 + (spec.shape_length**2 + spec.short_length**2) * spec.style
+        square_length += learns_pairs * np.square(pairs.design.data).sum() / len(signs)
         margin, stride, moves_bias, leads = self._correction
         offsets += 0 if leads is None else leads[:, columns].toarray()
         offsets += np.float32(1 - margin) * (signs > 0)
-        costs: Floats = np.float32(cost / square_length) * self._targets.weights[:, None]
+        costs: Floats = (cost / square_length).astype(np.float32) * self._targets.weights[:, None]
         # A smaller sign asks for a wider margin, and should not make a miss cheaper.
         costs = costs if self._targets.complete.all() else costs / np.square(np.where(signs, signs, 1))
-        duals = fit_duals(kernel if moves_bias else self._centred(kernel), signs, offsets, costs)
+        mean = self._mean[: self._unpaired.shape[1]]
+        unpaired = kernel if moves_bias else self._centred(kernel, mean)
+
+        def with_pairs(duals: Floats) -> Floats:
+            products = unpaired(duals)
+            products[:, learns_pairs] += pairs.kernel(duals[:, learns_pairs])
+            return products
+
+        duals = fit_duals(with_pairs if learns_pairs.any() else unpaired, signs, offsets, costs)
         duals *= stride * self._moves[columns]
-        change = self._features.T @ (self._train.T @ duals)
+        change = np.vstack([self._unpaired.T @ (self._train.T @ duals), pairs.weights(duals * learns_pairs)])
         if moves_bias:
             return change + start.toarray(), bias + duals.sum(axis=0)
-        change -= np.outer(self._mean, duals.sum(axis=0))
+        change[: len(mean)] -= np.outer(mean, duals.sum(axis=0))
         return change + start.toarray(), bias - self._mean @ change
 
-    def _centred(self, kernel: Kernel) -> Kernel:
+    def _centred(self, kernel: Kernel, mean: Floats) -> Kernel:
         """Give the kernel of the documents after the average one is subtracted, with no feature for the
         bias."""
-        along, square = self._train @ (self._features @ self._mean), self._mean @ self._mean
+        along, square = self._train @ (self._unpaired @ mean), mean @ mean
         return lambda duals: kernel(duals) - along @ duals - np.outer(along + 1 - square, duals.sum(axis=0))
 
 

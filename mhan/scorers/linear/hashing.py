@@ -13,8 +13,9 @@ from mhan.text.characters import Codes as Codes
 from mhan.text.word_list import Respelling, Words
 from mhan.text.words import CLOSERS, is_unspaced
 
-# N-grams take the lowest buckets. Those of whole words, of shapes' n-grams and of short words start here.
-WORD_BUCKETS, SHAPE_BUCKETS, SHORT_BUCKETS, BUCKETS = (millions << 20 for millions in (8, 16, 17, 18))
+# N-grams take the lowest buckets. Those of whole words, shapes' n-grams, short words and pairs start here.
+WORD_BUCKETS, SHAPE_BUCKETS, SHORT_BUCKETS, PAIR_BUCKETS = (millions << 20 for millions in (8, 16, 17, 18))
+BUCKETS = 20 << 20
 
 # A 32-bit hash loses this many bits to become one of the 2²³ buckets of n-grams, or of words.
 _DROPPED_BITS = 9
@@ -46,6 +47,13 @@ def word_buckets(words: Sequence[str], sizes: tuple[int, ...]) -> tuple[Codes, I
     folded = _FOLDED(Words.of(words))
     kinds = _KINDS.covering(folded.codes)
     return _hash_words(folded.codes, folded.edges, kinds, _as_flags(sizes), _CRC_TABLE)
+
+
+def word_hashes(buckets: Codes, counts: Ints, unspaced: Flags) -> Codes:
+    """Pick each whole word's bucket from the result of `word_buckets`, or 0 for a script without spaces."""
+    hashes = np.zeros(len(counts), np.uint32)
+    hashes[~unspaced] = buckets[bounds(counts)[1:][~unspaced] - 1]
+    return hashes
 
 
 def run_buckets(texts: Sequence[str], sizes: tuple[int, ...]) -> tuple[Codes, Ints, Ints]:

@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 
 def learn_documents(task: Task, prior: LinearModel | None) -> LinearModel:
-    recipe = Recipe(cost=_NOISY_COST) if task.noisy else Recipe(try_style=task.style)
+    recipe = Recipe(cost=_NOISY_COST) if task.noisy else Recipe(try_style=task.style, try_pairs=True)
     if task.corrections:
         step, share = correction_step(task), min(task.corrections.documents_seen / FULL_STRIDE_FROM, 1)
         recipe = Recipe(correction=step._replace(stride=share * step.stride, leads=task.corrections.leads))

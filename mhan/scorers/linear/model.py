@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mhan.kernels.ragged import Flags, Floats, Ints, segment_sum, tally_lists
+from mhan.kernels.ragged import Floats, Ints, segment_sum, tally_lists
 from mhan.scorers.linear.features import locate_terms
+from mhan.scorers.linear.hashing import Codes
 from mhan.scorers.linear.matrix import DenseMatrix, SparseMatrix
 from mhan.scorers.linear.space import FeatureSpace, WordFeatures
 from mhan.text.word_cache import Segmented
@@ -36,7 +37,7 @@ class LinearModel:
             margins = segment_sum(word_margins, by_word.lengths, by_word.terms, by_word.weights) + self.bias
         else:
             table = segmented.cache.table(WordFeatures, self.space)
-            by_word, *by_feature = self.space.weights(segmented, table.norms.rows, table.unspaced.rows)
+            by_word, *by_feature = self.space.weights(segmented, table.norms.rows, table.hashes.rows)
             features, weights, lengths = tally_lists(table.features, *by_word, len(self.space.buckets))
             margins = self.matrix.sums(features, lengths, weights) + self.bias
         for bag in by_feature:
@@ -62,6 +63,6 @@ class LinearModel:
             shares.append(of_term[term] / np.bincount(term)[term, None])
         return np.concatenate([found_at for _, found_at in located]), np.concatenate(shares)
 
-    def _word_rows(self, words: Words) -> tuple[Floats, Floats, Flags]:
-        features, counts, norms, unspaced = self.space.word_features(words)
-        return self.matrix.sums(features, counts), norms, unspaced
+    def _word_rows(self, words: Words) -> tuple[Floats, Floats, Codes]:
+        features, counts, norms, hashes = self.space.word_features(words)
+        return self.matrix.sums(features, counts), norms, hashes

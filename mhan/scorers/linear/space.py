@@ -12,7 +12,7 @@ from mhan.kernels.compiled import checked_kernel, count_bits, kernel, prefetch
 from mhan.kernels.ragged import Flags, Floats, GrowingLists, GrowingRows, Ints, segment_count
 from mhan.scorers.base import State
 from mhan.scorers.linear.features import Bags, FeatureSpec, count_terms, weigh
-from mhan.scorers.linear.hashing import BUCKETS, Codes, word_buckets
+from mhan.scorers.linear.hashing import BUCKETS, Codes, word_buckets, word_hashes
 from mhan.text.word_cache import Segmented
 from mhan.text.word_list import Words
 
@@ -52,19 +52,17 @@ class FeatureSpace:
         """Flag the hash buckets that are features, and give the number of each that is."""
         return _find(buckets, self._bitmap)
 
-    def word_features(self, words: Sequence[str]) -> tuple[Ints, Ints, Floats, Flags]:
-        """List the features of all words. Then give, for each word, how many it has, their norm, and whether
-        it holds a script without spaces."""
+    def word_features(self, words: Sequence[str]) -> tuple[Ints, Ints, Floats, Codes]:
+        """List the features of all words. Then give, for each word, how many it has, their norm, and its hash
+        as in `word_hashes`."""
         buckets, counts, unspaced = word_buckets(words, self.spec.word_ngrams)
         known, features = self.find(buckets)
-        counts = segment_count(known, counts)
-        return features, counts, _norms(self.scales, features, counts), unspaced
+        hashes, counts = word_hashes(buckets, counts, unspaced), segment_count(known, counts)
+        return features, counts, _norms(self.scales, features, counts), hashes
 
-    def weights(self, segmented: Segmented, word_norms: Floats, unspaced: Flags) -> Bags:
+    def weights(self, segmented: Segmented, word_norms: Floats, hashes: Codes) -> Bags:
         """Give each document's terms with their weights. The arrays have a row for each word of the cache."""
-        return weigh(
-            self.spec, count_terms(self.spec, segmented, unspaced, self.find), word_norms, self.scales
-        )
+        return weigh(self.spec, count_terms(self.spec, segmented, hashes, self.find), word_norms, self.scales)
 
     @cached_property
     def _bitmap(self) -> Ints:
@@ -77,17 +75,17 @@ class WordFeatures:
     def __init__(self, space: FeatureSpace) -> None:
         self._space = space
         self.features = GrowingLists(np.int32)
-        self.norms, self.unspaced = GrowingRows(np.float32), GrowingRows(bool)
+        self.norms, self.hashes = GrowingRows(np.float32), GrowingRows(np.uint32)
 
     @property
     def nbytes(self) -> int:
-        return self.features.nbytes + self.norms.rows.nbytes + self.unspaced.rows.nbytes
+        return self.features.nbytes + self.norms.rows.nbytes + self.hashes.rows.nbytes
 
     def add(self, words: Words) -> None:
-        features, counts, norms, unspaced = self._space.word_features(words)
+        features, counts, norms, hashes = self._space.word_features(words)
         self.features.extend(features, counts)
         self.norms.extend(norms)
-        self.unspaced.extend(unspaced)
+        self.hashes.extend(hashes)
 
 
 @checked_kernel

@@ -150,7 +150,7 @@ class TreeScorer(Scorer):
 
     def _bags(self, segmented: Segmented) -> tuple[WordFeatures, Bags]:
         table = segmented.cache.table(WordFeatures, space := self.parts.space)
-        return table, space.weights(segmented, table.norms.rows, table.unspaced.rows)
+        return table, space.weights(segmented, table.norms.rows, table.hashes.rows)
 
     def _design(self, segmented: Segmented) -> _Design:
         space, columns = self.parts.space, self.parts.columns
