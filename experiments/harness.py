@@ -24,7 +24,8 @@ Result = dict[str, Any]
 
 @dataclass(frozen=True)
 class Table:
-    """Each row is a name and its numbers. The plot shows the columns in `plotted`, or all."""
+    """Each row is a name and its numbers. The plot shows the columns in `plotted`, or all. The rows
+    of a table that `is_series` follow each other in time, so its plot has lines."""
 
     name: str
     header: list[str]
@@ -32,6 +33,7 @@ class Table:
     unit: str = "score"
     digits: int = 1
     plotted: slice | None = None
+    is_series: bool = False
 
 
 @dataclass(frozen=True)
@@ -148,13 +150,27 @@ def publish(table: Table, folder: Path) -> str:
     ]
     markdown = "".join(f"| {' | '.join(line)} |\n" for line in lines)
     folder.mkdir(parents=True, exist_ok=True)
-    content = {key: value for key, value in asdict(table).items() if key != "plotted"}
+    content = {key: value for key, value in asdict(table).items() if key not in ("plotted", "is_series")}
     (folder / f"{table.name}.json").write_text(
         json.dumps(content, indent=1, ensure_ascii=False), encoding="utf-8"
     )
     (folder / f"{table.name}.md").write_text(markdown, encoding="utf-8")
-    _plot(table, folder / f"{table.name}.png")
+    (_plot_series if table.is_series else _plot)(table, folder / f"{table.name}.png")
     return markdown
+
+
+def _plot_series(table: Table, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    axes, names = figure.subplots(), [name for name, _ in table.rows]
+    for column in range(len(table.header) - 1)[table.plotted or slice(None)]:
+        values = np.array([row[column] for _, row in table.rows], float)
+        axes.plot(names, values, marker="osD^v"[column % 5], label=table.header[column + 1], alpha=0.8)
+    axes.set(xlabel=table.header[0], ylabel=table.unit)
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside right upper")
+    figure.savefig(path, dpi=100)
 
 
 def _plot(table: Table, path: Path) -> None:

@@ -18,6 +18,8 @@ from mhan.model import ModelSpec, Route
 
 @dataclass(frozen=True)
 class LanguageData:
+    """`dev_is_newest` says that a split by date took dev out of the training documents."""
+
     settings: LanguageSettings
     train: Documents
     dev: Documents
@@ -25,6 +27,7 @@ class LanguageData:
     unlabelled: Documents
     rules: LabelRules
     label_sets: list[str]
+    dev_is_newest: bool
 
     @property
     def any_documents(self) -> Documents:
@@ -68,7 +71,11 @@ def gather(raw: RawCorpus) -> Corpus:
         splits["train"] = with_known_labels(lang, splits["train"], base)
         parts = {key: Documents(spool, lang, splits[key]) for key in FILE_KEYS}
         languages[lang] = LanguageData(
-            settings[lang], **parts, rules=labelling.rules[lang], label_sets=labelling.names[lang]
+            settings[lang],
+            **parts,
+            rules=labelling.rules[lang],
+            label_sets=labelling.names[lang],
+            dev_is_newest=False,
         )
     is_queue = any(is_answer(name) for layout in layouts for name in layout.columns.label_columns)
     has_documents = has_objects or bool(config.train)

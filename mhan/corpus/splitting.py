@@ -1,18 +1,20 @@
 """Hold out dev and test documents, and choose the old documents that are learnt again."""
 
 import logging
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection, Container
 from dataclasses import replace
 
 from mhan.corpus.gathering import Corpus, LanguageData
 from mhan.data.copies import stacked
 from mhan.data.splits import Splitter, sample, stratified_order
-from mhan.data.spool import Record
+from mhan.data.spool import Documents, Record
 from mhan.decision.statistics import TrainingStatistics
-from mhan.model import Route
+from mhan.model import ModelSpec, Route
 
 # A language replays this many old documents for each new one, and at least the second number.
 _REPLAY_FACTOR, _FEWEST_REPLAYED = 3, 1200
+# A label tree forgets little, since a document changes only the nodes that it reaches.
+_REPLAY_FACTOR_OF_A_TREE = 1
 
 logger = logging.getLogger(__name__)
 
@@ -45,9 +47,30 @@ def split_corpus(
         if data.settings.sample is not None:
             splits["train"] = sample(splits["train"], data.settings.sample, seed)
         new = len(splits["train"]) if lang in unsplit else max(map(len, fresh.values()))
-        splits["train"] += _replayed(data, replayed, seed)[: max(_REPLAY_FACTOR * new, _FEWEST_REPLAYED)]
+        splits["train"] += _replayed(corpus, data, replayed, new)
         train, dev, test = (replace(data.train, records=splits[side]) for side in ("train", "dev", "test"))
-        languages[lang] = replace(data, train=train, dev=dev, test=test)
+        is_newest = data.settings.split.by == "date" and not data.dev and data.settings.sample is None
+        languages[lang] = replace(data, train=train, dev=dev, test=test, dev_is_newest=is_newest)
+    return replace(corpus, languages=languages)
+
+
+def dev_as_extension(corpus: Corpus, base: ModelSpec, routes: Collection[Route]) -> Corpus:
+    """Make the corpus that teaches these routes' dev documents to `base`, which has learnt the others."""
+    corpus, languages = replace(corpus, base=base), dict[str, LanguageData]()
+    for lang in dict.fromkeys(route.lang for route in routes):
+        data = corpus.languages[lang]
+        # Training may have had only documents with one label.
+        new = [
+            record
+            for record in _on_routes(data.dev, routes)
+            if all(
+                base.label_sets[name].multi_label or len(given) == 1
+                for name, given in record.label_sets.items()
+            )
+        ]
+        old = replace(data.train, records=[replace(record, replayed=True) for record in data.train.records])
+        train = replace(old, records=new + _replayed(corpus, replace(data, train=old), routes, len(new)))
+        languages |= {lang: replace(data, train=train, dev=train[:0], test=train[:0])} if new else {}
     return replace(corpus, languages=languages)
 
 
@@ -89,13 +112,24 @@ def _held_out(
     return splits
 
 
-def _replayed(data: LanguageData, routes: Container[Route], seed: int) -> list[Record]:
-    """List the old documents with their labels on these routes, ordered so that any prefix is a fair
-    sample."""
-    old = []
-    for record in (record for record in data.train.records if record.replayed):
+def _replayed(corpus: Corpus, data: LanguageData, routes: Container[Route], new: int) -> list[Record]:
+    """Draw the old documents that are learnt again on these routes, beside so many `new` ones."""
+    old = [record for record in _on_routes(data.train, routes) if record.replayed]
+    has_tree = any(
+        label_set.loss == "sampled softmax" and (data.train.lang, name) in routes
+        for name, label_set in corpus.base.label_sets.items()
+    )
+    count = max((_REPLAY_FACTOR_OF_A_TREE if has_tree else _REPLAY_FACTOR) * new, _FEWEST_REPLAYED)
+    order = stratified_order([record.labels for record in old], corpus.config.training.seed)
+    return [old[index] for index in order[:count]]
+
+
+def _on_routes(documents: Documents, routes: Container[Route]) -> list[Record]:
+    """Keep only the labels that are on these routes, and the records that have such labels."""
+    records = []
+    for record in documents.records:
         kept = {
-            name: labels for name, labels in record.label_sets.items() if (data.train.lang, name) in routes
+            name: labels for name, labels in record.label_sets.items() if (documents.lang, name) in routes
         }
-        old += [replace(record, label_sets=kept)] if kept else []
-    return [old[index] for index in stratified_order([record.labels for record in old], seed)]
+        records += [replace(record, label_sets=kept)] if kept else []
+    return records

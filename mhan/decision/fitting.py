@@ -49,7 +49,10 @@ _PSEUDO_MISTAKES = 0.1
 
 _STACKER_UNITS, _STACKER_STEPS = 32, 200
 # These L2 penalties are added to the summed loss, so with little data only the linear part is left.
-_HIDDEN_PENALTY, _LINEAR_PENALTY = 10.0, 1.0
+# With a lower one, the hidden layer memorises the labels that happen to be common in dev.
+_HIDDEN_PENALTY, _LINEAR_PENALTY = 40.0, 1.0
+# This one is on the change of an old stacker's weights.
+_CHANGE_PENALTY = 200.0
 # A stacker learns from all right candidates, and from a sample of about this many wrong ones.
 _WRONG_PAIRS = 60_000
 
@@ -132,7 +135,8 @@ def calibrated_loss(margins: Floats, truth: Floats, multi_label: bool) -> float:
     return float(_log_loss(combiner, dev)(torch.ones(1), torch.zeros(1)))
 
 
-def fit_stacker(dev: DevScores, seed: int) -> Stacker:
+def fit_stacker(dev: DevScores, seed: int, old: Stacker | None = None) -> Stacker:
+    """Fit a new stacker, or move an `old` one as far as these documents call for."""
     import torch
     from torch.nn.functional import binary_cross_entropy_with_logits
 
@@ -152,22 +156,37 @@ def fit_stacker(dev: DevScores, seed: int) -> Stacker:
         torch.tensor(array, dtype=torch.float32)
         for array in (rows[kept] @ standardise, truth[kept], 1 / chances[kept])
     )
-    width = rows.shape[1]
-    edges = [width * _STACKER_UNITS, (width + 1) * _STACKER_UNITS]
+    width, units = rows.shape[1], old.output.size if old else _STACKER_UNITS
+    edges = [width * units, (width + 1) * units]
+    if old:
+        old, start = old.with_inputs(names, limits), np.zeros(edges[1] + width)
+        hidden_penalty = linear_penalty = _CHANGE_PENALTY
+    else:
+        base_rate = np.log((truth.sum() + 1) / ((1 - truth).sum() + 1))
+        start = np.concatenate([random.normal(0, width**-0.5, edges[1]), np.zeros(width - 1), [base_rate]])
+        old = Stacker(names, limits, np.zeros((width, units)), np.zeros(units), np.zeros(width))
+        hidden_penalty, linear_penalty = _HIDDEN_PENALTY, _LINEAR_PENALTY
+    old_units, old_output, old_linear = (
+        torch.tensor(array, dtype=torch.float32)
+        for array in (rows[kept] @ old.hidden, old.output, rows[kept] @ old.linear)
+    )
 
-    def loss(parameters: "Tensor") -> "Tensor":
-        hidden, output, linear = parameters.float().tensor_split(edges)
-        log_odds = (inputs @ hidden.view(width, -1)).relu() @ output + inputs @ linear
-        penalty = _HIDDEN_PENALTY * parameters[: edges[1]].square().sum()
-        penalty += _LINEAR_PENALTY * linear[:-1].square().sum()
+    def loss(changes: "Tensor") -> "Tensor":
+        hidden, output, linear = changes.float().tensor_split(edges)
+        states = old_units.addmm(inputs, hidden.view(width, -1)).relu()
+        log_odds = states @ (old_output + output) + old_linear + inputs @ linear
+        penalty = hidden_penalty * changes[: edges[1]].square().sum()
+        penalty += linear_penalty * linear[:-1].square().sum()
         return binary_cross_entropy_with_logits(log_odds, targets, importance, reduction="sum") + penalty / 2
 
-    base_rate = np.log((truth.sum() + 1) / ((1 - truth).sum() + 1))
-    start = random.normal(0, width**-0.5, edges[1]), np.zeros(width - 1), [base_rate]
-    hidden, output, linear = np.split(_minimise(loss, np.concatenate(start), steps=_STACKER_STEPS), edges)
+    hidden, output, linear = np.split(_minimise(loss, start, steps=_STACKER_STEPS), edges)
+    arrays = (
+        old.hidden + standardise @ hidden.reshape(width, -1),
+        old.output + output,
+        old.linear + standardise @ linear,
+    )
     # Rounding removes subnormal numbers, on which the processor is slow.
-    arrays = standardise @ hidden.reshape(width, -1), output, standardise @ linear
-    return Stacker(names, limits, *(array.round(12).astype(np.float32) for array in arrays))
+    return Stacker(names, old.limits, *(array.round(12).astype(np.float32) for array in arrays))
 
 
 def _fit_together(

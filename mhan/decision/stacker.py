@@ -60,6 +60,17 @@ class Stacker:
             slopes[signal] = slopes.get(signal, 0) + signal_of_pairs(slope, scores.candidates)
         return slopes
 
+    def with_inputs(self, inputs: Sequence[str], limits: Floats) -> "Stacker":
+        """Read these `inputs`, which include the old ones, over at least these `limits` (2, inputs). A new
+        input has no effect yet."""
+        places = [*map(inputs.index, self.inputs), len(inputs)]
+        hidden = np.zeros((len(inputs) + 1, self.output.size), np.float32)
+        linear, (low, high) = np.zeros(len(inputs) + 1, np.float32), limits.copy()
+        hidden[places], linear[places] = self.hidden, self.linear
+        np.minimum.at(low, places[:-1], self.limits[0])
+        np.maximum.at(high, places[:-1], self.limits[1])
+        return Stacker(inputs, np.stack([low, high]), hidden, self.output, linear)
+
     def _rows(self, scores: Scores) -> Floats:
         rows = input_rows(scores, self.inputs)
         rows[:, :-1] = np.clip(rows[:, :-1], *self.limits)

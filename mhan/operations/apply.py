@@ -1,5 +1,6 @@
 """Carry out a plan: train the network, teach the other scorers, fit the combiners, adapt, and score."""
 
+import logging
 import shutil
 from dataclasses import replace
 from typing import Any
@@ -9,9 +10,9 @@ from mhan.model.weights import NetworkWeights
 from mhan.operations.adapt import adapt
 from mhan.operations.added_labels import with_added_vectors, with_named_heads
 from mhan.operations.changes import without_stale_guarantees
-from mhan.operations.combiners import fit_combiners
+from mhan.operations.combiners import fit_combiners, recalibrated_base
 from mhan.operations.lineage import with_generation
-from mhan.operations.plan import Action, Plan
+from mhan.operations.plan import Action, Plan, plan_for_dev
 from mhan.operations.prototypes import with_prototypes
 from mhan.operations.scorers import teach_scorers
 from mhan.operations.scoring import with_scores
@@ -20,23 +21,35 @@ from mhan.operations.unused_concepts import with_unused_concepts
 from mhan.runtime.backend import Backend
 from mhan.training.job import Job, Workspace
 
+# A small update is not repeated to fill an epoch, or it would count far more than the old documents.
+_FOLLOWING = {"min_epoch_steps": 1}
+
+logger = logging.getLogger(__name__)
+
 
 def apply(plan: Plan, workspace: Workspace) -> TrainedModel:
     if workspace.parts and not workspace.resume:
         shutil.rmtree(workspace.parts, ignore_errors=True)
+    model = _learnt(plan, workspace)
+    if for_dev := plan_for_dev(plan, model):
+        logger.info("Learning the dev documents too, since they are the newest")
+        model = replace(_learnt(for_dev, workspace), metrics=model.metrics)
+    if plan.parent:
+        model = without_stale_guarantees(plan.parent, model)
+    return with_generation(plan, with_scores(plan, model, for_dev), for_dev)
+
+
+def _learnt(plan: Plan, workspace: Workspace) -> TrainedModel:
     spec, trained, curves = _network(plan, workspace)
     plan, network = replace(plan, spec=spec), trained.with_heads({})
     backend = Backend(spec, network, plan.corpus.config.training.device)
     trained = with_named_heads(plan, backend, trained)
-    classifiers = with_added_vectors(plan, backend, teach_scorers(plan, trained, workspace))
-    classifiers = fit_combiners(plan, backend, classifiers)
+    classifiers = teach_scorers(replace(plan, parent=recalibrated_base(plan)), trained, workspace)
+    classifiers = fit_combiners(plan, backend, with_added_vectors(plan, backend, classifiers))
     model = TrainedModel(spec, network, classifiers, training_statistics(plan), curves)
     for route in plan.routes(Action.ADAPT):
         model = adapt(model, route, plan.corpus.languages[route.lang].unlabelled)
-    model = with_unused_concepts(plan, with_prototypes(plan, model) if plan.base else model)
-    if plan.parent:
-        model = without_stale_guarantees(plan.parent, model)
-    return with_generation(plan, with_scores(plan, model))
+    return with_unused_concepts(plan, with_prototypes(plan, model) if plan.base else model)
 
 
 def _network(plan: Plan, workspace: Workspace) -> tuple[ModelSpec, NetworkWeights, dict[str, Any]]:
@@ -50,6 +63,11 @@ def _network(plan: Plan, workspace: Workspace) -> tuple[ModelSpec, NetworkWeight
 
     only_corrected = {route.lang for route in plan.taught()} - {route.lang for route in routes}
     languages = {lang: data for lang, data in plan.corpus.languages.items() if lang not in only_corrected}
-    return fit_network(
-        Job(plan.spec, plan.base, plan.update, languages, routes, plan.learning_heads, workspace)
+    config = plan.spec.config
+    if all(route.lang in plan.followed for route in plan.taught()) and plan.followed:
+        config = config.model_copy(update={"training": config.training.model_copy(update=_FOLLOWING)})
+    spec = replace(plan.spec, config=config)
+    spec, weights, curves = fit_network(
+        Job(spec, plan.base, plan.update, languages, routes, plan.learning_heads, workspace)
     )
+    return replace(spec, config=plan.spec.config), weights, curves

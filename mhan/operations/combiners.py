@@ -9,11 +9,13 @@ from mhan.data.targets import Targets
 from mhan.decision.combiner import Combiner, ShortTexts
 from mhan.decision.fitting import DevScores, Prior, fit_combiner, fit_pooled, fit_stacker, fit_thresholds
 from mhan.decision.stacker import STACKED
-from mhan.model import Classifier, Route
+from mhan.kernels.ragged import Floats
+from mhan.model import Classifier, Route, TrainedModel
 from mhan.network.sharing import ALL_LANGUAGES
 from mhan.operations.adapt import logit_profile
 from mhan.operations.plan import Action, Plan
 from mhan.operations.scorers import Classifiers, starts_anew, task_of
+from mhan.operations.scoring import scorable
 from mhan.runtime.backend import Backend
 from mhan.scorers.base import Labelled
 from mhan.scorers.linear.openings import HEADLINE_SIZE, labelled_openings
@@ -24,8 +26,8 @@ from mhan.system.progress import tracked
 _MOST_DEV_DOCUMENTS = 5000
 # In an extension, an old combiner counts about as much as this many new dev documents.
 _OLD_FIT_DOCUMENTS, _NEAR_THE_OLD = 100, Prior(0.2, 0.15, 0.2)
-# The dev documents that are needed to fit a first stacker, and to replace an old one.
-_FIRST_STACKER_DOCUMENTS, _NEW_STACKER_DOCUMENTS = 50, 2000
+# A stacker is fitted, or moved, on no fewer documents than this.
+_FEWEST_STACKER_DOCUMENTS = 50
 
 # A stacker is fitted in trained languages. In any other the tree knows less, so these signals get more say.
 _UNTRAINED_EXTRA = {"network": 0.5, "probe": 2.0}
@@ -72,7 +74,38 @@ def fit_combiners(plan: Plan, backend: Backend, classifiers: Classifiers) -> Cla
             classifiers[route] = _with_short_texts(plan, backend, route, fitted)
     for route in (route for route in routes if route.lang == ALL_LANGUAGES):
         classifiers[route] = _as_fallback(plan, classifiers[route], route.label_set, dev[route])
+    # A label's own threshold made up for what its scorers had not learnt, and now they have.
+    for route in plan.routes(Action.TOP_UP):
+        classifiers[route] = replace(classifiers[route], thresholds=_shared(classifiers[route].thresholds))
     return classifiers
+
+
+def recalibrated_base(plan: Plan) -> TrainedModel | None:
+    """Move the base model's combiners and thresholds by its scores on the followed languages' new documents.
+
+    Those show how far recent labels and recent documents count for the documents that come next. The answers
+    to a review queue are left out, since they are mostly the model's mistakes.
+    """
+    if not ((base := plan.base) and plan.followed):
+        return plan.parent
+    backend, dev = Backend(base.spec, base.network, plan.corpus.config.training.device), {}
+    for route in (route for route in plan.routes(Action.UPDATE) if route.lang in plan.followed):
+        new = plan.train(route)
+        new = scorable(base, replace(new, records=[record for record in new.records if not record.reviewed]))
+        classifier = base.classifier(route)
+        targets = Targets.of_records(new.records, route.label_set, classifier.label_set)
+        dev[route] = _scored(backend, route, classifier, Labelled(list(new), targets), residuals=True)
+    classifiers = base.classifiers | _with_stackers(plan, base.classifiers, dev)
+    for route, scores in dev.items():
+        old, moved = classifiers[route].thresholds, _near_the_old(classifiers[route], scores)
+        # The scorers are about to learn which labels have risen, so no label's threshold moves by itself.
+        classifiers[route] = replace(moved, thresholds=old + _shared(moved.thresholds) - _shared(old))
+    return replace(base, classifiers=classifiers)
+
+
+def _shared(thresholds: Floats) -> Floats:
+    """Give every label the threshold that most have."""
+    return np.full_like(thresholds, np.median(thresholds))
 
 
 def _as_fallback(plan: Plan, classifier: Classifier, name: str, dev: DevScores) -> Classifier:
@@ -103,15 +136,18 @@ def _dev_scores(
             list(documents), Targets.of_records(documents.records, name, classifier.label_set, soft=not short)
         )
         dev = labelled_openings(dev, _DEV_OPENINGS) if short else dev
-        scores, readable, _ = backend.score(
-            source.lang, dev.documents, {name: classifier}, residuals=source == route
-        )
-        parts.append(
-            DevScores.of(
-                scores[name].select(readable), dev.targets[np.flatnonzero(readable)], classifier.label_set
-            )
-        )
+        parts.append(_scored(backend, source, classifier, dev, residuals=source == route))
     return DevScores.join(parts)
+
+
+def _scored(
+    backend: Backend, route: Route, classifier: Classifier, dev: Labelled, *, residuals: bool
+) -> DevScores:
+    lang, name = route
+    scores, readable, _ = backend.score(lang, dev.documents, {name: classifier}, residuals=residuals)
+    return DevScores.of(
+        scores[name].select(readable), dev.targets[np.flatnonzero(readable)], classifier.label_set
+    )
 
 
 def _with_stackers(plan: Plan, classifiers: Classifiers, dev: dict[Route, DevScores]) -> Classifiers:
@@ -122,22 +158,26 @@ def _with_stackers(plan: Plan, classifiers: Classifiers, dev: dict[Route, DevSco
     stacked: Classifiers = {}
     for routes in sharing.values():
         joined, old = DevScores.join([dev[route] for route in routes]), classifiers[routes[0]].combiner
-        if len(joined) >= (_NEW_STACKER_DOCUMENTS if old.stacker else _FIRST_STACKER_DOCUMENTS):
+        if len(joined) >= _FEWEST_STACKER_DOCUMENTS:
+            stacker = fit_stacker(joined, plan.spec.config.training.seed, old.stacker)
             extra = joined.scores.signals if routes[0].lang == ALL_LANGUAGES else ()
             weights = {STACKED: 1.0} | {
                 name: more for name, more in _UNTRAINED_EXTRA.items() if name in extra
             }
-            combiner = Combiner(
-                weights, np.zeros_like(old.bias), fit_stacker(joined, plan.spec.config.training.seed)
-            )
-            stacked |= {route: replace(classifiers[route], combiner=combiner) for route in routes}
+            first = Combiner(weights, np.zeros_like(old.bias))
+            for route in routes:
+                combiner = classifiers[route].combiner
+                combiner = replace(combiner if combiner.stacker else first, stacker=stacker)
+                stacked[route] = replace(classifiers[route], combiner=combiner)
     return stacked
 
 
 def _near_the_old(classifier: Classifier, dev: DevScores) -> Classifier:
     combiner, old = fit_combiner(classifier.combiner, dev, _NEAR_THE_OLD), classifier.thresholds
-    # Dev says nothing of the labels that it lacks.
-    shares = np.float32(len(dev) / (len(dev) + _OLD_FIT_DOCUMENTS)) * (dev.support > 0)
+    # Dev says nothing of a flat set's labels that it lacks. Under a stacker, all labels score alike.
+    shares = np.float32(len(dev) / (len(dev) + _OLD_FIT_DOCUMENTS)) * (
+        (dev.support > 0) | bool(combiner.stacker)
+    )
     return replace(
         classifier, combiner=combiner, thresholds=old + shares * (fit_thresholds(combiner, dev) - old)
     )

@@ -205,7 +205,8 @@ def _check_variety(name: str, before: LabelSet, counts: Counter[str]) -> None:
             f'every new document of "{name}" has the label {next(iter(counts))}, which would teach '
             "the model to give it to everything; add examples of the other labels, as with --replay"
         )
-    if absent := [label for label in old if label not in counts]:
+    # No batch of documents has all of a large set's labels.
+    if before.loss != "sampled softmax" and (absent := [label for label in old if label not in counts]):
         logger.warning(
             '"%s": no new document has %s, so those keep their weights but may lose recall%s',
             name, some(absent),

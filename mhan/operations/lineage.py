@@ -11,13 +11,16 @@ from mhan.storage.identity import model_id
 _NAMED_LABELS = 10
 
 
-def with_generation(plan: Plan, model: TrainedModel) -> TrainedModel:
+def with_generation(plan: Plan, model: TrainedModel, for_dev: Plan | None) -> TrainedModel:
+    """Add one generation, which counts the dev documents that the plan `for_dev` has taught."""
     learnt = []
     for route, action in plan.actions.items():
         is_adapted = action is Action.ADAPT
         documents = plan.corpus.languages[route.lang].unlabelled if is_adapted else plan.train(route)
         fresh = len(documents.fresh)
         counts = {"documents": fresh, "replayed": len(documents) - fresh}
+        if for_dev and route in for_dev.actions:
+            counts["documents"] += len(for_dev.train(route).fresh)
         learnt.append({**route._asdict(), "action": action.name.lower(), **counts})
     labels = {}
     for name, label_set in model.spec.label_sets.items():

@@ -9,7 +9,7 @@ from functools import cached_property
 from mhan.config.choices import Update, source_of
 from mhan.config.schema import FILE_KEYS
 from mhan.corpus.gathering import Corpus
-from mhan.corpus.splitting import split_corpus
+from mhan.corpus.splitting import dev_as_extension, split_corpus
 from mhan.data.spool import Documents
 from mhan.errors import MhanError
 from mhan.model import ModelSpec, Route, TrainedModel
@@ -20,6 +20,8 @@ from mhan.runtime.routes import Refusal, Router
 
 # Up to this many new documents in a language are corrections. They would only overfit a network's head.
 _MOST_CORRECTIONS = 1000
+# An update is small if its documents are at most this share of those that the route has learnt.
+_SMALL_UPDATE = 0.5
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +32,7 @@ class Action(Enum):
     FIT = "The network learns it, but the head stays as it is unless the label set is new."
     UPDATE = "The network learns it, and so does the head that its label set already has."
     CORRECT = "Only the scorers of words learn it."
+    TOP_UP = "Only the scorers of words learn it, from the dev documents on which the rest was chosen."
     ADAPT = "It is adapted to unlabelled text."
 
 
@@ -38,6 +41,9 @@ class Plan:
     """The action for each route, and the `spec` of the model that will result.
 
     `parent` is the model being extended, or None for a first training. `corpus` has its dev and test splits.
+    The languages in `followed` get a small update of a large label set. They hold out no dev documents, since
+    to the base model all new documents are held out, and it scores them much as the new model will score the
+    next ones.
     """
 
     parent: TrainedModel | None
@@ -45,6 +51,7 @@ class Plan:
     update: Update
     spec: ModelSpec
     actions: dict[Route, Action]
+    followed: frozenset[str] = frozenset()
 
     def routes(self, *actions: Action, label_set: str | None = None) -> list[Route]:
         return [
@@ -55,7 +62,7 @@ class Plan:
 
     def taught(self, label_set: str | None = None) -> list[Route]:
         """List the routes that have labelled documents to learn."""
-        return self.routes(Action.FIT, Action.UPDATE, Action.CORRECT, label_set=label_set)
+        return self.routes(Action.FIT, Action.UPDATE, Action.CORRECT, Action.TOP_UP, label_set=label_set)
 
     def train(self, route: Route) -> Documents:
         return self.corpus.languages[route.lang].train.having(route.label_set)
@@ -101,11 +108,12 @@ def make_plan(base: TrainedModel | None, corpus: Corpus, update: Update = Update
         return Action.UPDATE if route.label_set in old.label_sets and update.moves_heads else Action.FIT
 
     new = {route: action(route) for route in corpus.routes(fresh=True)}
+    followed = frozenset(route.lang for route in new if _is_followed(corpus, route.lang, new))
     corpus = split_corpus(
         corpus,
         base.statistics if base else None,
         unsplit={route.lang for route in new}
-        - {route.lang for route in new if new[route] is not Action.CORRECT},
+        - {route.lang for route in new if new[route] is not Action.CORRECT and route.lang not in followed},
         replayed=_replayed_routes(corpus, new, update),
     )
     actions = {route: action(route) for route in corpus.routes()}
@@ -118,7 +126,41 @@ def make_plan(base: TrainedModel | None, corpus: Corpus, update: Update = Update
     for lang, data in corpus.languages.items():
         counts = [f"{len(getattr(data, key)):,} {key}" for key in FILE_KEYS if getattr(data, key)]
         logger.info("%s: %s", lang, ", ".join(counts) or "no documents")
-    return Plan(base, corpus, update, spec, actions)
+    return Plan(base, corpus, update, spec, actions, followed)
+
+
+def plan_for_dev(plan: Plan, model: TrainedModel) -> Plan | None:
+    """Plan how the `model` that a plan has made learns its dev documents too, where they are the newest."""
+    routes = [
+        route
+        for route in plan.routes(Action.FIT, Action.UPDATE)
+        if plan.corpus.languages[route.lang].dev_is_newest
+        and route.label_set in plan.learning_heads
+        and plan.dev(route)
+    ]
+    spec = model.learnt.spec
+    corpus = dev_as_extension(plan.corpus, spec, routes)
+    if not (corpus.languages and spec.config.model.lexical):
+        return None
+    label_sets = planned_label_sets(corpus, Update.HEADS, corrected=spec.label_sets)
+    spec = planned_spec(spec.config, corpus, label_sets, routes)
+    return Plan(model, corpus, Update.HEADS, spec, dict.fromkeys(corpus.routes(fresh=True), Action.TOP_UP))
+
+
+def _is_followed(corpus: Corpus, lang: str, new: dict[Route, Action]) -> bool:
+    """Does the language get only a small update, of a large label set among others, with nothing asked to be
+    held out?"""
+    old, data, config = corpus.base, corpus.languages[lang], corpus.config
+    asked = config.split.model_fields_set | config.languages.get(lang, config).split.model_fields_set
+    routes = [route for route in new if route.lang == lang and new[route] is not Action.CORRECT]
+    are_small = all(
+        new[route] is Action.UPDATE
+        and old.seen(route).trained
+        and len(data.train.fresh.having(route.label_set)) <= _SMALL_UPDATE * old.seen(route).documents
+        for route in routes
+    )
+    has_tree = are_small and any(old.label_sets[name].loss == "sampled softmax" for _, name in routes)
+    return has_tree and asked.isdisjoint({"dev", "test"})
 
 
 def _check_documents(corpus: Corpus) -> None:

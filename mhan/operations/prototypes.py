@@ -51,7 +51,7 @@ def _new_prototypes(plan: Plan, name: str) -> dict[int, _Prototype]:
             continue
         if prototype := _prototype(plan, name, column):
             found[column] = prototype
-        elif not (label_set.counts[column] and plan.routes(Action.UPDATE, label_set=name)):
+        elif not (label_set.counts[column] and plan.routes(Action.UPDATE, Action.TOP_UP, label_set=name)):
             failed.append(label_set.labels[column])
     if failed:
         logger.warning(

@@ -28,17 +28,23 @@ _WHAT_WAS_SCORED = itemgetter("lang", "label_set", "split")
 logger = logging.getLogger(__name__)
 
 
-def with_scores(plan: Plan, model: TrainedModel) -> TrainedModel:
-    """Add the dev and test scores to the model's metrics as `results`, and the base model's as `before`."""
+def with_scores(plan: Plan, model: TrainedModel, for_dev: Plan | None) -> TrainedModel:
+    """Add the dev and test scores to the model's metrics as `results`, and the base model's as `before`.
+
+    Dev documents that the plan `for_dev` has taught are scored by the model as it was before that.
+    """
     languages = {lang: data for lang, data in plan.corpus.languages.items() if lang in model.spec.languages}
     held_out = [(split, getattr(data, split)) for data in languages.values() for split in ("dev", "test")]
-    results = _scores(plan, model, held_out)
+    learnt = [("dev", languages[lang].dev) for lang in (for_dev.corpus.languages if for_dev else ())]
+    earlier = _scores(plan, for_dev.parent, learnt, warns=False) if for_dev and for_dev.parent else []
+    results = [result | {"learnt_afterwards": True} for result in earlier]
+    results += _scores(plan, model, [part for part in held_out if part not in learnt], warns=True)
     if (base := plan.parent) is None:
         return replace(model, metrics={"results": results, **model.metrics})
-    new = [("new", _scorable(base, data.train)) for data in languages.values()]
+    new = [("new", scorable(base, data.train)) for data in languages.values()]
     served = {route.lang for route in plan.actions if route.label_set in base.spec.label_sets_of(route.lang)}
     served.update(base.spec.languages.keys() - {route.lang for route in plan.actions})
-    before = _scores(plan, base, [part for part in (*held_out, *new) if part[1].lang in served])
+    before = _scores(plan, base, [part for part in (*held_out, *new) if part[1].lang in served], warns=False)
     changed = changed_routes(base, model)
     # A language that is new to the model has nothing to lose, unless it was corrected.
     at_stake = [
@@ -57,13 +63,14 @@ def with_scores(plan: Plan, model: TrainedModel) -> TrainedModel:
     return replace(model, metrics={"results": kept + results, **model.metrics, "before": kept + before})
 
 
-def _scorable(base: TrainedModel, train: Documents) -> Documents:
+def scorable(base: TrainedModel, train: Documents) -> Documents:
     """Sample the new documents that the base has not learnt. Those with negative labels cannot be scored."""
     records = [record for record in train.fresh.records if not record.rejected]
     return replace(train, records=unlearnt(records, base.statistics)).evenly_sampled(_MOST_NEW_DOCUMENTS)
 
 
-def _scores(plan: Plan, model: TrainedModel, splits: list[tuple[str, Documents]]) -> Results:
+def _scores(plan: Plan, model: TrainedModel, splits: list[tuple[str, Documents]], *, warns: bool) -> Results:
+    """Score each split. If it `warns`, it names the labels that the model lacks."""
     predictor, results = Predictor(model, plan.corpus.config.training.device), []
     for split, documents in (part for part in splits if part[1]):
         try:
@@ -74,7 +81,7 @@ def _scores(plan: Plan, model: TrainedModel, splits: list[tuple[str, Documents]]
             logger.warning("%s %s: %s", documents.lang, split, error)
             continue
         for outcome in outcomes:
-            if model is not plan.parent:
+            if warns:
                 warn_of_unseen(outcome)
             results.append({**summarise(outcome, None), "split": split})
     return results

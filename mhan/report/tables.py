@@ -79,6 +79,8 @@ def print_training(metrics: dict[str, Any]) -> None:
             row.append(percent(headline(scored) if scored else None))
         rows.append(row)
     print_table(header, rows, names=4)
+    if any("learnt_afterwards" in result for result in metrics["results"]):
+        print("The model has also learnt the dev documents, which are the newest. They were scored before.")
     _print_agreement(metrics["results"])
 
 

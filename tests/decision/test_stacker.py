@@ -45,3 +45,19 @@ def test_a_signal_beyond_what_was_seen_counts_as_the_extreme(fitted):
 def test_few_pairs_that_can_be_separated_give_finite_rising_odds():
     logits = fit(np.arange(6) > 3, score=range(6))(scores(score=range(6)))[:, 0]
     assert np.isfinite(logits).all() and (np.diff(logits) > 0).all()
+
+
+def test_an_old_stacker_keeps_what_it_knew_and_learns_a_signal_that_was_constant(fitted):
+    old, signals, chances = fitted
+    random, count = np.random.default_rng(1), 20_000
+    signals = {name: values[:count] for name, values in signals.items()} | {"new": np.zeros(count)}
+    few = np.float32(random.random(50) < chances[:50]).reshape(-1, 1)
+    first = scores(**{name: values[:50] for name, values in signals.items()})
+    kept = fit_stacker(DevScores(first, few, few.sum(axis=0), True), 0, old)(scores(**signals))
+    assert np.corrcoef(kept[:, 0], old(scores(**signals))[:, 0])[0, 1] > 0.99
+
+    signals["constant"] = random.uniform(-1, 1, count)
+    chances = expit(2 * signals["flag"] * signals["score"] - 2 + 2 * signals["constant"])
+    truth = np.float32(random.random(count) < chances).reshape(-1, 1)
+    moved = fit_stacker(DevScores(scores(**signals), truth, truth.sum(axis=0), True), 0, old)
+    assert np.abs(expit(moved(scores(**signals)))[:, 0] - chances).mean() < 0.03

@@ -93,3 +93,20 @@ def test_no_array_has_a_row_or_an_entry_for_each_document(scorer):
     doubled = TreeScorer.fit(task(TRAIN * 2)).state().arrays
     assert doubled.keys() == scorer.state().arrays.keys()
     assert not any({2 * len(TRAIN), 2 * len(TRAIN) + 1} & set(array.shape) for array in doubled.values())
+
+
+def test_a_labels_ages_follow_the_dates_and_later_runs(scorer):
+    def ages(scorer, label):
+        return [signals(scorer, "rain", label)[name] for name in ("since_first_use", "since_last_use")]
+
+    assert ages(scorer, WEATHER)[1] < ages(scorer, WEATHER)[0] < ages(scorer, TENNIS)[1]
+    updated = scorer.learn(task([(Document("racket serve"), ["tennis"])] * 4))
+    assert ages(updated, TENNIS)[1] < ages(updated, WEATHER)[1] < ages(updated, TENNIS)[0]
+
+
+def test_replayed_documents_do_not_count_twice(scorer):
+    replayed = scorer.learn(task(TRAIN, replayed=np.ones(len(TRAIN), bool)))
+    before, after = (
+        signals(each, "wordfiller7 otherfiller7", 11)["tree_leaf"] for each in (scorer, replayed)
+    )
+    assert after == pytest.approx(before, abs=0.03)

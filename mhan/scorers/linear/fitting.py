@@ -11,7 +11,7 @@ from scipy.sparse import csc_array, csr_array, diags_array, hstack, vstack
 from mhan.data.document import Document
 from mhan.data.targets import Targets
 from mhan.decision.fitting import calibrated_loss
-from mhan.kernels.ragged import Floats, Ints
+from mhan.kernels.ragged import Flags, Floats, Ints
 from mhan.scorers.base import Labelled
 from mhan.scorers.linear.design import Counts, Selection, count
 from mhan.scorers.linear.features import FeatureSpec
@@ -76,6 +76,8 @@ class Recipe:
     name_weight: float = 2.0
     cost: float = _COSTS[0]
     correction: CorrectionStep | None = None
+    # These training documents (documents,) are ones that the prior has learnt.
+    replayed: Flags | None = None
 
 
 def fit_linear(
@@ -176,6 +178,7 @@ class _Problem:
         counts, targets, copies = counted
         labels = targets.values.shape[1]
         self._correction = recipe.correction or CorrectionStep()
+        self._held: tuple[Flags, Flags] | None = None
         self.space = counts.choose(targets.values, recipe.selection, prior.space if prior else None)
         terms, self._features = counts.design(self.space)
         edges = pairwise([*accumulate([0, len(targets), labels, len(copies)]), None])
@@ -202,6 +205,9 @@ class _Problem:
             old = csc_array((old.data, (rows, old.col)), shape=self._start.shape)
             is_new = (old.count_nonzero(axis=0) == 0).astype(np.float32)
             self._start = (old + self._start @ diags_array(is_new)).tocsc()
+            if recipe.replayed is not None:
+                copies_of = np.linspace(0, len(targets) - 1, len(self._targets) - len(targets), dtype=int)
+                self._held = np.append(recipe.replayed, recipe.replayed[copies_of]), is_new == 0
             self._bias, self._moves = prior.bias, targets.support + targets.rejected.sum(axis=0) > 0
             self._moves |= recipe.correction is not None
             # Corrections are no fair sample of the documents.
@@ -250,7 +256,7 @@ class _Problem:
             biases.append(bias + (mean @ weights - mean @ matrices[-1]))
         matrix = diags_array(scales) @ hstack(matrices, format="csr")
         return LinearModel(
-            self.space, pack(matrix), np.concatenate(biases).astype(np.float32), mean.astype(np.float16)
+            self.space, pack(matrix), np.concatenate(biases).astype(np.float32), mean.astype(np.float16), cost
         )
 
     def _solve(self, kernel: Kernel, columns: Ints, cost: float) -> tuple[Floats, Floats]:
@@ -264,6 +270,10 @@ class _Problem:
         signs = np.where(values >= 0.5, np.float32(1), np.float32(-1)) * known
         signs[~self._targets.complete[:, None] & (signs < 0)] /= _NEGATIVE_LABEL_MARGIN
         offsets = self._train @ (self._features @ start).toarray() + bias
+        if self._held is not None:
+            # The prior has learnt these already. They only resist a change for the worse, or they count twice.
+            rows, labels = self._held
+            offsets += np.outer(rows, labels[columns]) * np.sign(signs) * (1 - signs * offsets).clip(0)
         # Longer vectors fit more closely at the same cost.
         pairs, learns_pairs = self._pairs, self._learns_pairs[columns]
         square_length = 1 + (spec.shape_length**2 + spec.short_length**2) * spec.style

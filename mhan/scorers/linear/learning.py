@@ -37,7 +37,10 @@ def learn_documents(task: Task, prior: LinearModel | None) -> LinearModel:
     if task.corrections:
         step, share = correction_step(task), min(task.corrections.documents_seen / FULL_STRIDE_FROM, 1)
         recipe = Recipe(correction=step._replace(stride=share * step.stride, leads=task.corrections.leads))
+    elif prior:
+        recipe = replace(recipe, cost=prior.cost, replayed=task.replayed)
     model = fit_linear(task.train, task.label_set.named_documents(task.lang), recipe, task.dev, prior)
+    model = replace(model, cost=prior.cost) if prior and task.corrections else model
     if model.space.spec.style and not (prior and prior.space.spec.style):
         logger.info("%s also goes by capitals and punctuation; `model.style: false` ignores them", task.lang)
     return model

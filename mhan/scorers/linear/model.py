@@ -22,12 +22,14 @@ class LinearModel:
     """A margin is the document's features times `matrix`, which includes their scales, plus `bias` (labels,).
 
     `mean` (features,) is the average training document, whose margins a few corrections leave as they are.
+    `cost` is the C of its SVMs, which an update keeps unless dev chooses another.
     """
 
     space: FeatureSpace
     matrix: DenseMatrix | SparseMatrix
     bias: Floats
     mean: Floats
+    cost: float
 
     def margins(self, segmented: Segmented) -> Floats:
         """Give each label's margin for each document, (documents, labels)."""

@@ -60,7 +60,7 @@ class LinearScorer(Scorer):
         entry, arrays = self.model.space.state()
         names = ("weights",) if isinstance(self.model.matrix, DenseMatrix) else _SPARSE_ARRAYS
         return State(
-            entry,
+            entry | {"cost": self.model.cost},
             arrays
             | {"bias": self.model.bias, "mean": self.model.mean}
             | {name: getattr(self.model.matrix, name) for name in names},
@@ -114,14 +114,15 @@ class OpeningsScorer(LinearScorer):
 
 
 def _model_from(state: State, sizes: Sizes) -> LinearModel:
-    space, arrays = FeatureSpace.from_state(state), state.arrays
+    space, arrays, cost = FeatureSpace.from_state(state), state.arrays, state.entry["cost"]
+    require(0 < cost < np.inf, "cost: it is not above 0")
     check_array(arrays["bias"], "bias", np.float32, (sizes.labels,))
     check_array(arrays["mean"], "mean", np.float16, space.buckets.shape)
     if "weights" in arrays:
         check_array(arrays["weights"], "weights", shape=(len(space.buckets), sizes.labels))
-        return LinearModel(space, DenseMatrix(arrays["weights"]), arrays["bias"], arrays["mean"])
+        return LinearModel(space, DenseMatrix(arrays["weights"]), arrays["bias"], arrays["mean"], cost)
     check_array(arrays["row_starts"], "row_starts", shape=(len(space.buckets) + 1,))
     row_starts, columns, values = (arrays[name] for name in _SPARSE_ARRAYS)
     return LinearModel(
-        space, SparseMatrix(row_starts, columns, values, sizes.labels), arrays["bias"], arrays["mean"]
+        space, SparseMatrix(row_starts, columns, values, sizes.labels), arrays["bias"], arrays["mean"], cost
     )

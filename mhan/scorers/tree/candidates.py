@@ -74,6 +74,8 @@ class Search:
             "rank": np.log1p((best > path[:, None] + _TINY).sum(axis=1)),
             "support": np.log1p(counts.support[labels]),
             "trend": counts.trend[labels],
+            "since_first_use": counts.ages[0, labels],
+            "since_last_use": counts.ages[1, labels],
             "companions": np.sqrt(values_of(leading @ counts.companions, documents, labels)),
             "expected_names": np.log1p(self._named.sum(axis=1))[documents],
             "length": np.log1p([len(document.full_text) for document in self._documents])[documents],

@@ -13,6 +13,8 @@ from mhan.system.arrays import Arrays
 
 # A label's recent documents fade over this share of all documents.
 _RECENT_SHARE = 0.05
+# Ages below this share of all documents are alike.
+_YOUNGEST = 0.005
 # Pseudo-counts that keep a rare label from seeming to imply its companions.
 _SMOOTHING = 2
 # A stored count above this means that the file is damaged.
@@ -22,15 +24,18 @@ _MOST_DOCUMENTS = 10**8
 @dataclass(frozen=True, eq=False)
 class LabelCounts:
     """Counts over this many training `documents`. `together` (labels, labels) counts those with both labels.
-    `recent` (labels,) counts each label's documents with a weight that falls with their age."""
+    `recent` (labels,) counts each label's documents with a weight that falls with their age. `uses` (2,
+    labels) says how many documents came before each label's first one, and before its last."""
 
     documents: int
     together: csr_array
     recent: Floats
+    uses: Ints
 
     @classmethod
     def empty(cls, labels: int) -> Self:
-        return cls(0, csr_array((labels, labels), dtype=np.float32), np.zeros(labels, np.float32))
+        together = csr_array((labels, labels), dtype=np.float32)
+        return cls(0, together, np.zeros(labels, np.float32), np.zeros((2, labels), np.int32))
 
     def with_documents(self, truth: csr_array, oldest_first: Ints | None) -> Self:
         """Add the counts of newer documents (documents, labels). Unordered ones are equally recent."""
@@ -38,14 +43,22 @@ class LabelCounts:
         if not count:
             return self
         fading = _fading(total)[self.documents :]
-        weights = np.full(count, fading.mean()) if oldest_first is None else fading[np.argsort(oldest_first)]
+        places = np.full(count, count // 2) if oldest_first is None else np.argsort(oldest_first)
+        weights = np.full(count, fading.mean()) if oldest_first is None else fading[places]
         recent = self.recent * np.exp(-count / total / _RECENT_SHARE) + weights @ truth
-        return type(self)(total, (self.together + truth.T @ truth).tocsr(), recent.astype(np.float32))
+        (documents, labels), uses = truth.nonzero(), self.uses.copy()
+        uses[0, self.support == 0] = total
+        np.minimum.at(uses[0], labels, self.documents + places[documents])
+        np.maximum.at(uses[1], labels, self.documents + places[documents])
+        return type(self)(total, (self.together + truth.T @ truth).tocsr(), recent.astype(np.float32), uses)
 
     def widened(self, labels: int) -> Self:
         together = self.together.copy()
         together.resize((labels, labels))
-        return type(self)(self.documents, together, np.pad(self.recent, (0, labels - len(self.recent))))
+        new = 0, labels - len(self.recent)
+        return type(self)(
+            self.documents, together, np.pad(self.recent, new), np.pad(self.uses, ((0, 0), new))
+        )
 
     @cached_property
     def support(self) -> Floats:
@@ -60,6 +73,13 @@ class LabelCounts:
         return (np.log1p(self.recent) - np.log1p(usual)).round(5)
 
     @cached_property
+    def ages(self) -> Floats:
+        """The log of the share of all documents that came after each label's first one, and after its last:
+        (2, labels). A label without documents counts as half way."""
+        uses = np.where(self.support > 0, self.uses, self.documents // 2)
+        return np.log(_YOUNGEST + 1 - uses / max(self.documents, 1))
+
+    @cached_property
     def companions(self) -> csr_array:
         """The share of a label's documents that have each other label, (labels, labels)."""
         both = self.together.tocoo()
@@ -70,6 +90,7 @@ class LabelCounts:
         return {
             "documents": np.array([self.documents]),
             "recent": self.recent,
+            "uses": self.uses,
             **sparse_arrays(self.together),
         }
 
@@ -79,7 +100,10 @@ class LabelCounts:
         check_indices(arrays["documents"], "counts.documents", _MOST_DOCUMENTS)
         check_array(arrays["recent"], "counts.recent", np.floating, (labels,))
         require((arrays["recent"] >= 0).all(), "counts.recent: a number is negative")
-        return cls(arrays["documents"].item(), sparse_from(arrays, (labels, labels)), arrays["recent"])
+        documents = arrays["documents"].item()
+        check_array(arrays["uses"], "counts.uses", np.int32, (2, labels))
+        check_indices(arrays["uses"], "counts.uses", documents + 1)
+        return cls(documents, sparse_from(arrays, (labels, labels)), arrays["recent"], arrays["uses"])
 
 
 def sparse_arrays(matrix: csr_array) -> Arrays:

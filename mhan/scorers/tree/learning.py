@@ -34,6 +34,8 @@ from mhan.system.progress import progress, tracked
 
 # Thousands of labels need more and longer features than a few, and are more often settled by the title.
 _FEATURES, _SELECTION = FeatureSpec(word_ngrams=(4, 5), title_count=16), Selection(features=500_000)
+# A tree that has its fill of features only gains those that are common in the new documents.
+_SELECTION_WHEN_FULL = Selection(features=50_000)
 
 
 class TreeParts(NamedTuple):
@@ -70,7 +72,9 @@ def update_parts(old: TreeParts, task: Task) -> TreeParts:
     truth, suspects = targets.values, targets.rejected + task.corrections.given if task.corrections else None
     space, columns, rows = _feature_rows(task.train.documents, labels.named_documents()[known:], truth, old)
     with_names = vstack([truth, eye_array(len(labels), format="csr")[known:]], format="csr")
-    tree = update_tree(old.tree, rows, with_names, seed=task.seed, suspects=suspects, partial=targets)
+    tree = update_tree(
+        old.tree, rows, with_names, seed=task.seed, suspects=suspects, partial=targets, replayed=task.replayed
+    )
     names, counts = index_names(labels.spellings(), old.names), old.counts.widened(len(labels))
     return _with_counts(TreeParts(space, columns, tree, names, counts), task, task.fresh & targets.complete)
 
@@ -91,7 +95,8 @@ def _feature_rows(
     keep their columns."""
     texts = tracked(chain(documents, names), "Counting words", len(documents) + len(names))
     counts = count(old.space.spec if old else _FEATURES, texts)
-    space = counts.choose(truth, _SELECTION, old and old.space)
+    is_full = old and len(old.columns) >= _SELECTION.features
+    space = counts.choose(truth, _SELECTION_WHEN_FULL if is_full else _SELECTION, old and old.space)
     columns = np.full(len(space.buckets), -1, np.int32)
     if old:
         columns[np.searchsorted(space.buckets, old.space.buckets)] = old.columns

@@ -31,10 +31,12 @@ def fit_node(
     prior: Node | None = None,
     known: Flags | None = None,
     row_weights: Floats | None = None,
+    learnt: Flags | None = None,
 ) -> Node:
     """Fit a node on these `documents` of `rows`. `truth` (documents, children) says which children each
     goes on to. Only the pairs that are `known` teach, and a `prior` may lack the last children.
-    `row_weights` say how much the first rows count; the others count as 1."""
+    `row_weights` say how much the first rows count; the others count as 1. `learnt` (documents,) flags those
+    that the prior has learnt already."""
     matrix, children = (rows.indptr, rows.indices, rows.data), truth.shape[1]
     columns = rows.shape[1] if prior is None else max(rows.shape[1], prior.features.max(initial=0) + 1)
     used, means, squares = _describe(*matrix, documents, columns)
@@ -55,6 +57,12 @@ def fit_node(
     if row_weights is not None:
         is_weighted = documents < len(row_weights)
         costs[is_weighted] *= row_weights[documents[is_weighted]].clip(_LEAST_WEIGHT)
+    if prior is not None and learnt is not None:
+        # The prior holds their steps already. Starting from those keeps them from counting twice.
+        old, width = rows[documents[learnt]], len(prior.biases)
+        old = csr_array((old.data, local[old.indices], old.indptr), shape=(old.shape[0], len(features)))
+        misses = 1 - signs[learnt, :width] * ((old @ weights)[:, :width] + prior.biases)
+        duals[learnt, :width] = 2 * costs[learnt, None] * misses.clip(0)
     for _ in range(settings.epochs):
         order = random.permutation(len(documents))
         state = weights, biases, duals

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mhan.data.targets import Targets
-from mhan.kernels.ragged import Ints
+from mhan.kernels.ragged import Flags, Ints
 from mhan.scorers.tree.clustering import label_profiles
 from mhan.scorers.tree.fitting import Routes
 from mhan.scorers.tree.searching import search
@@ -26,13 +26,14 @@ def update_tree(
     seed: int,
     suspects: csr_array | None = None,
     partial: Targets | None = None,
+    replayed: Flags | None = None,
 ) -> LabelTree:
     """Refit the nodes that the documents reach, with the old weights as the prior.
 
     `rows` (documents, features) and `targets` (documents, labels) may have new columns at their ends. A new
     label joins the leaf that best fits its documents. The first documents also reach the labels in
     `suspects`. If `partial` says that a document is not complete, only its true and its rejected labels
-    teach.
+    teach. `replayed` flags those of the first documents that the tree has learnt before.
     """
     # A few documents say nothing of how common a label is, so the biases stay.
     settings = replace(settings or TreeSettings(), bias_feature=0.0)
@@ -47,6 +48,9 @@ def update_tree(
     if partial:
         is_complete[: len(partial)], rejected = partial.complete, partial.rejected.copy()
         rejected.resize(targets.shape)
+    is_replayed = np.zeros(rows.shape[0], bool)
+    if replayed is not None:
+        is_replayed[: len(replayed)] = replayed
     nodes, first_leaf = [], (tree.paths[:, -1] // tree.children.shape[1]).min()
     for number in range(len(children)):
         node = tree.node(number)
@@ -64,6 +68,7 @@ def update_tree(
                 node,
                 teaches,
                 partial.weights if partial else None,
+                is_replayed[reaching],
             )
         nodes.append(node)
     return LabelTree.from_nodes(tree.levels, children, nodes, max(tree.features, rows.shape[1]))

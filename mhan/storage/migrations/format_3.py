@@ -118,6 +118,8 @@ def _classifier(stored: Stored, old: Entry, arrays: Arrays, scorers: _Scorers) -
             found |= label_counts(found, len(label_set["labels"]))
         else:
             found["mean"] = np.zeros(found["buckets"].shape, np.float16)
+            # The cost was not stored, and this one was the usual.
+            entry["cost"] = 3.0
         return scorers.number((number, *entry.values()), manifest["terms"][number] | entry, found)
 
     numbers, proposers, inputs = [*map(heads, kinds)], kinds if label_set.get("tree") else [], None
