@@ -113,7 +113,8 @@ def without_scorers_of_words(model: mhan.Model) -> mhan.Model:
         weights = {
             name: classifier.combiner.weights[name] for scorer in heads for name in scorer.usual_weights
         }
-        return replace(classifier, scorers=heads, combiner=Combiner(weights, classifier.combiner.bias))
+        combiner = Combiner(weights, classifier.combiner.bias)
+        return replace(classifier, scorers=heads, combiner=combiner, cascade=None)
 
     classifiers = {route: alone(classifier) for route, classifier in model._stored.classifiers.items()}
     return mhan.Model(replace(model._stored, classifiers=classifiers))

@@ -1,25 +1,33 @@
-"""The `accurate` preset against the default, a fine-tuned transformer and published figures; one seed."""
+"""The `accurate` preset against the default, itself without its cascade, and a fine-tuned peer; one seed."""
 
 import time
+from dataclasses import replace
 from functools import partial
 from statistics import mean
 
+import numpy as np
 import torch
 from transformers import AutoModel, AutoTokenizer
 
+import mhan
 from experiments.accuracy import first_run
 from experiments.harness import Bench, Result, Table, main
 from experiments.suites import SUITES, full_text, language_of, read_split
 from experiments.tuned_peer import fine_tuned
 from mhan.config.schema import DEFAULT_TRANSFORMER, TransformerSettings
+from mhan.data.document import Document
+from mhan.decision.scores import SKIPPED
 from mhan.scorers.transformer.fetching import fetch
 from mhan.scorers.transformer.passages import PASSAGE_TOKENS
 from mhan.scorers.transformer.reader import PassageReader
+from mhan.server.answers import warm_up
 from mhan.system.devices import Device
 
 TUNED = ["gnad10k/de", "farsnews/fa", "spanish_business/es"]
 ALONE = {name: [f"{name}/en"] for name in ("yelp_stars", "ohsumed", "r8", "newsgroups20")}
-_TIMED_DOCUMENTS, _PEER_BATCH = 96, 8
+# The cascade is measured on these, or on all of `news` under --full.
+SMALL_NEWS = ["bbc/en", *TUNED]
+_TIMED_DOCUMENTS, _PEER_BATCH, _TIMED_BATCH = 96, 8, 32
 
 
 def _scores(bench: Bench, name: str, preset: str) -> dict[str, float]:
@@ -42,6 +50,69 @@ def tuned(bench: Bench) -> Table:
         peer = bench.remember(f"peers/{corpus}/fine_tuned", partial(fine_tuned, bench.data, corpus))
         rows.append((corpus, [100 * peer["test"], ours[language_of(corpus)]]))
     return Table("transformer-tuned", ["corpus", "fine-tuned", "`accurate`"], rows)
+
+
+def _with_and_without_cascade(bench: Bench, corpora: list[str], corpus: str) -> Result:
+    """Predict a corpus's test split both ways, from text to labels, with no cached states."""
+    folder = bench.out / "models" / f"accurate-{'-'.join(map(language_of, corpora))}"
+    if not folder.exists():
+        mhan.train({"languages": bench.languages(corpora)}, {"preset": "accurate"}).save(folder)
+    stored, rows = mhan.load(folder)._stored, read_split(bench.data, corpus, "test")
+    # This is the very model that `cascade: false` trains, as a test shows.
+    whole = {route: classifier.without_cascade() for route, classifier in stored.classifiers.items()}
+    models = mhan.Model(replace(stored, classifiers=whole)), mhan.Model(stored)
+    seconds, answers = [0.0, 0.0], [list[list[str]]() for _ in models]
+    for model in models:
+        warm_up(model._predictor)
+    # They take turns, so that a busy moment slows both.
+    for start in range(0, len(rows), _TIMED_BATCH):
+        for side, model in enumerate(models):
+            began = time.process_time()
+            answers[side].extend(each.labels for each in model.predict(rows[start : start + _TIMED_BATCH]))
+            seconds[side] += time.process_time() - began
+    (read,), _ = models[1]._predictor.read(
+        [Document(row["text"], row["title"], lang=row["lang"]) for row in rows]
+    )
+    return {
+        "documents": len(rows),
+        "accuracy": [
+            100 * mean(row["labels"] == given for row, given in zip(rows, side, strict=True))
+            for side in answers
+        ],
+        "changed": sum(one != other for one, other in zip(*answers, strict=True)),
+        "read": int((read.scores.signals[SKIPPED][:, 0] == 0).sum()),
+        "seconds": seconds,
+    }
+
+
+def cascade(bench: Bench) -> Table:
+    corpora = SUITES["news"] if bench.full else SMALL_NEWS
+    runs = {
+        corpus: bench.remember(
+            f"transformer/cascade/{corpus}", partial(_with_and_without_cascade, bench, corpora, corpus)
+        )
+        for corpus in corpora
+    }
+
+    def numbers(chosen: list[Result]) -> list[float]:
+        """Accuracy is the mean over the corpora, and the rest is over all of their documents."""
+        documents, changed, read, seconds = (
+            np.sum([run[key] for run in chosen], axis=0)
+            for key in ("documents", "changed", "read", "seconds")
+        )
+        accuracy = np.mean([run["accuracy"] for run in chosen], axis=0)
+        shares = 100 * changed / documents, 100 * read / documents
+        return [*map(float, (*accuracy, *shares, *documents / seconds, seconds[0] / seconds[1]))]
+
+    rows = [
+        *((corpus, numbers([run])) for corpus, run in runs.items()),
+        ("**all**", numbers([*runs.values()])),
+    ]
+    header = [
+        "corpus", "accuracy without", "with", "answers changed, %", "documents read, %",
+        "documents a second without", "with", "times as fast",
+    ]  # fmt: skip
+    return Table("transformer-cascade", header, rows, "accuracy", plotted=slice(2))
 
 
 @torch.no_grad()
@@ -74,6 +145,5 @@ def speed(bench: Bench) -> Table:
 
 
 if __name__ == "__main__":
-    main(
-        __doc__, {name: partial(presets, name) for name in SUITES | ALONE} | {"tuned": tuned, "speed": speed}
-    )
+    of_presets = {name: partial(presets, name) for name in SUITES | ALONE}
+    main(__doc__, of_presets | {"cascade": cascade, "tuned": tuned, "speed": speed})

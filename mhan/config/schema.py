@@ -70,6 +70,9 @@ class TransformerSettings(Section):
     name: PathText = _key(DEFAULT_TRANSFORMER, "An encoder on the Hugging Face Hub, or a folder.")
     revision: str | None = _key(None, "Its commit or branch on the Hub; the default encoder's is pinned.")
     prefix: str | None = _key(None, "Text to put before each passage; null is the encoder's default prompt.")
+    cascade: bool = _key(
+        True, "In a trained language, read only the documents that the fast scorers are unsure of."
+    )
     fine_tune: bool = _key(False, "Train its layers too.")
     learning_rate: float = _key(5e-5, "Of those layers.", gt=0)
     quantise: bool = _key(True, "On a CPU, run it with 8-bit weights if its states bear that.")

@@ -72,6 +72,11 @@ def configure(
     inherited["training"] = {key: value for key, value in old["training"].items() if key not in hardware}
     config = load_config(source, overrides, inherited | _embeddings_from_text(old))
     config = _normalise_codes(config, base.spec.languages)
+    # A config that only repeats the transformer's name keeps the base's choice of a cascade.
+    before, now = base.spec.config.model.transformer, config.model.transformer
+    if before and now and "cascade" not in now.model_fields_set:
+        now = now.model_copy(update={"cascade": before.cascade})
+        config = config.model_copy(update={"model": config.model.model_copy(update={"transformer": now})})
     layers = config.model.model_dump(mode="json", exclude={"style", "solver"})
     if changed := [key for key, value in layers.items() if old["model"][key] != value]:
         raise MhanError(f"model.{changed[0]}: a trained model's layers cannot change; remove the key")

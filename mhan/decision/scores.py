@@ -20,6 +20,8 @@ IMPOSSIBLE = -1e4
 # A signal of this name is not weighed. It holds the log-odds with which a label overrides what the other
 # signals decide, and IMPOSSIBLE for each label that it says nothing of.
 OVERRIDE = "override"
+# Nor is a signal of this name. It is 1 throughout a document that the costly scorers were not asked about.
+SKIPPED = "skipped"
 # Below this, `exp` would overflow float32.
 _LEAST_LOGIT = -80
 

@@ -1,6 +1,7 @@
 """One document as the scorers see it when they give their evidence."""
 
 from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,32 @@ from mhan.text.word_cache import Segmented
 
 
 class ExplainedBatch:
-    """The `TracedBatch` of a document that went through the network, and through any transformer."""
+    """The `TracedBatch` of a document that went through the network. If a scorer needs the transformer,
+    `trace_passages` runs it on `most_passages` of the document, or on all."""
 
-    def __init__(self, document: Document, trace: Trace, passages: PassageTrace | None) -> None:
-        self.documents, self.trace, self._passages = [document], trace, passages
+    def __init__(
+        self,
+        document: Document,
+        trace: Trace,
+        trace_passages: Callable[[int | None], PassageTrace],
+        most_passages: int | None = None,
+    ) -> None:
+        self.documents, self.trace = [document], trace
+        self._trace_passages, self._most_passages = trace_passages, most_passages
         self.segmented, self.spans, self.places = trace.segmented, trace.spans, trace.places
         self._results: dict[Hashable, Any] = {}
 
     def vectors(self, source: str) -> Floats:
         if source == "mean":
             return self.trace.mean_parts()[1].sum(axis=0, keepdims=True)
-        return self._passages.vectors[source] if self._passages and source != "network" else self.trace.vector
+        return self.trace.vector if source == "network" else self._passages.vectors[source]
 
     def segment(self, rows: Ints) -> Segmented:
         return self.segmented
+
+    def abridged(self, rows: Ints, passages: int) -> "ExplainedBatch":
+        arguments = self.documents[0], self.trace, self._trace_passages, passages
+        return self.once(("abridged", passages), lambda: ExplainedBatch(*arguments))
 
     def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         if key not in self._results:
@@ -44,6 +57,10 @@ class ExplainedBatch:
         if "mean" in directions:
             places, parts = self.trace.mean_parts()
             shares.append((places, parts @ directions["mean"]))
-        if self._passages and directions.keys() & self._passages.vectors.keys():
+        if directions.keys() - {"network", "mean"}:
             shares.append(self._passages.evidence(directions))
         return np.sum([self.by_word(*found) for found in shares], axis=0)
+
+    @cached_property
+    def _passages(self) -> PassageTrace:
+        return self._trace_passages(self._most_passages)

@@ -1,7 +1,7 @@
 """Why a model decided as it did: its attention, and each word's evidence for each label."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from mhan.explain.offsets import in_written_text
 from mhan.explain.passages import PassageTrace, PassageTracer
 from mhan.explain.tracing import Trace
 from mhan.model import Classifier, Reading, Route
+from mhan.runtime.passages import most_attended
 from mhan.runtime.predictor import TOP_K, Predictor
 from mhan.runtime.results import Evidence, Explanation, Prediction
 
@@ -72,7 +73,7 @@ class Explainer:
             ]
             columns = {label: label_set.columns[label] for label in wanted if label in label_set.columns}
             if (reading := model.spec.reading(route)) not in by_reading:
-                passages = PassageTrace(self._tracer, reading.lang, text) if self._tracer else None
+                passages = partial(self._trace_passages, document, reading)
                 by_reading[reading] = ExplainedBatch(
                     document, Trace(self._network, route, document), passages
                 )
@@ -92,15 +93,22 @@ class Explainer:
         sentences = next(iter(by_reading.values())).trace.sentences()
         return Explanation(**vars(prediction), text=text, sentences=sentences, evidence=evidence)
 
+    def _trace_passages(self, document: Document, reading: Reading, count: int | None) -> PassageTrace:
+        passages = most_attended(
+            self._tracer.cut(document.full_text), count, self._network, reading, document
+        )
+        return PassageTrace(self._tracer, reading.lang, passages)
+
     @cached_property
     def _network(self) -> AugmentedMHAN:
         """The network in torch, on the CPU, which is as quick as a GPU for one document."""
         return from_weights(self._predictor.model.spec, self._predictor.model.network)
 
     @cached_property
-    def _tracer(self) -> PassageTracer | None:
+    def _tracer(self) -> PassageTracer:
         model = self._predictor.model
-        return model.network.passages and PassageTracer(model.spec, model.network.passages)
+        assert model.network.passages
+        return PassageTracer(model.spec, model.network.passages)
 
 
 def _probabilities(classifier: Classifier, batch: ExplainedBatch, labels: list[str]) -> dict[str, float]:

@@ -31,11 +31,11 @@ class PassageTracer:
 
 
 class PassageTrace:
-    """`vectors` (1, width) are the document's by source, through the layers of `lang`. Only one passage's
-    graph is held at a time, so that a long document takes no more memory."""
+    """Traces the `passages` that are read of a document, through the layers of `lang`. `vectors` (1, width)
+    are by source. Only one passage's graph is held at a time, so a long document takes no more memory."""
 
-    def __init__(self, tracer: PassageTracer, lang: str, text: str) -> None:
-        self._tracer, self._passages, network = tracer, tracer.cut(text), tracer.network
+    def __init__(self, tracer: PassageTracer, lang: str, passages: list[Passage]) -> None:
+        self._tracer, self._passages, network = tracer, passages, tracer.network
         with torch.no_grad():
             states = torch.cat([self._encode(passage, torch.ones(1)) for passage in self._passages]).numpy()
         count = len(states)

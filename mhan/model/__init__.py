@@ -1,10 +1,10 @@
 """What a model is made of. docs/architecture.md explains each part."""
 
-from mhan.model.classifier import Classifier, Decision, LogitProfile
+from mhan.model.classifier import Cascade, Classifier, Decision, LogitProfile
 from mhan.model.spec import Exposure, Language, ModelSpec, Reading, Route, Seen
 from mhan.model.trained import TrainedModel
 
 __all__ = [
-    "Classifier", "Decision", "Exposure", "Language", "LogitProfile", "ModelSpec", "Reading", "Route", "Seen",
-    "TrainedModel",
+    "Cascade", "Classifier", "Decision", "Exposure", "Language", "LogitProfile", "ModelSpec", "Reading",
+    "Route", "Seen", "TrainedModel",
 ]  # fmt: skip

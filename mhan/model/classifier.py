@@ -15,6 +15,7 @@ from mhan.decision.scores import (
     IMPOSSIBLE,
     OVERRIDE,
     PADDING,
+    SKIPPED,
     Scores,
     Signals,
     all_labels,
@@ -63,6 +64,19 @@ class LogitProfile(NamedTuple):
         )
 
 
+class Cascade(NamedTuple):
+    """Says which documents the costly scorers are asked about, and how many `passages` they read of each.
+
+    They are asked if one of a document's `Classifier.margins` under the `gate` is below the `cut`. The gate
+    combines the fast scorers' signals, and its bias is moved so that each label's threshold is a logit of 0.
+    Calibration leaves the gate alone, so a guarantee is used on the same scores that it was found on.
+    """
+
+    gate: Combiner
+    cut: float
+    passages: int
+
+
 @dataclass(frozen=True, eq=False)
 class Classifier:
     """Gives the labels of one set to the documents of one language, or of all untrained ones.
@@ -70,7 +84,8 @@ class Classifier:
     If the set is large, the scorers of the kinds in `proposers` choose the candidates; without any, every
     label is scored. `thresholds` are (labels,). `mhan calibrate` adds a `guarantee`, and adaptation reads the
     `profile`. Where several labels may apply, a document gets its `fewest_labels` best ones. The scorer of
-    `concepts` finds the set's unused concepts, which the other scorers and the combiner do not know.
+    `concepts` finds the set's unused concepts, which the other scorers and the combiner do not know. With a
+    `cascade`, the costly scorers propose nothing, and score only the documents that the others are unsure of.
     """
 
     label_set: LabelSet
@@ -82,6 +97,7 @@ class Classifier:
     profile: LogitProfile = field(default_factory=LogitProfile)
     fewest_labels: int = 1
     concepts: Scorer | None = None
+    cascade: Cascade | None = None
 
     @classmethod
     def unfitted(
@@ -114,6 +130,17 @@ class Classifier:
         }
         return sum(usual.get(name, 0) for name in self.combiner.weights) / sum(self.combiner.weights.values())
 
+    def without_cascade(self) -> "Classifier":
+        """Give the classifier that asks all of its scorers about every document."""
+        return replace(self, combiner=replace(self.combiner, fast=None), cascade=None)
+
+    def without_costly(self, combiner: Combiner | None = None) -> "Classifier":
+        """Give a classifier of the fast scorers alone, with this `combiner` or else the default weights."""
+        scorers = tuple(scorer for scorer in self.scorers if not scorer.costly)
+        proposers = tuple(scorer.kind for scorer in scorers if scorer.kind in self.proposers)
+        combiner = combiner or self.unfitted(self.label_set, scorers, proposers, trained=True).combiner
+        return replace(self, scorers=scorers, proposers=proposers, combiner=combiner, cascade=None)
+
     def score(self, batch: Batch, wanted: Ints | None = None) -> Scores:
         """Run the scorers on a batch. The `wanted` labels (k,) get scores even if no scorer proposes them."""
         return self._without_hidden(self._score(batch, wanted))
@@ -127,6 +154,19 @@ class Classifier:
         return np.where(
             scores.candidates == PADDING, logits, np.maximum(logits, rival + scores.signals[OVERRIDE])
         )
+
+    def margins(self, scores: Scores) -> Floats:
+        """Give how far each logit (documents, candidates) must move to change its document's labels.
+
+        A label is given for being the best one or, where several may apply, for a logit above 0.
+        """
+        logits = self.logits(scores)
+        best = logits.max(axis=1, keepdims=True)
+        behind = best - logits
+        np.put_along_axis(behind, logits.argmax(axis=1, keepdims=True), -IMPOSSIBLE, axis=1)
+        if not self.label_set.multi_label:
+            return behind
+        return np.where((best > 0) | self.label_set.may_be_empty, abs(logits), behind)
 
     def probabilities(self, logits: Floats, candidates: Ints) -> Floats:
         """Turn logits into probabilities (documents, candidates). No label is likelier than its ancestors."""
@@ -184,21 +224,25 @@ class Classifier:
 
         (columns,) = unmerged.candidates
         attribution = Attribution(columns[places], columns, self._directions(scores, places), log_odds)
-        return np.sum([scorer.evidence(batch, attribution) for scorer in self.scorers], axis=0)
+        asked = dict.fromkeys(self.scorers, batch)
+        if self.cascade:
+            asked = {scorer: batch for scorer in self.scorers if not scorer.costly}
+            if len(rows := np.flatnonzero(scores.signals[SKIPPED][:, 0] == 0)):
+                asked = dict.fromkeys(self.scorers, batch.abridged(rows, self.cascade.passages)) | asked
+        return np.sum([scorer.evidence(read, attribution) for scorer, read in asked.items()], axis=0)
 
     def with_labels(self, label_set: LabelSet, changed: Callable[[Scorer], Scorer]) -> "Classifier":
         """Carry the classifier over to an extended or edited label set. `changed` does that for each
         scorer."""
         count, old = len(label_set), self.label_set
         combiner, thresholds = self.combiner.with_labels(count), padded_with_median(self.thresholds, count)
+        cascade = self.cascade and self.cascade._replace(gate=self.cascade.gate.with_labels(count))
         # A merged label is given wherever one of its parts was.
         if merged := [pair for pair in label_set.hidden.items() - old.hidden.items() if pair[1] >= 0]:
             parts, wholes = np.array(merged).T
-            bias = combiner.bias.copy()
-            np.maximum.at(bias, wholes, bias[parts])
             np.minimum.at(thresholds, wholes, thresholds[parts])
-            bias[parts] = bias[wholes]
-            combiner = replace(combiner, bias=bias)
+            combiner = combiner.merged(parts, wholes)
+            cascade = cascade and cascade._replace(gate=cascade.gate.merged(parts, wholes))
         scorers, profile = tuple(map(changed, self.scorers)), self.profile.widened(count)
         return replace(
             self,
@@ -207,6 +251,7 @@ class Classifier:
             combiner=combiner,
             thresholds=thresholds,
             profile=profile,
+            cascade=cascade,
         )
 
     def _score(self, batch: Batch, wanted: Ints | None = None) -> Scores:
@@ -216,6 +261,8 @@ class Classifier:
             wanted = with_ancestors(np.zeros(0, int) if wanted is None else wanted, self.label_set.ancestors)
             scores = self.learnt._score(batch, wanted[wanted < len(self.label_set.learnt)])
             return with_concepts(scores, batch, self.concepts, self.label_set, wanted)
+        if self.cascade:
+            return self._score_in_turn(self.cascade, batch, wanted)
         documents, labels, candidates = len(batch.documents), len(self.label_set), None
         if self.proposers:
             pairs = [scorer.propose(batch) for scorer in self.scorers if scorer.kind in self.proposers]
@@ -227,12 +274,40 @@ class Classifier:
         signals = {
             name: signal for each in self.scorers for name, signal in each.score(batch, candidates).items()
         }
-        short = self.combiner.short
         return Scores(
             all_labels(documents, labels) if candidates is None else candidates,
             signals if candidates is None else signals | gaps(signals, candidates),
-            shortness(batch, short.limit) if short else np.zeros(documents, np.float32),
+            self._shortness(batch),
         )
+
+    def _shortness(self, batch: Batch) -> Floats:
+        short = self.combiner.short
+        return shortness(batch, short.limit) if short else np.zeros(len(batch.documents), np.float32)
+
+    def _score_in_turn(self, cascade: Cascade, batch: Batch, wanted: Ints | None) -> Scores:
+        """Run the fast scorers, and then the costly ones on the unsure documents. For the other documents
+        their signals are 0."""
+        gate = self.without_costly(cascade.gate)
+        scores = gate._score(batch)
+        is_unsure = gate.margins(gate._without_hidden(scores)).min(axis=1) < cascade.cut
+        # Asking for more labels must not change which scorers answer.
+        if wanted is not None:
+            scores = gate._score(batch, wanted)
+        blank = np.zeros(scores.candidates.shape, np.float32)
+        added = {name: blank.copy() for name in self.combiner.inputs - scores.signals.keys()}
+        if is_unsure.any():
+            abridged, unsure = (
+                batch.abridged(np.flatnonzero(is_unsure), cascade.passages),
+                scores.select(is_unsure),
+            )
+            signals = dict(unsure.signals)
+            for scorer in (scorer for scorer in self.scorers if scorer.costly):
+                signals |= scorer.score(abridged, unsure.candidates if self.proposers else None)
+            signals |= gaps(signals, unsure.candidates)
+            for name, signal in added.items():
+                signal[is_unsure] = signals[name]
+        added[SKIPPED] = blank + ~is_unsure[:, None]
+        return Scores(scores.candidates, {**scores.signals, **added}, self._shortness(batch))
 
     def _without_hidden(self, scores: Scores) -> Scores:
         """Turn retired labels into padding. Of labels that were merged, keep only the likeliest."""

@@ -9,8 +9,9 @@ from mhan.model import ModelSpec, TrainedModel
 from mhan.model.weights import NetworkWeights
 from mhan.operations.adapt import adapt
 from mhan.operations.added_labels import with_added_vectors, with_named_heads
+from mhan.operations.cascade import fit_with_cascades
 from mhan.operations.changes import without_stale_guarantees
-from mhan.operations.combiners import fit_combiners, recalibrated_base
+from mhan.operations.combiners import recalibrated_base
 from mhan.operations.lineage import with_generation
 from mhan.operations.plan import Action, Plan, plan_for_dev
 from mhan.operations.prototypes import with_prototypes
@@ -45,7 +46,7 @@ def _learnt(plan: Plan, workspace: Workspace) -> TrainedModel:
     backend = Backend(spec, network, plan.corpus.config.training.device)
     trained = with_named_heads(plan, backend, trained)
     classifiers = teach_scorers(replace(plan, parent=recalibrated_base(plan)), trained, workspace)
-    classifiers = fit_combiners(plan, backend, with_added_vectors(plan, backend, classifiers))
+    classifiers = fit_with_cascades(plan, backend, with_added_vectors(plan, backend, classifiers))
     model = TrainedModel(spec, network, classifiers, training_statistics(plan), curves)
     for route in plan.routes(Action.ADAPT):
         model = adapt(model, route, plan.corpus.languages[route.lang].unlabelled)

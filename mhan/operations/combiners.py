@@ -88,19 +88,31 @@ def recalibrated_base(plan: Plan) -> TrainedModel | None:
     """
     if not ((base := plan.base) and plan.followed):
         return plan.parent
-    backend, dev = Backend(base.spec, base.network, plan.corpus.config.training.device), {}
-    for route in (route for route in plan.routes(Action.UPDATE) if route.lang in plan.followed):
+    backend = Backend(base.spec, base.network, plan.corpus.config.training.device)
+    old = {
+        route: base.classifier(route) for route in plan.routes(Action.UPDATE) if route.lang in plan.followed
+    }
+    moved = _recalibrated(plan, base, backend, {route: each.without_cascade() for route, each in old.items()})
+    fast = {route: each.without_costly(each.combiner.fast) for route, each in old.items() if each.cascade}
+    for route, classifier in _recalibrated(plan, base, backend, fast).items():
+        combiner = replace(moved[route].combiner, fast=classifier.combiner)
+        moved[route] = replace(moved[route], combiner=combiner, cascade=old[route].cascade)
+    return replace(base, classifiers=base.classifiers | moved)
+
+
+def _recalibrated(plan: Plan, base: TrainedModel, backend: Backend, classifiers: Classifiers) -> Classifiers:
+    dev = {}
+    for route, classifier in classifiers.items():
         new = plan.train(route)
         new = scorable(base, replace(new, records=[record for record in new.records if not record.reviewed]))
-        classifier = base.classifier(route)
         targets = Targets.of_records(new.records, route.label_set, classifier.label_set)
         dev[route] = _scored(backend, route, classifier, Labelled(list(new), targets), residuals=True)
-    classifiers = base.classifiers | _with_stackers(plan, base.classifiers, dev)
+    classifiers = classifiers | _with_stackers(plan, classifiers, dev)
     for route, scores in dev.items():
         old, moved = classifiers[route].thresholds, _near_the_old(classifiers[route], scores)
         # The scorers are about to learn which labels have risen, so no label's threshold moves by itself.
         classifiers[route] = replace(moved, thresholds=old + _shared(moved.thresholds) - _shared(old))
-    return replace(base, classifiers=classifiers)
+    return classifiers
 
 
 def _shared(thresholds: Floats) -> Floats:

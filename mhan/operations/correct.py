@@ -63,7 +63,8 @@ def _given_now(plan: Plan, route: Route) -> tuple[csr_array, csr_array]:
     """Predict the route's training documents with the base model: the `given` and `leads` of
     `Corrections`."""
     assert plan.base
-    classifier, documents = plan.base.classifier(route), list(plan.train(route))
+    # A corrected document is a close call, which a cascade leaves to all of the scorers.
+    classifier, documents = plan.base.classifier(route).without_cascade(), list(plan.train(route))
     backend = Backend(plan.base.spec, plan.base.network, plan.corpus.config.training.device)
     scores = backend.score(route.lang, documents, {route.label_set: classifier}).scores[route.label_set]
     decision, label_set = classifier.decide(scores), plan.spec.label_sets[route.label_set]

@@ -25,6 +25,7 @@ from mhan.text.word_cache import Segmented, WordCache
 if TYPE_CHECKING:
     from mhan.augmented.network import AugmentedMHAN
     from mhan.runtime.passages import PassageBackend
+    from mhan.scorers.transformer.cache import KnownStates
 
 # These limits on the word caches hold for all languages and threads together.
 CACHE_WORDS = 1_000_000
@@ -126,8 +127,7 @@ class Backend:
     def passages(self) -> "PassageBackend":
         from mhan.runtime.passages import PassageBackend
 
-        assert self._weights.passages
-        return PassageBackend(self.spec, self._weights.passages, self._device)
+        return PassageBackend(self.spec, self._weights, self._device)
 
     @cached_property
     def _network(self) -> "AugmentedMHAN":
@@ -145,7 +145,11 @@ class Backend:
 
 @dataclass(frozen=True)
 class TextBatch:
-    """The `Batch` that scorers are given in prediction. Copies with another `reading` share its results."""
+    """The `Batch` that scorers are given in prediction. Copies with another `reading` share its results.
+
+    The transformer reads `most_passages` of each document, or all. Abridged copies share the `states` of the
+    passages that it has read, so several label sets cost no more than one.
+    """
 
     backend: Backend
     reading: Reading
@@ -153,6 +157,8 @@ class TextBatch:
     segmented: Segmented
     spare_cache: Callable[[], WordCache]
     results: dict[Hashable, Any] = field(default_factory=dict)
+    most_passages: int | None = None
+    states: "KnownStates" = field(default_factory=dict)
 
     def vectors(self, source: str) -> Floats:
         if source == "network":
@@ -161,7 +167,9 @@ class TextBatch:
             embedding = self.backend.spec.embeddings[self.reading.embedding].embedding
             return self.once(source, lambda: mean_embeddings(embedding, self.segmented))
         passages, lang = self.backend.passages, self.reading.lang
-        states = self.once("passages", lambda: passages.states(self.documents))
+        states = self.once(
+            "passages", lambda: passages.states(self.documents, self.reading, self.most_passages, self.states)
+        )
         return self.once(("passages", lang), lambda: passages.vectors(states, lang))[source]
 
     def encoded(self) -> tuple[Floats, Flags]:
@@ -169,6 +177,11 @@ class TextBatch:
 
     def segment(self, rows: Ints) -> Segmented:
         return self.spare_cache().segment([self.documents[row] for row in rows.tolist()])
+
+    def abridged(self, rows: Ints, passages: int) -> "TextBatch":
+        documents = [self.documents[row] for row in rows.tolist()]
+        segmented = self.segmented.cache.segment(documents)
+        return replace(self, documents=documents, segmented=segmented, results={}, most_passages=passages)
 
     def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         if key not in self.results:

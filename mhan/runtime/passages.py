@@ -7,20 +7,51 @@ import numpy as np
 import torch
 
 from mhan.augmented.batch import BatchMaker
+from mhan.augmented.conversion import from_weights
+from mhan.augmented.network import AugmentedMHAN
 from mhan.augmented.passages import PassageNetwork
 from mhan.data.document import Document
-from mhan.embeddings.tokenised import Tokenised
+from mhan.embeddings.tokenised import Tokenised, read_tokens
 from mhan.errors import MhanError
 from mhan.kernels.ragged import Floats
-from mhan.model import ModelSpec
-from mhan.model.weights import PassageWeights
+from mhan.model import ModelSpec, Reading
+from mhan.model.weights import NetworkWeights
+from mhan.scorers.transformer.cache import KnownStates
+from mhan.scorers.transformer.passages import Passage
 from mhan.scorers.transformer.reader import PassageReader, PassageStates
 from mhan.system.devices import Device
+from mhan.text.word_cache import WordCache
+from mhan.text.words import word_spans
 
 
 def passage_reader(spec: ModelSpec, device: Device | None = None) -> PassageReader:
     assert spec.transformer and spec.config.model.transformer
     return PassageReader(spec.transformer, spec.config.model.transformer, device or Device())
+
+
+@torch.inference_mode()
+def most_attended(
+    passages: list[Passage], count: int | None, network: AugmentedMHAN, reading: Reading, document: Document
+) -> list[Passage]:
+    """Keep the `count` passages of a document whose words get most of the fast network's attention, in their
+    order. The network reads this document alone, so the choice cannot depend on a batch."""
+    if count is None or len(passages) <= count:
+        return passages
+    embedding = network.spec.embeddings[reading.embedding].embedding
+    read = read_tokens(WordCache(reading.lang).segment([document]), embedding, network.settings)
+    if not len(read.documents.ids):
+        return passages[:count]
+    output = network(
+        BatchMaker(reading.lang, (), read.vectors, network.residual_tokens(reading))(read.documents)
+    )
+    weights = output.word_weights.numpy() * output.sentence_weights.numpy().repeat(
+        read.documents.sentence_lengths
+    )
+    middles = np.array(list(word_spans(document.full_text))).sum(axis=1) // 2
+    ends = [passage.spans.max() for passage in passages]
+    # Words past the last passage, which `max_passages` may leave, fall into one more bin.
+    shares = np.bincount(np.searchsorted(ends, middles).repeat(read.counts)[read.kept], weights, len(ends))
+    return [passages[number] for number in np.sort(np.argsort(-shares[: len(ends)], kind="stable")[:count])]
 
 
 @contextmanager
@@ -38,13 +69,22 @@ def _naming_damage() -> Iterator[None]:
 
 class PassageBackend:
     @_naming_damage()
-    def __init__(self, spec: ModelSpec, weights: PassageWeights, device: Device | None = None) -> None:
-        self._read = passage_reader(spec, device)
-        self._network = PassageNetwork.from_weights(spec, weights)
+    def __init__(self, spec: ModelSpec, weights: NetworkWeights, device: Device | None = None) -> None:
+        assert weights.passages
+        self._reader = passage_reader(spec, device)
+        self._network = PassageNetwork.from_weights(spec, weights.passages)
+        self._fast_network = from_weights(spec, weights)
 
     @_naming_damage()
-    def states(self, documents: Sequence[Document]) -> PassageStates:
-        return self._read(document.full_text for document in documents)
+    def states(
+        self, documents: Sequence[Document], reading: Reading, count: int | None, known: KnownStates
+    ) -> PassageStates:
+        """Encode the `count` most attended passages of each document, or all if that is None."""
+        chosen = [
+            most_attended(self._reader.cut(document.full_text), count, self._fast_network, reading, document)
+            for document in documents
+        ]
+        return self._reader.states(chosen, known)
 
     @torch.inference_mode()
     def vectors(self, read: PassageStates, lang: str) -> dict[str, Floats]:

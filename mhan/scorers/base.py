@@ -56,6 +56,10 @@ class Batch(Protocol):
     def segment(self, rows: Ints) -> Segmented:
         """Split some of the documents into words again, in a word cache that holds the words of no others."""
 
+    def abridged(self, rows: Ints, passages: int) -> Self:
+        """Give a batch of some of the documents, of which a transformer reads only so many `passages`: those
+        that get most of the network's attention."""
+
     def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """Give the result of `compute`, which runs only the first time that `key` is asked for."""
 
@@ -174,6 +178,8 @@ class Scorer(ABC):
     multilingual: ClassVar[bool] = False
     # Does `learn` teach it the words of documents? The networks learn in a training run instead.
     learns_words: ClassVar[bool] = False
+    # Is it so slow that a cascade asks it only about the documents that the others are unsure of?
+    costly: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):

@@ -12,6 +12,7 @@ from mhan.errors import MhanError
 from mhan.io.json_bytes import compact
 from mhan.io.objects import read_objects
 from mhan.runtime.predictor import Predictor
+from mhan.runtime.vectors import document_vectors
 
 
 class Question(NamedTuple):
@@ -72,7 +73,10 @@ def answer_all(predictor: Predictor, questions: list[Question]) -> Answers:
 
 def warm_up(predictor: Predictor) -> None:
     """Predict once in each language, so that no client waits for what loads on first use."""
-    predictor.predict([Document("A text.", lang=lang) for lang in predictor.model.spec.trained_languages])
+    documents = [Document("A text.", lang=lang) for lang in predictor.model.spec.trained_languages]
+    predictor.predict(documents)
+    # A cascade may have answered those without its transformer.
+    document_vectors(predictor, documents[:1], None)
 
 
 def _answer_alike(predictor: Predictor, questions: list[Question], counts: Counts) -> list[bytes]:

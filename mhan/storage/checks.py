@@ -132,18 +132,21 @@ def _check_terms(statistics: TermStatistics) -> None:
 
 
 def _check_classifier(classifier: Classifier, width: int | None) -> None:
-    labels, short, guarantee = len(classifier.label_set), classifier.combiner.short, classifier.guarantee
-    require(not short or short.limit > HEADLINE_SIZE, "the limit of short texts is too low")
+    labels, cascade, guarantee = len(classifier.label_set), classifier.cascade, classifier.guarantee
+    learnt = len(classifier.label_set.learnt)
+    require((learnt < labels) == bool(classifier.concepts), "the unused concepts lack their scorer")
+    require(not cascade or (cascade.cut >= 0 and cascade.passages > 0), "the cascade is out of range")
+    for combiner in filter(None, (classifier.combiner, classifier.combiner.fast, cascade and cascade.gate)):
+        check_array(combiner.bias, "bias", np.floating, (learnt,))
+        if short := combiner.short:
+            require(short.limit > HEADLINE_SIZE, "the limit of short texts is too low")
+            check_array(short.shift, "shift", np.floating, (learnt,))
     if guarantee and guarantee.baseline:
         check_array(guarantee.baseline.offsets, "offsets", np.float32, (labels, 2))
         check_array(guarantee.baseline.quantiles, "quantiles", np.float32, (None, 2))
         _check_terms(guarantee.baseline.terms)
-    learnt = len(classifier.label_set.learnt)
-    require((learnt < labels) == bool(classifier.concepts), "the unused concepts lack their scorer")
     arrays = {
-        "bias": (classifier.combiner.bias, (learnt,)),
         "thresholds": (classifier.thresholds, (labels,)),
-        "shift": (short.shift if short else None, (learnt,)),
         "background": (classifier.profile.background, (learnt,)),
         "means": (classifier.profile.means, (learnt, learnt)),
         "centre": (guarantee.familiarity.centre if guarantee else None, (width,)),

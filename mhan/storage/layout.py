@@ -16,7 +16,17 @@ from mhan.decision.stacker import Stacker
 from mhan.decision.statistics import EmbeddingStatistics, TermStatistics, TrainingStatistics
 from mhan.embeddings.embedding import Sourced
 from mhan.errors import MhanError
-from mhan.model import Classifier, Exposure, Language, LogitProfile, ModelSpec, Route, Seen, TrainedModel
+from mhan.model import (
+    Cascade,
+    Classifier,
+    Exposure,
+    Language,
+    LogitProfile,
+    ModelSpec,
+    Route,
+    Seen,
+    TrainedModel,
+)
 from mhan.model.weights import NetworkWeights, PassageWeights, ResidualWeights
 from mhan.scorers.base import Scorer, State, scorer_class
 from mhan.scorers.transformer.pretrained import Transformer
@@ -166,25 +176,27 @@ def _network(owners: Mapping[str, list[str]], arrays: Arrays) -> NetworkWeights:
 
 
 def _classifier_state(route: Route, classifier: Classifier, scorers: list[Scorer]) -> State:
-    combiner, guarantee = classifier.combiner, classifier.guarantee
-    stacker, short = combiner.stacker, combiner.short
+    combiner, guarantee = _combiner_state(classifier.combiner), classifier.guarantee
     entry = {
         **route._asdict(),
         "scorers": [scorers.index(scorer) for scorer in classifier.scorers],
         "concepts": classifier.concepts and scorers.index(classifier.concepts),
         "proposers": classifier.proposers,
         "fewest_labels": classifier.fewest_labels,
-        "weights": combiner.weights,
-        "stacker": stacker and stacker.inputs,
-        "short": short and {"limit": short.limit, "weights": short.weights},
+        **combiner.entry,
         "guarantee": guarantee and asdict(replace(guarantee, baseline=None)),
     }
-    arrays = {"bias": combiner.bias, "thresholds": classifier.thresholds, **classifier.profile._asdict()}
-    arrays |= {f"stacker.{name}": getattr(stacker, name, None) for name in _STACKER_ARRAYS}
-    arrays |= {
-        "shift": short and short.shift,
-        "centre": guarantee and entry["guarantee"]["familiarity"].pop("centre"),
+    arrays: dict[str, Any] = {
+        **combiner.arrays,
+        "thresholds": classifier.thresholds,
+        **classifier.profile._asdict(),
     }
+    arrays |= {"centre": guarantee and entry["guarantee"]["familiarity"].pop("centre")}
+    if (cascade := classifier.cascade) and (fast := classifier.combiner.fast):
+        entry["cascade"] = {"cut": cascade.cut, "passages": cascade.passages}
+        for part, state in (("gate", _combiner_state(cascade.gate)), ("fast", _combiner_state(fast))):
+            entry["cascade"][part] = state.entry
+            arrays |= {f"{part}.{name}": array for name, array in state.arrays.items()}
     if baseline := guarantee and guarantee.baseline:
         documents, floor, terms, rates = baseline.terms
         numbers = {"strong_evidence": baseline.strong_evidence, "documents": documents, "floor": floor}
@@ -198,10 +210,30 @@ def _classifier_state(route: Route, classifier: Classifier, scorers: list[Scorer
     return State(entry, arrays)
 
 
-def _classifier(state: State, label_set: LabelSet, scorers: Mapping[int, Scorer]) -> Classifier:
-    entry, arrays = state
+def _combiner_state(combiner: Combiner) -> State:
+    stacker, short = combiner.stacker, combiner.short
+    entry = {
+        "weights": combiner.weights,
+        "stacker": stacker and stacker.inputs,
+        "short": short and {"limit": short.limit, "weights": short.weights},
+    }
+    arrays: dict[str, Any] = {f"stacker.{name}": getattr(stacker, name, None) for name in _STACKER_ARRAYS}
+    return State(entry, arrays | {"bias": combiner.bias, "shift": short and short.shift})
+
+
+def _combiner(entry: Mapping[str, Any], arrays: Arrays) -> Combiner:
     stacker = entry["stacker"] and Stacker(entry["stacker"], **under("stacker", arrays))
     short = entry["short"] and ShortTexts(**entry["short"], shift=arrays["shift"])
+    return Combiner(entry["weights"], arrays["bias"], stacker, short)
+
+
+def _classifier(state: State, label_set: LabelSet, scorers: Mapping[int, Scorer]) -> Classifier:
+    entry, arrays = state
+    combiner = _combiner(entry, arrays)
+    if cascade := entry.get("cascade"):
+        gate, fast = (_combiner(cascade[part], under(part, arrays)) for part in ("gate", "fast"))
+        combiner = replace(combiner, fast=fast)
+        cascade = Cascade(gate, float(cascade["cut"]), int(cascade["passages"]))
     if guarantee := entry["guarantee"]:
         if baseline := guarantee.get("baseline"):
             terms = TermStatistics(baseline["documents"], baseline["floor"], arrays["terms"], arrays["rates"])
@@ -211,13 +243,14 @@ def _classifier(state: State, label_set: LabelSet, scorers: Mapping[int, Scorer]
     return Classifier(
         label_set,
         tuple(scorers[number] for number in entry["scorers"]),
-        Combiner(entry["weights"], arrays["bias"], stacker, short),
+        combiner,
         arrays["thresholds"],
         tuple(entry["proposers"]),
         guarantee,
         LogitProfile(*map(arrays.get, LogitProfile._fields)),
         int(entry["fewest_labels"]),
         concepts=scorers.get(entry.get("concepts", -1)),
+        cascade=cascade,
     )
 
 

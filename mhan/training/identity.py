@@ -27,7 +27,11 @@ def identity(job: Job, digests: Mapping[str, str]) -> dict[str, str]:
     of the vectors, by name."""
     spec = job.spec
     parts = dict(digests)
-    for section, keys in spec.config.model_dump(mode="json", include={"model", "training"}).items():
+    # The cascade is fitted after the networks, so it may change too.
+    settings = spec.config.model_dump(
+        mode="json", include={"model", "training"}, exclude={"model": {"transformer": {"cascade"}}}
+    )
+    for section, keys in settings.items():
         parts |= {
             f"{section}.{key}": json.dumps(keys[key], sort_keys=key == "transformer")
             for key in keys.keys() - _FREE_KEYS

@@ -4,6 +4,7 @@ English and German are trained, unless the model is from names alone. French is 
 config and untrained, and Dutch is unknown. `Subject` notes what each has been given, apart from the model.
 """
 
+import os
 import random
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -16,6 +17,7 @@ from made_up import CLUES, SUBJECTS, articles, shared_table
 
 import mhan
 from mhan.embeddings import sources
+from mhan.operations import cascade
 
 LANGUAGES = ["en", "de", "fr", "it", "nl"]
 SEEDS = count(100)
@@ -176,6 +178,8 @@ KINDS = [
     "several sets",
     "unused concepts",
 ]
+# The accurate model has a cascade too. These go through each single operation only under MHAN_TEST_CASCADES.
+CASCADES = ["cascade of several labels", "cascade of a tree"]
 STUDENT = {
     "training.max_epochs": 1,
     "training.min_epoch_steps": 4,
@@ -194,7 +198,8 @@ def subjects(tiny, tmp_path_factory):
             return add_label_from_examples(subject("flat"))
         if kind == "several sets":
             return add_label_set(subject("flat"))
-        empty = Subject(None, {}, kind in ("several labels", "tree"), kind == "tree", folder=folder)
+        is_tree, has_cascade = kind.endswith("tree"), kind in ("accurate", *CASCADES)
+        empty = Subject(None, {}, is_tree or kind.endswith("several labels"), is_tree, folder=folder)
         files = {
             lang: write_jsonl(folder / f"{kind}-{lang}.jsonl", empty.rows(60, lang)) for lang in LANGUAGES
         }
@@ -215,18 +220,24 @@ def subjects(tiny, tmp_path_factory):
             ]
             (folder / "concepts.csv").write_text("\n".join(["id,name", *lines]))
             config["vocabulary"] = folder / "concepts.csv"
+        if has_cascade:
+            config["languages"]["en"]["dev"] = write_jsonl(folder / f"{kind}-dev.jsonl", empty.rows(24, "en"))
         settings = STUDENT | {
             "preset": "default",
             "embeddings": "multilingual",
-            "model.solver": "tree" if kind == "tree" else "flat",
+            "model.solver": "tree" if is_tree else "flat",
         }
-        if kind in ("accurate", "from names"):
+        if has_cascade or kind == "from names":
             settings["model.transformer"] = {"name": tiny, "quantise": False}
-        return replace(empty, model=quick(config, **settings), given=given)
+        model = quick(config, **settings)
+        assert any(classifier.cascade for classifier in model._stored.classifiers.values()) == has_cascade
+        return replace(empty, model=model, given=given)
 
     table = shared_table()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sources, "load_multilingual", lambda: table)
+        # A random transformer is not worth asking, so the cut is put where it reads half of dev.
+        patch.setattr(cascade, "choose_cut", lambda margins, *_: float(np.median(margins)))
         yield subject
 
 
@@ -273,16 +284,16 @@ def check(before, after):
 
 
 @pytest.mark.parametrize("operation", OPERATIONS, ids=lambda operation: operation.__name__)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS + (CASCADES if os.environ.get("MHAN_TEST_CASCADES") else []))
 def test_every_operation_keeps_what_must_always_hold(subjects, kind, operation):
     if (after := operation(before := subjects(kind))) is None:
         pytest.skip("the model has had this done already, or has no trained language")
     check(before, after)
 
 
-@pytest.mark.parametrize("seed", range(len(KINDS)))
+@pytest.mark.parametrize("seed", range(len(KINDS + CASCADES)))
 def test_so_does_any_sequence_of_them(subjects, seed):
-    subject = subjects(KINDS[seed % len(KINDS)])
+    subject = subjects((KINDS + CASCADES)[seed])
     for operation in random.Random(seed).choices(OPERATIONS[:-2], k=6):
         if after := operation(subject):
             check(subject, after)

@@ -8,7 +8,10 @@ from helpers import sample
 from transformers import AutoModel, AutoTokenizer
 
 from mhan import MhanError
+from mhan.augmented.batch import BatchMaker
+from mhan.augmented.passages import PassageNetwork
 from mhan.config.schema import DEFAULT_TRANSFORMER, TransformerSettings
+from mhan.embeddings.tokenised import Tokenised
 from mhan.scorers.transformer.cache import caching_states
 from mhan.scorers.transformer.centring import centre_and_spread, centred_table, relative_error
 from mhan.scorers.transformer.fetching import fetch
@@ -58,6 +61,27 @@ def test_under_cudas_autocast_states_are_32_bits_and_nothing_stays_on_the_cpu(ti
     with fake_cuda(encoder) as to_cuda:
         states = encoder.encode(to_cuda(torch.zeros(2, 5, 32)), to_cuda(torch.ones(2, 5, dtype=torch.bool)))
     assert (states.device.type, states.dtype, states.shape) == ("cuda", torch.float32, (2, 32))
+
+
+def test_so_do_the_layers_above_the_transformer(accurate):
+    network = PassageNetwork.from_weights(accurate._stored.spec, accurate._stored.network.passages)
+    passages = Tokenised(np.arange(3), np.ones(3, int), np.array([2, 1]))
+    batch = BatchMaker("en", ("en",), np.ones((3, 32), np.float32).__getitem__, None)(passages)
+    with fake_cuda(network) as to_cuda:
+        logits = network(batch.map(to_cuda)).logits["en"]
+    assert (logits.device.type, logits.dtype, len(logits)) == ("cuda", torch.float32, 2)
+
+
+def test_batching_passages_by_length_creates_no_tensor_on_the_default_device(tiny):
+    """That step depends on the data, and so cannot run under fake CUDA."""
+    encoder, inputs = (
+        PassageEncoder(fetch(TransformerSettings(name=tiny))),
+        (torch.rand(9, 32), torch.tensor([2, 7])),
+    )
+    expected = encoder(*inputs)
+    with torch.device("meta"):
+        states = encoder(*inputs)
+    torch.testing.assert_close(states, expected)
 
 
 @pytest.mark.gpu

@@ -271,7 +271,8 @@ class _Problem:
         signs[~self._targets.complete[:, None] & (signs < 0)] /= _NEGATIVE_LABEL_MARGIN
         offsets = self._train @ (self._features @ start).toarray() + bias
         if self._held is not None:
-            # The prior has learnt these already. They only resist a change for the worse, or they count twice.
+            # The prior has learnt these already. They only resist a change for the worse, or they count
+            # twice.
             rows, labels = self._held
             offsets += np.outer(rows, labels[columns]) * np.sign(signs) * (1 - signs * offsets).clip(0)
         # Longer vectors fit more closely at the same cost.

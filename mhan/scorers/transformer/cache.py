@@ -17,6 +17,8 @@ from mhan.system.cache import adding_to_cache, mark_used
 from mhan.system.files import OWNER_ONLY
 
 States = NDArray[np.float16]
+# Each state under the digest of its passage.
+KnownStates = dict[bytes, States]
 
 _IS_CACHING = ContextVar("is_caching", default=False)
 _WAIT_SECONDS = 60
@@ -33,14 +35,19 @@ def caching_states() -> Iterator[None]:
         _IS_CACHING.reset(token)
 
 
-def cached(name: str, passages: Sequence[Ints], compute: Callable[[list[Ints]], States]) -> list[States]:
-    """Give each passage's state (width,), from the cache or else from `compute`. `name` identifies the
-    encoder.
+def cached(
+    name: str,
+    passages: Sequence[Ints],
+    compute: Callable[[list[Ints]], States],
+    known: KnownStates | None = None,
+) -> list[States]:
+    """Give each passage's state (width,), from those already `known`, the cache or else `compute`. `name`
+    identifies the encoder. The states are added to `known`.
 
     If the cache cannot be used, the work is merely repeated.
     """
     keys = [xxhash.xxh3_128_digest(passage.astype("<i4").tobytes()) for passage in passages]
-    known: dict[bytes, States] = {}
+    known = {} if known is None else known
     if _IS_CACHING.get():
         with suppress(OSError, sqlite3.Error), _open(name) as database:
             for key in keys:

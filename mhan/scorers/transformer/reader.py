@@ -12,9 +12,9 @@ import torch
 from mhan.config.schema import TransformerSettings
 from mhan.embeddings.embedding import unit_rows
 from mhan.kernels.ragged import Floats, Ints, budgeted, segment_sum
-from mhan.scorers.transformer.cache import cached
+from mhan.scorers.transformer.cache import KnownStates, cached
 from mhan.scorers.transformer.module import PassageEncoder
-from mhan.scorers.transformer.passages import Cutter
+from mhan.scorers.transformer.passages import Cutter, Passage
 from mhan.scorers.transformer.pretrained import Transformer
 from mhan.scorers.transformer.quantised import QuantisedEncoder, quantised_encoder
 from mhan.system.cores import usable_cores
@@ -45,13 +45,18 @@ class PassageReader:
         self._threads = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or usable_cores())
         self._may_quantise = settings.quantise and device.name == "cpu"
 
-    @naming_full_gpu()
     def __call__(self, texts: Iterable[str]) -> PassageStates:
-        documents = [self.cut(text) for text in texts]
+        return self.states([self.cut(text) for text in texts])
+
+    @naming_full_gpu()
+    def states(
+        self, documents: Sequence[Sequence[Passage]], known: KnownStates | None = None
+    ) -> PassageStates:
+        """Encode each document's passages, apart from any that are `known` from an earlier call."""
         passages = [passage.ids for document in documents for passage in document]
         name = f"{self._transformer.digest}-{8 if self._quantised else 32}"
         # The cache holds 16 bits. New states are rounded too, so that no result depends on it.
-        states = cached(name, passages, lambda missing: self._encode(missing).astype(np.float16))
+        states = cached(name, passages, lambda missing: self._encode(missing).astype(np.float16), known)
         return PassageStates(
             np.array(states, np.float32).reshape(-1, self._transformer.width),
             np.array([len(ids) for ids in passages], np.intp),

@@ -63,8 +63,11 @@ def migrate(stored: Stored) -> Stored:
     classifiers |= _with_prototypes(stored, classifiers, scorers)
     languages = old["languages"].values()
     usual = [language for language in languages if language["documents"]] or languages
+    settings = old["config"]["model"] | LATER_SETTINGS
+    if settings.get("transformer"):
+        settings["transformer"] = settings["transformer"] | {"cascade": False}
     manifest = old | {
-        "config": old["config"] | {"model": old["config"]["model"] | LATER_SETTINGS},
+        "config": old["config"] | {"model": settings},
         "languages": {lang: _language(entry) for lang, entry in old["languages"].items()},
         "label_sets": {name: _label_set(entry) for name, entry in old["label_sets"].items()},
         "default_label_sets": common_label_sets([list(language["label_sets"]) for language in usual]),
