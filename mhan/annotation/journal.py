@@ -138,7 +138,8 @@ def _split(data: bytes) -> tuple[bytes, bytes]:
 
 def _read(path: Path, kind: type) -> list[Any]:
     data = _split(path.read_bytes())[0].removeprefix(BOM_UTF8) if path.exists() else b""
-    decoder, values = msgspec.json.Decoder(kind), list[Any]()
+    decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(kind)
+    values: list[Any] = []
     for number, line in enumerate(data.splitlines(), 1):
         try:
             values += decoder.decode_lines(line)

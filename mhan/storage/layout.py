@@ -217,8 +217,9 @@ def _combiner_state(combiner: Combiner) -> State:
         "stacker": stacker and stacker.inputs,
         "short": short and {"limit": short.limit, "weights": short.weights},
     }
-    arrays: dict[str, Any] = {f"stacker.{name}": getattr(stacker, name, None) for name in _STACKER_ARRAYS}
-    return State(entry, arrays | {"bias": combiner.bias, "shift": short and short.shift})
+    arrays: dict[str, Any] = {"bias": combiner.bias, "shift": short and short.shift}
+    arrays |= {f"stacker.{name}": getattr(stacker, name, None) for name in _STACKER_ARRAYS}
+    return State(entry, arrays)
 
 
 def _combiner(entry: Mapping[str, Any], arrays: Arrays) -> Combiner:

@@ -4,7 +4,7 @@ import logging
 
 import pytest
 from helpers import quick
-from test_large_label_sets import NAMES, archive, micro_f1
+from made_up_tags import NAMES, archive, micro_f1
 
 import mhan
 from mhan.report.tables import print_training

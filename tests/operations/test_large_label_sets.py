@@ -1,4 +1,4 @@
-"""Label sets that get a label tree, on made-up words: each tag has a name and a few words of its own."""
+"""Label sets that get a label tree, on made-up words."""
 
 import logging
 import pickle
@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 from helpers import QUICK_FLAGS, all_scores, quick, write_jsonl
+from made_up_tags import CLUES, LABELS, NAMES, archive, micro_f1
 
 import mhan
 from mhan.config.loading import load_config
@@ -14,37 +15,7 @@ from mhan.operations.sizing import takes_tree
 from mhan.scorers.tree import fitting
 from mhan.training import examples
 
-LABELS = 1100
-WORDS = np.array(
-    ["".join(letters) for letters in np.random.default_rng(0).choice(list("bcdfghklmnaeiou"), (4 * 1200, 8))]
-)
-NAMES, CLUES = WORDS[:1200], WORDS[1200:].reshape(-1, 3)
-
-
-def archive(count, seed, labels=range(LABELS), lang="en"):
-    generator, rows = np.random.default_rng(seed), []
-    for number in range(count):
-        chosen = [labels[number % len(labels)], generator.choice(labels)]
-        words = [
-            *generator.choice(CLUES[chosen[0]], 2),
-            NAMES[chosen[1]],
-            *generator.choice(CLUES.ravel(), 3),
-        ]
-        rows.append(
-            {
-                "text": " ".join(generator.permutation(words)),
-                "lang": lang,
-                "labels": [*map(str, NAMES[chosen])],
-            }
-        )
-    return rows
-
-
 TRAIN, TEST = archive(4000, 0), archive(200, 1)
-
-
-def micro_f1(model, rows):
-    return model.evaluate(rows)["results"][0]["micro_f1"]
 
 
 @pytest.fixture(scope="module")

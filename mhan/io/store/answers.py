@@ -75,7 +75,7 @@ def answered_documents(database: sqlite3.Connection, name: str, *, negations: bo
             earlier |= labels.pop(latest_text.get((id_, lang), number), {})
         latest_text[id_, lang], latest_source[number] = number, source
         try:
-            labels[number] = earlier | _LABEL_SETS.decode(label_sets)
+            labels[number] = {**earlier, **_LABEL_SETS.decode(label_sets)}
         except msgspec.DecodeError as error:
             raise MhanError(
                 f'{name}: row {row} of "answers" is damaged ({error}); give it `label_sets` such as '

@@ -21,4 +21,4 @@ def pair_buckets(hashes: Codes, lengths: Ints) -> Codes:
     before = np.roll(hashes, 1)
     before[bounds(lengths)[:-1][lengths > 0]] = 0
     mixed = (before * _MULTIPLIERS[0] ^ hashes) * _MULTIPLIERS[1] >> _DROPPED_BITS
-    return mixed * (np.minimum(before, hashes) > 0) | PAIR_BUCKETS
+    return mixed * (np.minimum(before, hashes) > 0) | np.uint32(PAIR_BUCKETS)
