@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mhan.data.label_set import LabelSet
 from mhan.data.targets import Targets
 from mhan.decision.combiner import Combiner, ShortTexts
 from mhan.decision.fitting import DevScores, Prior, fit_combiner, fit_pooled, fit_stacker, fit_thresholds
@@ -28,6 +29,8 @@ _MOST_DEV_DOCUMENTS = 5000
 _OLD_FIT_DOCUMENTS, _NEAR_THE_OLD = 100, Prior(0.2, 0.15, 0.2)
 # A stacker is fitted, or moved, on no fewer documents than this.
 _FEWEST_STACKER_DOCUMENTS = 50
+# A month of news covers about half as much of the label set as old documents do, and one subject far less.
+_LEAST_COVERAGE = 1 / 3
 
 # A stacker is fitted in trained languages. In any other the tree knows less, so these signals get more say.
 _UNTRAINED_EXTRA = {"network": 0.5, "probe": 2.0}
@@ -84,7 +87,8 @@ def recalibrated_base(plan: Plan) -> TrainedModel | None:
     """Move the base model's combiners and thresholds by its scores on the followed languages' new documents.
 
     Those show how far recent labels and recent documents count for the documents that come next. The answers
-    to a review queue are left out, since they are mostly the model's mistakes.
+    to a review queue are left out, since they are mostly the model's mistakes. So are documents on a few
+    subjects, which would teach that all the others have had their day.
     """
     if not ((base := plan.base) and plan.followed):
         return plan.parent
@@ -106,13 +110,25 @@ def _recalibrated(plan: Plan, base: TrainedModel, backend: Backend, classifiers:
         new = plan.train(route)
         new = scorable(base, replace(new, records=[record for record in new.records if not record.reviewed]))
         targets = Targets.of_records(new.records, route.label_set, classifier.label_set)
-        dev[route] = _scored(backend, route, classifier, Labelled(list(new), targets), residuals=True)
+        if (
+            _coverage(classifier.label_set, base.spec.documents_of(route.label_set), targets)
+            > _LEAST_COVERAGE
+        ):
+            dev[route] = _scored(backend, route, classifier, Labelled(list(new), targets), residuals=True)
     classifiers = classifiers | _with_stackers(plan, classifiers, dev)
     for route, scores in dev.items():
         old, moved = classifiers[route].thresholds, _near_the_old(classifiers[route], scores)
         # The scorers are about to learn which labels have risen, so no label's threshold moves by itself.
         classifiers[route] = replace(moved, thresholds=old + _shared(moved.thresholds) - _shared(old))
     return classifiers
+
+
+def _coverage(label_set: LabelSet, learnt_documents: int, new: Targets) -> float:
+    """Give the share of the labels that the `new` documents use, each weighed by how common it is, relative
+    to a random sample of as many training documents."""
+    counts = np.array(label_set.counts)
+    expected = counts @ (1 - (1 - counts / learnt_documents).clip(0) ** len(new))
+    return float(counts @ (new.support > 0) / max(expected, 1))
 
 
 def _shared(thresholds: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import logging
 
 import pytest
-from helpers import quick
+from helpers import QUICK, quick
 from made_up_tags import NAMES, archive, micro_f1
 
 import mhan
@@ -45,7 +45,7 @@ def test_dev_is_scored_before_it_is_learnt_and_never_afterwards(by_date, caplog,
 
 def test_a_dev_document_with_two_labels_does_not_stop_a_single_label_set():
     single = [row | {"labels": row["labels"][:1]} for row in TRAIN[:90] + DEV[:9]]
-    model = quick([*single, DEV[-1]], split__by="date")
+    model = quick([*single, DEV[-1] | {"labels": [*map(str, NAMES[:2])]}], split__by="date")
     assert model.info()["languages"]["en"]["documents"] == 99
 
 
@@ -59,6 +59,15 @@ def test_a_small_update_learns_every_document_and_reports_the_old_models_score(b
     assert (before["split"], before["micro_f1"]) == ("new", pytest.approx(micro_f1(by_date, new)))
     assert micro_f1(updated, archive(100, 5, range(30, 40))) > 0.75
     assert micro_f1(updated, archive(100, 3, OLD)) > 0.75 and "lose recall" not in caplog.text
-    assert updated._stored.spec.config.training == by_date._stored.spec.config.training
+    assert updated._stored.spec.config.training.min_epoch_steps == QUICK["training.min_epoch_steps"]
     held_out = by_date.extend(new, update="heads", overrides={"split.dev": 0.2})
     assert [result["documents"] for result in held_out.metrics["results"]] == [30]
+
+
+@pytest.mark.parametrize("by_date", ["tree"], indirect=True)
+def test_only_documents_on_many_subjects_move_the_stacker(by_date):
+    def stacker(labels):
+        model = by_date.extend(archive(150, 4, labels), update="heads") if labels else by_date
+        return model._stored.classifiers["en", "en"].combiner.stacker.linear.tolist()
+
+    assert stacker(range(30, 40)) == stacker(None) != stacker(range(40))

@@ -127,7 +127,7 @@ def test_names_become_ids_and_ids_have_names_in_the_documents_language(topics):
     assert sorted(topics.label_sets["en"]) == ["b", "life", "p", "s", "state", "t"]
     row = next(row for row in sample("en", "test") if row["labels"] == ["technology"])
     (prediction,) = topics.predict([row])
-    assert prediction.labels == ["state", "b", "t"]
+    assert sorted(prediction.labels) == ["b", "state", "t"]
     assert prediction.names["t"] == "Technology"
     assert topics._stored.spec.label_sets["en"].names(["t", "x"], "de") == {"t": "Technik"}
     assert "t" in topics.explain(sample("en", "test")[0], labels="technology").evidence

@@ -28,7 +28,7 @@ def plain(model):
 
 @pytest.fixture(scope="module")
 def model():
-    return quick(titled(300, 0), label_set="desk")
+    return quick(titled(600, 0), label_set="desk")
 
 
 def snippets(count, seed):
@@ -62,7 +62,7 @@ def test_a_headline_is_explained_by_the_word_that_decided(model):
 
 def test_corrected_headlines_and_new_labels_are_learnt(model):
     rows = [{"text": f"zebra{number} quartz", "labels": ["money"], "lang": "en"} for number in range(5)]
-    corrected = model.extend(rows, update="heads", replay=titled(300, 0))
+    corrected = model.extend(rows, update="heads", replay=titled(600, 0))
     assert [prediction.labels for prediction in corrected.predict(rows)] == [["money"]] * 5
     grown = model.extend(titled(100, 5, subjects=range(5)), update="heads")
     assert grown.predict(" ".join(CLUES[0, 4, :4]), lang="en")[0].labels == ["health"]

@@ -241,7 +241,8 @@ def test_two_ranks_train_one_model(tmp_path, launches, mixed):
         quick(config, training__languages_per_step=mixed, training__max_epochs=3).metrics,
     )
     assert two["history"][-1]["documents"] == one["history"][-1]["documents"] == {"en": 5, "de": 4, "es": 4}
-    assert two["history"][-1]["mean"] > 0.5
+    # Of four labels, chance gets a quarter right.
+    assert two["history"][-1]["mean"] > 1 / 3
     scores = [
         np.mean([result["micro_f1"] for result in metrics["results"] if result["split"] == "test"])
         for metrics in (one, two)

@@ -86,9 +86,10 @@ def test_one_export_is_routed_by_row_and_its_columns_are_remembered(tmp_path):
         }
     )
     assert model.label_sets == {"de": ["Sport", "Wirtschaft"], "en": ["business", "politics", "sport"]}
+    # A dev split by date is learnt in the end, unless the language is sampled.
     assert {lang: entry["documents"] for lang, entry in model.info()["languages"].items()} == {
         "de": 10,
-        "en": 36,
+        "en": 48,
     }
     newest = Counter(row["labels"][0].replace("technology", "business") for row in sample("en")[-12:])
     test = next(

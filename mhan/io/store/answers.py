@@ -4,7 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -19,7 +19,9 @@ _RECENT_ANSWERS = 5000
 # An answer under one label set is the right labels, or else some wrong ones under this key.
 WRONG = "not"
 Labels = Sequence[str] | Mapping[str, Sequence[str]]
-_LABEL_SETS = msgspec.json.Decoder(dict[str, list[str] | dict[Literal["not"], list[str]]])
+_LABEL_SETS: msgspec.json.Decoder[Any] = msgspec.json.Decoder(
+    dict[str, list[str] | dict[Literal["not"], list[str]]]
+)
 
 
 class Answer(NamedTuple):
@@ -75,7 +77,7 @@ def answered_documents(database: sqlite3.Connection, name: str, *, negations: bo
             earlier |= labels.pop(latest_text.get((id_, lang), number), {})
         latest_text[id_, lang], latest_source[number] = number, source
         try:
-            labels[number] = {**earlier, **_LABEL_SETS.decode(label_sets)}
+            labels[number] = earlier | _LABEL_SETS.decode(label_sets)
         except msgspec.DecodeError as error:
             raise MhanError(
                 f'{name}: row {row} of "answers" is damaged ({error}); give it `label_sets` such as '
