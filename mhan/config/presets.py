@@ -25,12 +25,15 @@ _PUBLISHED_TRAINING = {
     "start_at_priors": False,
     "balance": 1,
 }
+# The papers' presets read the plain table, for which their rates were chosen.
+_PUBLISHED_EMBEDDINGS = {"source": "minilm"}
 
 # The rates and the epochs were chosen on dev, for corpora far smaller than the papers'.
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "accurate": {"model": {"transformer": {}}},
     "yang2016": {
+        "embeddings": _PUBLISHED_EMBEDDINGS,
         "model": {**_PUBLISHED_MODEL, "encoder": "bigru", "hidden_size": 50},
         "training": {
             **_PUBLISHED_TRAINING,
@@ -41,6 +44,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         },
     },
     "pappas2017": {
+        "embeddings": _PUBLISHED_EMBEDDINGS,
         "model": {
             **_PUBLISHED_MODEL,
             "share": "attention",

@@ -303,7 +303,7 @@ FILE_KEYS = ("train", "dev", "test", "unlabelled")
 
 class Config(LanguageSettings):
     preset: Literal["default", "accurate", "yang2016", "pappas2017"] = _key(
-        "default", "The defaults of `model` and `training`."
+        "default", "A set of defaults for the other keys."
     )
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
