@@ -31,6 +31,10 @@ def is_answer(name: str) -> bool:
     return _ANSWER.fullmatch(name) is not None
 
 
+def is_subject(name: str) -> bool:
+    return column_key(name) == column_key(SUBJECT_COLUMN)
+
+
 def answer_columns(names: Sequence[str], known_sets: Iterable[str]) -> Columns | None:
     found = [match for name in names if (match := _ANSWER.fullmatch(name))]
     spellings = {column_key(name): name for name in known_sets}

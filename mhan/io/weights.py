@@ -7,6 +7,7 @@ from typing import Any
 
 from mhan.data.document import LANGUAGE_MODEL
 from mhan.errors import MhanError
+from mhan.io.column_names import column_key
 from mhan.io.columns import NO_COLUMN
 from mhan.io.values import SQL_NULL, as_text
 
@@ -22,18 +23,21 @@ class WeightReader:
 
     def __init__(self, *, is_table: bool) -> None:
         self._is_table, self._has_spoken = is_table, False
+        self._headings: dict[str, str] = {}
 
     def read(
         self, fields: Mapping[str, Any], column: str | None, place: str, *, reviewed: bool
     ) -> tuple[float, str | None]:
         """Give the weight and the source. A person's answer in a queue replaces a language model's."""
-        source = fields.get("source")
+        if self._is_table and not self._headings:  # A spreadsheet may have them as "Source" and "Weight".
+            self._headings = {column_key(name): name for name in reversed(list(fields))}
+        source = fields.get("source") or fields.get(self._headings.get("source", "source"))
         if not (isinstance(source, str) and source.startswith(LANGUAGE_MODEL)):
             source = None
         is_unweighted = column == NO_COLUMN or (self._is_table and not (column or source))
         if source and reviewed:
             return 1.0, None
-        written = None if is_unweighted else fields.get(column or "weight")
+        written = None if is_unweighted else fields.get(column or self._headings.get("weight", "weight"))
         if written is None or (text := as_text(written).strip()) in ("", SQL_NULL):
             return 1.0, source
         try:

@@ -17,7 +17,7 @@ from mhan.data.label_set import LabelSet
 from mhan.errors import MhanError
 from mhan.explain.explainer import Explainer
 from mhan.explain.key_words import KeyWords
-from mhan.io.answer_columns import SUBJECT_COLUMN, answer_text, is_answer, queue_column
+from mhan.io.answer_columns import answer_text, is_answer, is_subject, queue_column
 from mhan.io.outputs.queue import Queue, Task
 from mhan.io.store import Store
 from mhan.io.store.answers import DOUBT, MISTAKE, RANDOM
@@ -168,7 +168,7 @@ def input_columns(document: Document) -> dict[str, Any]:
         return {
             name: value
             for name, value in document.row.items()
-            if not is_answer(str(name)) and name != SUBJECT_COLUMN
+            if not is_answer(str(name)) and not is_subject(str(name))
         }
     fields = {"id": document.id, "title": document.title, "text": document.text}
     return {name: value for name, value in fields.items() if value}

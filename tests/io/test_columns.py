@@ -80,3 +80,13 @@ def test_a_model_remembers_columns_where_they_fit(read):
 def test_a_declared_language_beats_the_option(read):
     documents = read("lang,text,label\npt_BR,a,x\ndeu,b,x\n,c,x\n", lang="French")
     assert [document.lang for document in documents] == ["pt", "de", "fr"]
+
+
+def test_retyped_headings_still_share_a_subjects_answer(read):
+    documents = read("Text,Mhan Subject,Mhan Correct\nOne,1. flood,\nTwo,1. flood,Floods\n")
+    assert [(document.labels, document.partial) for document in documents] == [(("Floods",), True)] * 2
+
+
+def test_retyped_headings_still_mark_a_language_models_labels(read):
+    (document,) = read("Text,Labels,Source,WEIGHT\nOne,a,llm:tiny,0.5\n")
+    assert (document.source, document.weight) == ("llm:tiny", 0.5)
