@@ -23,7 +23,7 @@ from urllib.parse import unquote
 from mhan.data.findings import some
 from mhan.errors import MhanError
 from mhan.io.formats.table import FORMATS, SUFFIXES
-from mhan.system.database_urls import is_database_url
+from mhan.system.database_urls import is_database_url, safe_to_show
 from mhan.system.decoding import encoding_of
 from mhan.system.files import using_tmpdir
 
@@ -236,8 +236,9 @@ def _expand(pattern: str | Path, skipped: list[str]) -> list[tuple[Path, Path | 
         matches = [Path(match) for match in sorted(glob.glob(name, recursive=True))]  # noqa: PTH207
     if not matches:
         hint = "; to classify a text, put it in a file or on standard input" if name.count(" ") > 2 else ""
+        hint = "; download it first" if re.match(r"(https?|s?ftp|s3a?|gs):", name) else hint
         problem = "no file matches" if "*" in name else "no such file or folder"
-        raise MhanError(f"{name[:200]}: {problem}{hint}")
+        raise MhanError(f"{safe_to_show(name)[:200]}: {problem}{hint}")
     files: dict[Path, Path | None] = {}
     for match in matches:
         if len(matches) > 1 and _DEBRIS.fullmatch(match.name):

@@ -15,6 +15,8 @@ _ASSIGNED_URL = re.compile(rf"([\w.-]+=)*+(?P<url>{_URL.pattern})", re.I | re.S)
 # It ends at the last @. Without any, what stands in the place of a port and is no number may be one too.
 PASSWORD = re.compile(r"(://?[^:/\[]*:)(.*(?=@)|(?![\d,]*(?:[/?]|$))[^/]*)", re.S)
 _SECRET_PARAMETER = re.compile(r"([?&;]\w*(?:pass|pwd|secret|token|key|credential|odbc)\w*=)[^&]*", re.I)
+# This also finds the password of a web address, of a mistyped URL, and of libpq's `host=… password=…`.
+_POSSIBLE_PASSWORD = re.compile(r"(\w:)(?!//|\\).*(?=@)|((?:password|pwd)\s*=).*", re.I | re.S)
 
 _complete_urls: dict[str, str] = {}
 
@@ -37,6 +39,11 @@ def without_passwords(value: Any) -> Any:
         if shown == url or _complete_urls.setdefault(shown, url) == url:
             return value[: match.start("url")] + shown
         mask += "*"  # Another URL differs from this one only in its password.
+
+
+def safe_to_show(name: str) -> str:
+    """Put *** for anything that may be a password, in a name that is neither a file nor a database's URL."""
+    return _POSSIBLE_PASSWORD.sub(r"\1\2***", _SECRET_PARAMETER.sub(r"\1***", name))
 
 
 def with_password(url: str) -> str:
