@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from mhan.errors import MhanError
 from mhan.system.database_urls import is_database_url
-from mhan.system.outputs import check_output, destination_of, is_sqlite, log_of
+from mhan.system.files import is_sqlite
+from mhan.system.outputs import check_output, destination_of, log_of
 
 if TYPE_CHECKING:
     from mhan.config.schema import Config
@@ -17,8 +18,7 @@ if TYPE_CHECKING:
 _MODELS = ("model", "teacher", "against")
 INPUTS = (*_MODELS, "files", "replay", "label_map", "source", "target", "dictionary", "vocabulary")
 _OTHER_FORMATS = (".jsonl", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
-_PAGES = ("html", "plot")
-OUTPUTS = ("out", *_PAGES, "store")
+OUTPUTS = ("out", "html", "plot", "store")
 
 
 def check_outputs(args: argparse.Namespace) -> None:
@@ -33,8 +33,6 @@ def check_outputs(args: argparse.Namespace) -> None:
             # A database gains a table and a journal gains lines, so either may be among the inputs.
             is_added_to = is_sqlite(Path(path)) if takes_table else "llm" in args and log_of(path).is_file()
             check_output(Path(path), () if is_added_to else input_files(args))
-            if name in _PAGES and is_sqlite(Path(path)):
-                raise MhanError(f"{path}: is a database, which --{name} would replace; choose another name")
             if (other := flags.setdefault(destination_of(Path(path)), name)) != name:
                 raise MhanError(f"--{other} and --{name} are both {path}; give each its own file")
             if (takes_table or name == "store") and Path(path).suffix.lower() in _OTHER_FORMATS:

@@ -16,6 +16,7 @@ from types import FrameType
 from mhan.errors import MhanError
 
 OWNER_ONLY, _AS_UMASK_ALLOWS = 0o700, 0o777
+_SQLITE_HEADER = b"SQLite format 3\0"
 _ABANDONED_SECONDS = 24 * 3600
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -36,12 +37,24 @@ def cache_folder(kind: str) -> Path:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a hidden path near `path`, which takes its place if the block ends well."""
+    """Yield a hidden path near `path`, which takes its place and its permissions if the block ends well."""
     if path.is_dir():
         raise MhanError(f"{path} is a folder; give the name of a file")
+    if is_sqlite(path):
+        raise MhanError(f"{path}: is a database, which this output would replace; choose another name")
     with tidy_on_signals(), writing(path), scratch_folder(path.parent) as scratch:
         yield scratch / path.name
+        with suppress(OSError):
+            shutil.copymode(path, scratch / path.name)
         (scratch / path.name).replace(path)
+
+
+def is_sqlite(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+    return False
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mhan.errors import MhanError
 
-_MANIFEST, _SQLITE_HEADER = "mhan.json", b"SQLite format 3\0"
+_MANIFEST = "mhan.json"
 _MODEL_FILE = re.compile(r"mhan\.json|metrics\.json|README\.md|history\.csv|.*\.safetensors", re.IGNORECASE)
 
 
@@ -45,13 +45,6 @@ def check_output(
 def destination_of(path: Path) -> Path:
     """Where a file written to `path` ends up. Missing folders get made, so `new/../a.csv` is `a.csv`."""
     return Path(os.path.realpath(path.parent), path.name)
-
-
-def is_sqlite(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
 
 
 def log_of(labels: Path) -> Path:

@@ -132,6 +132,7 @@ def test_no_command_replaces_what_is_not_its_own(desk, run_cli, writer):
         ("predict model news.jsonl --table tags --out news.jsonl", "one of the input files"),
         ("predict model news.jsonl --table tags --out bystander/mhan.json", "a file of the model"),
         ("discover model news.jsonl --html desk.db", "is a database"),
+        ("vectors train news.jsonl --epochs 1 --width 4 --out desk.db", "is a database"),
         ("discover model news.jsonl --html new.csv --out ./new.csv", "--out and --html are both"),
         ("predict model news.jsonl --auto --store new.csv --out new.csv", "--out and --store are both"),
         ("predict model news.jsonl --table tags --out new.csv", "end its name in .db"),
@@ -190,8 +191,10 @@ def test_an_input_is_found_however_it_is_given(desk, run_cli, monkeypatch, given
 @pytest.mark.parametrize("out", ["tagged.csv", "model/tagged.csv"])
 def test_a_file_that_the_user_names_is_written_again(desk, run_cli, out):
     Path(out).write_text("last week's")
+    Path(out).chmod(0o600)
     assert run_cli("predict", "model", "news.jsonl", "--out", out).code == 0
     assert "mhan_labels" in Path(out).read_text("utf-8")
+    assert Path(out).stat().st_mode & 0o777 == 0o600
 
 
 def test_a_labelling_config_is_written_again_unless_somebody_edited_it(desk, run_cli):
