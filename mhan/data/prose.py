@@ -10,12 +10,14 @@ KEYS, PATHS, FEATURES = "keys", "file paths or addresses", "numeric features"
 
 _OPENING, _SHOWN = 300, 40  # the characters of a text that are judged, and quoted
 _SUFFIXES = "txt|html?|xml|json|md|pdf|docx?|jpe?g|png|wav|mp[34]"
-_PATH = re.compile(rf"(\w+://|\.{{0,2}}/|[a-z]:\\|\\\\)\S+|([^\s/\\]*[/\\].*|\S+)\.({_SUFFIXES})", re.I)
-# One run of ASCII that has digits, or capitals in several places inside it.
-_KEY = re.compile(r"(?=.*\d|(.*?[a-z][A-Z]){3})[\w+/=:.{}-]{12,}", re.ASCII)
+_PATH = re.compile(
+    rf"(\w+://|\.{{0,2}}/|[a-z]:\\|\\\\)\S+|([^\s/\\]*[/\\].*|[^./\n]+|\S+)\.({_SUFFIXES})", re.I
+)
+# ASCII with no space that has digits, an @, or capitals in several places. Base64 also has line breaks.
+_KEY = re.compile(r"(?=.*[\d@]|(.*?[a-z][A-Z]){3})[\w+/=:.@{}-]{12,}(\s*\n[\w+/=]+)*", re.ASCII)
 _RUN_OF_WORDS = re.compile(r" [^\W\d]++ [^\W\d]++ ")
 _FEATURE = re.compile(r"([\w.-]+:)?[+-]?\.?\d[\d.]*(e[+-]?\d+)?", re.I)
-_BETWEEN_FEATURES = re.compile(r"[\s,;|\[\](){}]+")
+_BETWEEN_FEATURES = re.compile(r"[\s,;|\[\](){}]+|(?<=\d)-(?=\d)")
 _FEWEST_FEATURES, _FEATURE_SHARE = 3, 0.8
 # A file is judged by its first documents, if they are enough or if one is long.
 _JUDGED_DOCUMENTS, _FEWEST_DOCUMENTS, _LONG_TEXT = 20, 5, 200
@@ -24,10 +26,10 @@ _JUDGED_DOCUMENTS, _FEWEST_DOCUMENTS, _LONG_TEXT = 20, 5, 200
 def kind_of_non_prose(text: str) -> str | None:
     """Say what a text is instead of prose: KEYS, PATHS or FEATURES. None means that it may be prose."""
     text = text[:_OPENING].strip()
-    if _RUN_OF_WORDS.search(text):
-        return None
     if _PATH.fullmatch(text):
         return PATHS
+    if _RUN_OF_WORDS.search(text):
+        return None
     if _is_mostly_numbers(text):
         return FEATURES
     return KEYS if _KEY.fullmatch(text) else None

@@ -92,9 +92,9 @@ def test_polylang_gives_each_post_its_language(read):
 
 
 def test_the_names_of_categories_are_as_wordpress_shows_them(read):
-    names = ["Food &amp; Drink", "Kids&#039; corner", "Q&notes", "Uncategorized"]
+    names = ["Food &amp; Drink", "Kids&#039; corner", "Q&notes", "Uncategorized", "Non classé"]
     posts = read(wordpress(*(term("category", name) for name in names)), "site.xml")
-    assert [post.labels for post in posts] == [("Food & Drink",), ("Kids' corner",), ("Q&notes",), ()]
+    assert [post.labels for post in posts] == [("Food & Drink",), ("Kids' corner",), ("Q&notes",), (), ()]
 
 
 @pytest.mark.parametrize("kind", ["acf-field", "oembed_cache", "wp_template", "wpcf7_contact_form"])
@@ -131,6 +131,7 @@ def test_blogger_gives_only_its_posts(pairs, mark):
         ("<![CDATA[a\x0bb]]>", "a b"),
         ("a&#29;&#x0C;b&#x1f;&#233;", "a bé"),
         ("caf&eacute; &lt; 3", "café < 3"),
+        ("R&D <![CDATA[in Q&A\n& more]]> & so on", "R&D in Q&A\n& more & so on"),
     ],
 )
 def test_characters_that_xml_forbids_are_read_as_meant(pairs, written, text):

@@ -10,15 +10,36 @@ from mhan.data.prose import FEATURES, KEYS, PATHS, kind_of_non_prose
 from mhan.errors import MhanError
 
 NON_PROSE = {
-    KEYS: ["xK9mQ2vLp0RtYw", "qWeRtYuIoPaSdF", "0b9c6a1e-77d2-4c1f-9a55-3f0e2d8b6c41"],
-    PATHS: ["/upload/7/a.txt", "s3://news/2024/1", "C:\\My Files\\one.docx", "scans/page 1.png", "one.txt"],
-    FEATURES: ["1,4 2:0.5 17:1e-3", "[0.12, -0.4, 0.9]", "101 2023 2003 102", "+1 qid:3 1:0.2"],
+    KEYS: [
+        "xK9mQ2vLp0RtYw",
+        "qWeRtYuIoPaSdF",
+        "0b9c6a1e-77d2-4c1f-9a55-3f0e2d8b6c41",
+        "kim@example.org",
+        "VGhlIHNpZGUgd29uIHRoZSBj\ndXAgZmluYWw=",
+    ],
+    PATHS: [
+        "/upload/7/a.txt",
+        "s3://news/2024/1",
+        "C:\\My Files\\one.docx",
+        "scans/page 1.png",
+        "one.txt",
+        "Minutes of the board.pdf",
+    ],
+    FEATURES: [
+        "1,4 2:0.5 17:1e-3",
+        "[0.12, -0.4, 0.9]",
+        "101 2023 2003 102",
+        "+1 qid:3 1:0.2",
+        "2024-03-01 10:00",
+    ],
 }
 PROSE = [
     "Donaudampfschifffahrt",
     "Leeds 2 York 1",
     "2024年の予算案が成立",
     "See a/b.txt",
+    "The side won. More in report.pdf",
+    "Won 3-1",
     "COVID-19",
     "...",
     "",

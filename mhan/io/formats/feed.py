@@ -22,7 +22,12 @@ _BLOGGER_TYPE, _BLOGGER_KIND = (
     "{http://schemas.google.com/blogger/2018}type",
     "http://schemas.google.com/g/2005#kind",
 )
-_UNCATEGORISED = ("uncategorized", "uncategorised")  # WordPress gives this to a post that has no category
+# WordPress gives such a name to a post that has no category, in its export and in its feeds.
+_UNCATEGORISED = re.compile(
+    "uncategori[sz]ed|unkategorisiert|non classé|sin categoría|sem categoria|senza categoria|geen categorie"
+    "|bez kategorii|okategoriserade|без рубрики|غير مصنف|未分类|未分類|미분류",
+    re.I,
+)
 _ENTITY = re.compile(r"&#?\w+;")
 # The elements that hold each field, best first.
 _FIELDS = {
@@ -57,7 +62,7 @@ def _post(item: Element) -> dict[str, Any] | None:
             kind = term.rpartition("#")[2]
         elif taxonomy == "language":  # as Polylang writes it
             row["lang"] = child.get("nicename") or term
-        elif not (is_wordpress and term.strip().lower() in _UNCATEGORISED):
+        elif not _UNCATEGORISED.fullmatch(term.strip()):
             terms.setdefault(taxonomy, []).append(term)
     if _NOT_POSTS.fullmatch(kind.lower()) or texts.get("status", "").lower() in _DISCARDED:
         return None
