@@ -13,7 +13,8 @@ KEY_VARIABLE = "MHAN_LLM_KEY"
 # Until the server has answered once, a failure is more likely a wrong address than a busy server.
 _FIRST_RETRIES, _RETRIES = 3, 8
 # This leaves room for a model that reasons before it answers.
-_MOST_ANSWER_TOKENS = 2000
+_LIMIT, _MOST_ANSWER_TOKENS = "max_completion_tokens", 2000
+_ABOUT_THE_LIMIT = re.compile(rf"max_(completion_)?tokens|\b{_MOST_ANSWER_TOKENS} (in the completion|output)")
 _SHOWN_CHARACTERS = 300
 _BAD_REQUEST, _TOO_LARGE = (400, 422), 413
 _ABOUT_THE_DOCUMENT = re.compile(r"context|too long|content.?(filter|policy|management)", re.IGNORECASE)
@@ -37,11 +38,13 @@ class LanguageModel:
         if not (self._key.isascii() and self._key.isprintable()):
             raise MhanError(f"{KEY_VARIABLE} holds characters that no key has; copy the key again")
         self._openai = openai = import_extra("openai", "llm")
-        # No redirect or proxy may take the text elsewhere, and OPENAI_API_KEY is not for this server.
+        # No redirect or proxy may take the text elsewhere, and OpenAI's variables are not for this server.
+        ambient = re.findall(r"^\s*([^:\s]+)\s*:", os.environ.get("OPENAI_CUSTOM_HEADERS", ""), re.M)
+        omitted = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *ambient], openai.Omit())
         self._client = openai.OpenAI(
             base_url=url,
             api_key=self._key or "none",
-            default_headers={"OpenAI-Organization": openai.Omit(), "OpenAI-Project": openai.Omit()},
+            default_headers=omitted | {"Authorization": f"Bearer {self._key or 'none'}"},
             http_client=openai.DefaultHttpxClient(follow_redirects=False, trust_env=False),
         )
         self._unsupported: set[str] = set()
@@ -52,7 +55,7 @@ class LanguageModel:
         wanted = {
             "response_format": question.response_format,
             "temperature": 0,
-            "max_completion_tokens": _MOST_ANSWER_TOKENS,
+            _LIMIT: _MOST_ANSWER_TOKENS,
         }
         options = {name: value for name, value in wanted.items() if name not in self._unsupported}
         client = self._client.with_options(max_retries=_RETRIES if self._has_answered else _FIRST_RETRIES)
@@ -75,6 +78,10 @@ class LanguageModel:
         """Servers differ in their options. The first request finds out, by leaving out what is refused."""
         named = [option for option in options if option in text]
         is_bad_request = status in _BAD_REQUEST
+        # vLLM refuses a request if the room for the answer would overrun a short context.
+        if is_bad_request and _LIMIT in options and _ABOUT_THE_LIMIT.search(text):
+            self._unsupported.add(_LIMIT)
+            return self.ask(question)
         if status == _TOO_LARGE or (
             is_bad_request and (self._has_answered or _ABOUT_THE_DOCUMENT.search(text))
         ):

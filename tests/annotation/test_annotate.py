@@ -177,6 +177,24 @@ def test_what_a_server_does_not_support_is_left_out(complaint, command, server, 
     assert (len(read(out)), len(server.requests)) == (5, 6)
 
 
+@pytest.mark.parametrize(
+    "complaint",
+    [
+        "'max_completion_tokens' is too large: 2000. This model's maximum context length is 4096 tokens.",
+        "The maximum context length is 4096, but you requested 4300 tokens (2000 in the completion).",
+    ],
+)
+def test_a_short_context_costs_no_document(complaint, command, server, out, run_cli):
+    server.script = [truthful]
+    server.answer = lambda asked: (400, complaint) if "max_completion_tokens" in asked else truthful(asked)
+    assert (run_cli(*command(5)).code, len(read(out)), len(server.requests)) == (0, 5, 6)
+
+
+def test_html_takes_no_room_in_the_prompt(command, server, run_cli):
+    run_cli(*command(1, rows=[{"text": f'<p><img src="{"a" * 5000}">The side won.</p>', "lang": "en"}]))
+    assert text_of(server.requests[0]) == "The side won."
+
+
 def test_a_busy_server_is_asked_again_and_a_failed_request_costs_no_budget(command, server, out, run_cli):
     server.script = [truthful, lambda _: (429, {}), lambda _: (503, {}), truthful, lambda _: (402, {})]
     assert (run_cli(*command(5)).code, len(read(out))) == (2, 2)
@@ -207,6 +225,7 @@ def test_no_proxy_gets_the_text_and_no_other_key_is_sent(command, server, run_cl
     monkeypatch.delenv("MHAN_LLM_KEY")
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setenv("OPENAI_ORG_ID", KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"authorization: Bearer {KEY}\nX-Gateway-Key: {KEY}")
     monkeypatch.setenv("http_proxy", server.url.removesuffix("/v1"))
     monkeypatch.setenv("no_proxy", "")
     assert run_cli(*command(1)).code == 0
