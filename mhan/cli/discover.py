@@ -87,5 +87,5 @@ def _print(discovery: "Discovery") -> None:
             f"   nearest labels: {', '.join(subject.nearest_labels) or 'none'}",
         ]
         for document in subject.documents[:_EXAMPLES]:
-            lines.append("   - " + " ".join((document.title or document.text)[:_EXAMPLE_CHARACTERS].split()))
+            lines.append("   - " + " ".join((document.title or document.text).split())[:_EXAMPLE_CHARACTERS])
         print("", *map(printable, lines), sep="\n")

@@ -110,3 +110,19 @@ def test_one_answer_names_a_subject(page, address, store):
     name_label(page, "Floods")
     press(page, "Enter", "Nothing waits")
     assert answers(store) == {row["id"]: {"en": ("Floods",)} for row in rows[::2]}
+
+
+def test_a_subject_that_needs_no_label_leaves_the_queue(page, address, store):
+    enqueue(
+        store, sample("en", "test")[:3], reason="subject", subject={"name": "Monday", "words": ["Monday"]}
+    )
+    arabic = "BBC: " + sample("ar", "test")[0]["text"]
+    enqueue(
+        store, [{"id": "1", "lang": "ar", "text": f"\n\n   \n\n{arabic}\n\n     \n\n\n\nالنهاية"}], ["ar"]
+    )
+    open_page(page, address)
+    press(page, "d", "BBC")
+    assert queue.count_stories(store) == {"waiting": 1, "answered": 3}
+    assert page.locator("#desk").get_attribute("dir") == "rtl"
+    assert page.locator("#text").inner_text() == f"{arabic}\n\nالنهاية"
+    press(page, "u", "Stories: 3")

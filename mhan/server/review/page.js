@@ -128,11 +128,17 @@ function leave(receipt) {
 }
 
 function save() {
-  const story = tab.draft, sets = Object.fromEntries(story.sets.flatMap(answerOf)), receipt = randomName();
+  const sets = Object.fromEntries(tab.draft.sets.flatMap(answerOf));
   if (!Object.keys(sets).length) {
     byId("notice").textContent = "Choose a label first, or skip.";
     return byId("search").focus();
   }
+  answer(sets);
+}
+
+// With no label sets, the stories only leave the queue.
+function answer(sets) {
+  const story = tab.draft, receipt = randomName();
   const stories = (story.stories ?? [story]).map(({ key, left }) => [key, left ? {} : sets]);
   putInOutbox("answer", { receipt, model: story.model, stories: Object.fromEntries(stories) });
   leave(receipt);
@@ -201,7 +207,7 @@ const checkboxes = (within = byId("sets")) => [...within.querySelectorAll("input
 
 function setBusy(now) {
   busy = byId("desk").inert = now;
-  byId("save").disabled = byId("skip").disabled = now || !tab.draft;
+  byId("save").disabled = byId("skip").disabled = byId("dismiss").disabled = now || !tab.draft;
   byId("undo").disabled = now || !tab.history.length;
 }
 
@@ -218,6 +224,7 @@ function showStory(waiting) {
   const story = tab.draft;
   byId("desk").hidden = !story;
   byId("empty").hidden = Boolean(story);
+  byId("dismiss").hidden = !story?.subject;
   byId("unskip").hidden = !waiting || !tab.skipped.length;
   byId("why-empty").textContent = waiting
     ? "The stories that still wait are with other editors, or you skipped them."
@@ -225,12 +232,12 @@ function showStory(waiting) {
   for (const choice of allChoices()) choice.on ??= choice.ticked;
   showTicked();
   if (!story) return;
-  byId("about").replaceChildren(REASONS[story.reason], ` · ${story.lang}`, ...(story.id && !story.subject ? [" · ", element("bdi", {}, story.id)] : []));
+  byId("about").replaceChildren(REASONS[story.reason], story.lang === "und" ? "" : ` · ${story.lang}`, ...(story.id && !story.subject ? [" · ", element("bdi", {}, story.id)] : []));
   byId("text").lang = story.lang;
   activeSet = Math.max(0, story.sets.findIndex((set) => set.multi_label)); // Tags need the most work.
   showSets();
   story.subject ? showSubject(story) : showText();
-  byId("desk").dir = getComputedStyle(byId("text")).direction;
+  byId("desk").dir = story.direction;
   byId("story").scrollTop = document.documentElement.scrollTop = 0;
   closeSearch();
 }
@@ -246,7 +253,8 @@ function showSubject({ subject, stories }) {
       story.left = !event.target.checked;
       remember();
     };
-    return element("label", {}, element("input", { type: "checkbox", checked: !story.left, onchange }), element("bdi", {}, story.text));
+    const opening = element("span", {}, element("b", {}, story.title), story.text);
+    return element("label", {}, element("input", { type: "checkbox", checked: !story.left, onchange }), opening);
   });
   const words = element("p", { className: "hint" }, element("bdi", { dir: "ltr" }, `Stories: ${counted(stories.length)}`), " · ", subject.words.join(", "));
   byId("text").replaceChildren(element("h2", {}, subject.name), words, ...rows);
@@ -258,7 +266,8 @@ function showText(only) {
   if (!story || story.subject) return;
   const choices = only ? [only] : allChoices().filter((choice) => choice.on);
   const spans = choices.flatMap((choice) => choice.spans ?? []).sort((a, b) => a[0] - b[0]);
-  const characters = [...story.text], slice = (start, end) => characters.slice(start, end).join("");
+  // Where a text had HTML, the reader has left runs of spaces and line breaks.
+  const characters = [...story.text], slice = (start, end) => characters.slice(start, end).join("").replace(/\n\s*\n/g, "\n\n");
   const marked = (from, to) => {
     const parts = [];
     for (const [start, end] of spans) {
@@ -268,9 +277,9 @@ function showText(only) {
     }
     return [...parts, slice(from, to)];
   };
-  const titleEnd = story.has_title ? characters.indexOf("\n") : -1;
+  const titleEnd = story.title_length || -1, bodyStart = characters.findIndex((character, at) => at > titleEnd && character.trim());
   const title = titleEnd < 0 ? [] : [element("h2", {}, ...marked(0, titleEnd))];
-  byId("text").replaceChildren(...title, ...marked(titleEnd + 1, characters.length));
+  byId("text").replaceChildren(...title, ...marked(bodyStart < 0 ? characters.length : bodyStart, characters.length));
 }
 
 function choiceRow(set, choice, place) {
@@ -335,7 +344,7 @@ async function onSearchKey(event) {
 function actionOf(event) {
   const isLatin = /^[a-z/]$/i.test(event.key), position = event.code.replace(/^(Key|Digit|Numpad(?=\d))/, "");
   const key = (isLatin || event.key.length > 1 ? event.key : position).toLowerCase();
-  const button = { enter: "save", s: "skip", u: "undo" }[key];
+  const button = { enter: "save", s: "skip", u: "undo", d: tab.draft?.subject && "dismiss" }[key];
   if (key === "enter" && event.target instanceof HTMLButtonElement) return null;
   if (button) return () => event.repeat || byId(button).click();
   if (!tab.draft) return null;
@@ -360,6 +369,7 @@ document.addEventListener("visibilitychange", renewHold);
 byId("search").oninput = () => (searching = search());
 byId("save").onclick = save;
 byId("skip").onclick = skip;
+byId("dismiss").onclick = () => answer({});
 byId("undo").onclick = undo;
 byId("unskip").onclick = () => {
   tab.skipped = [];

@@ -12,6 +12,7 @@ from mhan.explain.key_words import KeyWords
 from mhan.io.store.answers import MISTAKE, SPOT_CHECK
 from mhan.io.store.database import digest
 from mhan.io.store.queue import Entry
+from mhan.report.shading import direction
 from mhan.runtime.predictor import Predictor
 from mhan.runtime.results import Evidence, Explanation
 from mhan.server.answers import Question
@@ -20,7 +21,7 @@ from mhan.server.review.search import LabelSearch
 from mhan.storage.identity import model_id
 
 _SUGGESTIONS, _SINGLE_LABEL_SUGGESTIONS, _ADDED_LABELS = 20, 10, 3
-_MARKED_WORDS, _MATCHES, _OPENING_CHARACTERS = 10, 8, 240
+_MARKED_WORDS, _MATCHES, _OPENING_CHARACTERS = 10, 8, 160
 # Against the strongest word's evidence: no weaker word is marked, and any stronger one, however common.
 _FAINT_EVIDENCE, _STRONG_EVIDENCE = 0.1, 0.4
 
@@ -37,10 +38,12 @@ class Stories:
         names = [name for name in first.label_sets if name in self.label_sets]
         lang = self._predictor.router.language(first.document)
         names = names or self._spec.label_sets_of(lang) or list(self.label_sets)
-        shown = {"key": digest(first.document), "reason": first.reason, "lang": lang, "id": first.document.id}
+        shown: dict[str, Any] = {"key": digest(first.document), "id": first.document.id, "lang": lang}
+        shown |= {"reason": first.reason, "direction": direction(first.document.full_text)}
         if first.subject:
             openings = [
-                {"key": digest(document), "text": _opening(document.full_text)} for document, *_ in entries
+                {"key": digest(document), "title": _opening(document.title), "text": _opening(document.text)}
+                for document, *_ in entries
             ]
             proposed = first.subject["name"]
             sets = [self._label_set(name, self._proposals(proposed, name, lang), added) for name in names]
@@ -50,8 +53,8 @@ class Stories:
             self._label_set(name, self._suggestions(first, name, explanations[name]), added) for name in names
         ]
         text = explanations[names[0]].text or first.document.full_text
-        model = model_id(self._predictor.model)
-        return shown | {"model": model, "text": text, "has_title": bool(first.document.title), "sets": sets}
+        shown |= {"model": model_id(self._predictor.model), "title_length": len(first.document.title)}
+        return shown | {"text": text, "sets": sets}
 
     def search(self, typed: str, name: str, lang: str, added: list[str]) -> dict[str, Any]:
         """`is_new` says that no label is spelt so, in any language, and `is_retired` that one once was."""
@@ -127,6 +130,7 @@ class Stories:
 
 
 def _opening(text: str) -> str:
+    text = " ".join(text.split())
     return text[:_OPENING_CHARACTERS] + "…" * (len(text) > _OPENING_CHARACTERS)
 
 
