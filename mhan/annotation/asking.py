@@ -12,8 +12,7 @@ from mhan.annotation.prompt import Answer, Question
 from mhan.annotation.questions import Questions
 from mhan.annotation.task import Task
 from mhan.data.document import Document
-from mhan.data.findings import documents as counted
-from mhan.data.findings import some
+from mhan.data.findings import counted, some
 from mhan.errors import MhanError
 from mhan.system.progress import progress
 

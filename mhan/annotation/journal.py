@@ -61,7 +61,7 @@ class Journal:
 
     @property
     def faults(self) -> list[str]:
-        """Why each request that gave no labelled document did not."""
+        """For each request that gave no labelled document, the reason."""
         return [outcome for outcome in self.outcomes.values() if outcome != _ANSWERED]
 
     @contextmanager

@@ -17,7 +17,7 @@ from mhan.annotation.task import CANDIDATES, Task
 from mhan.data.batching import batches
 from mhan.data.copies import copy_groups, fingerprint, sketch, stacked
 from mhan.data.document import Document
-from mhan.data.findings import documents as counted
+from mhan.data.findings import counted
 from mhan.data.stray_languages import why_unusable
 from mhan.data.targets import Targets
 from mhan.kernels.ragged import Floats, Ints

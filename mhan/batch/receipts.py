@@ -57,7 +57,7 @@ class Stamp(NamedTuple):
 
 
 class Receipt(NamedTuple):
-    """An output was `written` by a `job`, which is a model and options, from the file `shard` as `read`."""
+    """A `job` (a model and options) made an output from a `shard`. `read` and `written` stamp the two."""
 
     shard: str
     job: str

@@ -8,7 +8,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from mhan.cli.options import add_files, add_reading, open_predictor, positive, read_documents
+from mhan.cli.options import add_files, open_predictor, positive, read_documents
 from mhan.errors import MhanError
 
 EXAMPLE = """mhan annotate archive.csv --vocabulary topics.csv --budget 1000 --out labels.jsonl \\
@@ -37,7 +37,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--workers", type=positive, default=1, metavar="N", help="requests at once (default: 1)"
     )
     parser.add_argument("--dry-run", action="store_true", help="estimate the tokens, and send nothing")
-    add_reading(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -6,16 +6,7 @@ FILE is a random sample of what the model will see, labelled by a person and nev
 import argparse
 import logging
 
-from mhan.cli.options import (
-    add_files,
-    add_json,
-    add_model,
-    add_reading,
-    open_predictor,
-    print_json,
-    probability,
-    read_documents,
-)
+from mhan.cli import options
 from mhan.cli.paths import input_files
 
 EXAMPLE = "mhan calibrate news-model last-week.csv --precision 0.95 --out news-model-auto"
@@ -24,26 +15,25 @@ logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model(parser)
-    add_files(parser)
+    options.add_model(parser)
+    options.add_files(parser)
     parser.add_argument("--out", required=True, metavar="NEW", help="the folder for the calibrated model")
     parser.add_argument(
         "--precision",
-        type=probability,
+        type=options.probability,
         default=0.95,
         metavar="P",
         help="the share of the labels given that must be right (default: 0.95)",
     )
     parser.add_argument(
         "--confidence",
-        type=probability,
+        type=options.probability,
         default=0.9,
         metavar="P",
         help="how sure that must be, given the luck of the sample (default: 0.9)",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace the model in --out")
-    add_json(parser)
-    add_reading(parser)
+    options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -52,13 +42,13 @@ def run(args: argparse.Namespace) -> None:
     from mhan.report.tables import print_calibration
     from mhan.storage.destination import claim
 
-    predictor = open_predictor(args.model)
+    predictor = options.open_predictor(args.model)
     with claim(args.out, overwrite=args.overwrite, inputs=input_files(args)) as destination:
-        documents = read_documents(args, predictor, need_labels=True)
+        documents = options.read_documents(args, predictor, need_labels=True)
         model = calibrate(predictor, documents, args.precision, args.confidence, args.label_set)
         destination.save(model, model_card(model))
     if args.json:
-        print_json({"calibration": model.metrics["calibration"]})
+        options.print_json({"calibration": model.metrics["calibration"]})
     else:
         print_calibration(model.metrics["calibration"])
     logger.info("Saved the model in %s", args.out)

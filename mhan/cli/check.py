@@ -11,7 +11,7 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mhan.cli.options import add_files, add_json, add_reading, open_predictor, print_json, read_options
+from mhan.cli.options import add_files, add_json, open_predictor, print_json, read_options
 from mhan.data.document import Document, Layout
 from mhan.data.split_names import split_of_file
 from mhan.errors import MhanError
@@ -32,7 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_files(parser)
     parser.add_argument("--model", help="also say whether the documents have drifted from what it learnt")
     add_json(parser)
-    add_reading(parser)
 
 
 def run(args: argparse.Namespace) -> None:

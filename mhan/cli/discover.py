@@ -8,16 +8,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mhan.cli.options import (
-    add_files,
-    add_json,
-    add_model,
-    add_reading,
-    open_predictor,
-    positive,
-    print_json,
-    read_documents,
-)
+from mhan.cli import options
 
 if TYPE_CHECKING:
     from mhan.operations.discover import Discovery
@@ -30,8 +21,8 @@ logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model(parser)
-    add_files(parser)
+    options.add_model(parser)
+    options.add_files(parser)
     parser.add_argument("--html", type=Path, metavar="PAGE", help="write a page of the subjects")
     parser.add_argument(
         "--out", type=Path, metavar="QUEUE", help="add to a store (.db), or write .xlsx, .csv, .tsv or .jsonl"
@@ -39,12 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace the file in --out")
     parser.add_argument(
         "--min-documents",
-        type=positive,
+        type=options.positive,
         metavar="N",
         help="the size of the smallest subject (default: 8 of 100 documents, 36 of 2,000)",
     )
-    add_json(parser)
-    add_reading(parser)
+    options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -56,8 +46,8 @@ def run(args: argparse.Namespace) -> None:
     from mhan.operations.discover.queue import subject_queue
     from mhan.report.templates import write_page
 
-    predictor = open_predictor(args.model)
-    documents = read_documents(args, predictor)
+    predictor = options.open_predictor(args.model)
+    documents = options.read_documents(args, predictor)
     discovery = discover(predictor, documents, args.label_set, args.min_documents)
     if args.html:
         write_page(args.html, "subjects.html", **discovery._asdict())
@@ -69,13 +59,13 @@ def run(args: argparse.Namespace) -> None:
     elif args.out:
         logger.warning("there is no subject to name, so %s was not written", args.out)
     if args.json:
-        print_json(discovery.to_dict())
+        options.print_json(discovery.to_dict())
     else:
         _print(discovery)
 
 
 def _print(discovery: "Discovery") -> None:
-    from mhan.report.wording import counted
+    from mhan.data.findings import counted
     from mhan.text.printable import printable
 
     print(f"{counted(len(discovery.subjects), 'new subject')} in {counted(discovery.documents, 'document')}")

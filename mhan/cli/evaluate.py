@@ -4,17 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from mhan.cli.options import (
-    add_files,
-    add_json,
-    add_model,
-    add_reading,
-    add_threshold,
-    open_predictor,
-    print_json,
-    probability,
-    read_documents,
-)
+from mhan.cli import options
 
 EXAMPLE = """mhan evaluate news-model test.csv --html report.html
 mhan evaluate news-model-2 test.csv --against news-model"""
@@ -23,22 +13,21 @@ logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model(parser)
-    add_files(parser)
-    add_json(parser)
+    options.add_model(parser)
+    options.add_files(parser)
+    options.add_json(parser)
     parser.add_argument("--html", type=Path, metavar="PAGE", help="also write a report")
     parser.add_argument(
         "--against", metavar="OLD", help="say whether the model is really better than this one"
     )
     parser.add_argument(
         "--precision",
-        type=probability,
+        type=options.probability,
         default=0.95,
         metavar="P",
         help="count the surest documents that had this precision, in hindsight (default: 0.95)",
     )
-    add_threshold(parser)
-    add_reading(parser)
+    options.add_threshold(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -48,9 +37,9 @@ def run(args: argparse.Namespace) -> None:
     from mhan.evaluation.outcomes import collect, warn_of_unseen
     from mhan.report.tables import print_evaluation
 
-    predictor = open_predictor(args.model)
-    old = open_predictor(args.against) if args.against else None
-    stream = read_documents(args, predictor, need_labels=True)
+    predictor = options.open_predictor(args.model)
+    old = options.open_predictor(args.against) if args.against else None
+    stream = options.read_documents(args, predictor, need_labels=True)
     stream = warning_of_learnt(predictor.model, stream)
     # Only a comparison or a report reads the documents twice.
     documents = list(stream) if old or args.html else []
@@ -63,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
         for result, outcome in zip(results, outcomes, strict=True):
             result["against"] = compare(outcome, old_outcomes, args.against)
     if args.json:
-        print_json({"results": results})
+        options.print_json({"results": results})
     else:
         print_evaluation(results)
     if args.html:

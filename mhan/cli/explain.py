@@ -12,17 +12,7 @@ from itertools import islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mhan.cli.options import (
-    add_deciding,
-    add_files,
-    add_model,
-    add_reading,
-    open_predictor,
-    positive,
-    print_json,
-    read_documents,
-    reads_pipe,
-)
+from mhan.cli import options
 from mhan.errors import MhanError
 
 if TYPE_CHECKING:
@@ -37,8 +27,8 @@ logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model(parser)
-    add_files(parser)
+    options.add_model(parser)
+    options.add_files(parser)
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--html", type=Path, metavar="PAGE", help="write a page with a label switch")
     form.add_argument("--json", action="store_true", help="print JSON lines, for scripts")
@@ -50,12 +40,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--top-words",
-        type=positive,
+        type=options.positive,
         metavar="N",
         help="instead of each document, list each label's N strongest words in each language",
     )
-    add_deciding(parser)
-    add_reading(parser)
+    options.add_deciding(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -70,7 +59,7 @@ def run(args: argparse.Namespace) -> None:
     else:
         for card in cards:
             if args.json:
-                print_json(card.explanation.to_dict())
+                options.print_json(card.explanation.to_dict())
             else:
                 show(TerminalCard(card))
     if args.html:
@@ -78,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _cards(args: argparse.Namespace) -> Iterator["Card"]:
-    predictor = open_predictor(args.model)
+    predictor = options.open_predictor(args.model)
     predictor.router.check_label_set(args.label_set)
     predictor.router.check_labels(args.label)
     # These are imported after the checks, because torch is slow to load.
@@ -113,13 +102,13 @@ def _cards(args: argparse.Namespace) -> Iterator["Card"]:
 
 def _read(args: argparse.Namespace, predictor: "Predictor") -> Iterator["Document"]:
     """Read the documents, with their labels if the output shows those. Unreadable labels are left out."""
-    unlabelled = read_documents(args, predictor)
-    if args.json or args.top_words or reads_pipe(args):
+    unlabelled = options.read_documents(args, predictor)
+    if args.json or args.top_words or options.reads_pipe(args):
         yield from unlabelled
         return
     done = 0
     try:
-        for document in read_documents(args, predictor, need_labels=True, labels_optional=True):
+        for document in options.read_documents(args, predictor, need_labels=True, labels_optional=True):
             done += 1
             yield document
     except MhanError as error:
@@ -137,6 +126,6 @@ def _list_top_words(args: argparse.Namespace, cards: Iterator["Card"]) -> None:
         write_page(args.html, "top_words.html", entries=entries, model=args.model)
     elif args.json:
         for entry in entries:
-            print_json(entry)
+            options.print_json(entry)
     else:
         print_top_words(entries)

@@ -39,16 +39,11 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a model folder, or a Hugging Face repository")
 
 
-def add_files(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "files",
-        metavar="FILE",
-        nargs="+",
-        help="files, folders, globs or database URLs; - is standard input",
-    )
-
-
-def add_reading(parser: argparse.ArgumentParser) -> None:
+def add_files(
+    parser: argparse.ArgumentParser, what: str = "files, folders, globs or database URLs; - is standard input"
+) -> None:
+    """Add the files of documents, and the flags that say how to read them."""
+    parser.add_argument("files", metavar="FILE", nargs="+", help=what)
     group = parser.add_argument_group(
         "reading documents (what you leave out is detected; a name such as data.text reaches into a record)"
     )

@@ -9,17 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mhan.batch.process import prepare_process
-from mhan.cli.options import (
-    add_deciding,
-    add_files,
-    add_model,
-    add_reading,
-    add_store,
-    positive,
-    read_documents,
-    read_options,
-    reads_pipe,
-)
+from mhan.cli import options
 from mhan.data.findings import some
 from mhan.errors import MhanError, import_extra
 from mhan.system.database_urls import is_database_url
@@ -41,8 +31,8 @@ _NAMED_SHARDS = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model(parser)
-    add_files(parser)
+    options.add_model(parser)
+    options.add_files(parser)
     parser.add_argument(
         "--out",
         metavar="FILE|FOLDER/|URL",
@@ -57,22 +47,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--prefix", default="mhan_", help="of the columns that a table gains (default: mhan_)"
     )
-    add_deciding(parser)
+    options.add_deciding(parser)
     parser.add_argument(
         "--auto",
         action="store_true",
         help="give only the labels that `mhan calibrate` vouches for, and say why the others have none",
     )
-    add_store(parser, "with --auto, queue spot checks in this store")
+    options.add_store(parser, "with --auto, queue spot checks in this store")
     parser.add_argument(
         "--workers",
-        type=positive,
+        type=options.positive,
         default=0,
         metavar="N",
         help="processes to use (default: 1, or one for each core with --scheduler local)",
     )
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster; `local` starts one")
-    add_reading(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -115,8 +104,8 @@ def _to_stream(args: argparse.Namespace, predictor: "Predictor", request: "Reque
     if _has_ranks() and os.environ["RANK"] != "0":
         list(streaming.in_ranks(predictor, request, None))
         return
-    documents = read_documents(args, predictor)
-    is_live = reads_pipe(args)
+    documents = options.read_documents(args, predictor)
+    is_live = options.reads_pipe(args)
     request = replace(request, live=is_live)
     stream = streaming.live_batches(documents) if is_live else batches(documents)
     with _pool(args, predictor) as pool, _writer(args) as writer:
@@ -155,14 +144,14 @@ def _to_folder(args: argparse.Namespace, predictor: "Predictor", request: "Reque
     from mhan.batch.receipts import job_name
     from mhan.batch.shards import open_archive
 
-    options = read_options(args, predictor)
-    with open_archive(args.files, Path(args.out), job_name(identity, request, options)) as archive:
+    reading = options.read_options(args, predictor)
+    with open_archive(args.files, Path(args.out), job_name(identity, request, reading)) as archive:
         total = f"{len(archive.shards):,}"
         if done := len(archive.shards) - len(archive.missing):
             logger.info("%s of %s shards are done already", f"{done:,}", total)
         if archive.missing:
             with _pool(args, predictor, long_tasks=True) as pool:
-                archive.tag(pool or predictor, request, options)
+                archive.tag(pool or predictor, request, reading)
     _report(archive.tally)
     if failed := sorted(archive.failed):
         raise MhanError(

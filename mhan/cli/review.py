@@ -9,7 +9,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from mhan.cli.options import add_files, add_model, add_reading, open_predictor, positive, read_documents
+from mhan.cli.options import add_files, add_model, open_predictor, positive, read_documents
 
 EXAMPLE = """mhan review news-model this-week.csv --out desk.db
 mhan review news-model this-week.csv --budget 100 --out queue.xlsx
@@ -33,7 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--random", action="store_true", help="draw a random sample, as `mhan calibrate` needs"
     )
     parser.add_argument("--overwrite", action="store_true", help="replace the file in --out")
-    add_reading(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mhan.cli.options import add_reading, named_columns
+from mhan.cli.options import add_files, named_columns
 from mhan.cli.paths import config_files, input_files
 from mhan.system.outputs import check_output
 
@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 def add_training(
     parser: argparse.ArgumentParser, files: str = "a CONFIG.yaml, or files of labelled documents"
 ) -> None:
-    parser.add_argument("files", metavar="FILE", nargs="+", help=files)
+    add_files(parser, files)
     parser.add_argument("--out", required=True, metavar="MODEL", help="the folder for the new model")
     parser.add_argument(
         "--set",
@@ -38,7 +38,6 @@ def add_training(
     )
     parser.add_argument("--resume", action="store_true", help="go on from where the same command stopped")
     parser.add_argument("--overwrite", action="store_true", help="replace the model in --out")
-    add_reading(parser)
 
 
 def config_from(

@@ -6,7 +6,7 @@ Given one model per source language, the result is an MLDoc table.
 import argparse
 from pathlib import Path
 
-from mhan.cli.options import add_files, add_json, add_reading, open_predictor, print_json, read_documents
+from mhan.cli.options import add_files, add_json, open_predictor, print_json, read_documents
 from mhan.errors import MhanError
 
 EXAMPLE = (
@@ -25,7 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_json(parser)
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw a heat map: .png, .svg or .pdf")
-    add_reading(parser)
 
 
 def run(args: argparse.Namespace) -> None:

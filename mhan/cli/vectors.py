@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mhan.cli.options import add_command, add_files, add_reading, positive, print_json, read_documents
+from mhan.cli.options import add_command, add_files, positive, print_json, read_documents
 from mhan.errors import MhanError
 
 if TYPE_CHECKING:
@@ -37,7 +37,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     train.add_argument("--epochs", type=positive, help="passes over the text (default: 5, up to 25 if small)")
     train.add_argument("--seed", type=int, default=0, help="the order of the documents (default: 0)")
     train.add_argument("--threads", type=positive, default=1, help="only 1 is repeatable (default: 1)")
-    add_reading(train)
 
     align = add_action("align", _align)
     _add_spaces(align)

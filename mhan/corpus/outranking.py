@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 
-from mhan.data.findings import documents
+from mhan.data.findings import counted
 from mhan.data.spool import Record
 from mhan.data.stray_languages import Records
 
@@ -23,7 +23,7 @@ def drop_outranked(records: Records) -> None:
     if not from_people:
         return
     logger.info(
-        "%s also labelled by people, whose labels replace the language model's", documents(len(from_people))
+        "%s also labelled by people, whose labels replace the language model's", counted(len(from_people))
     )
     for split in splits:
         split[:] = [record for record in split if _keeps_labels(record, from_people[record.fingerprint])]

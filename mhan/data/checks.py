@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from mhan.data.document import Document
 from mhan.data.duplicates import Duplicates
-from mhan.data.findings import EXAMPLES, Finding, documents, some
+from mhan.data.findings import EXAMPLES, Finding, counted, some
 from mhan.data.label_checks import label_findings
 from mhan.data.misread_labels import misread_labels
 from mhan.data.prose import kind_of_non_prose
@@ -139,7 +139,7 @@ class Checker:
             meaning, share = flaws[flaw]
             places = ", ".join(self._flawed[flaw]) + ("…" if count > EXAMPLES else ".")
             advice = _NO_LABELS_AT_ALL * (flaw == "unlabelled" and count == total)
-            yield Finding(flaw, count > share * total, f"{documents(count)} {meaning}: {places}{advice}")
+            yield Finding(flaw, count > share * total, f"{counted(count)} {meaning}: {places}{advice}")
 
     def _wrong_languages(self) -> Iterator[Finding]:
         samples: dict[str, list[tuple[str, str]]] = defaultdict(list)
@@ -159,6 +159,6 @@ class Checker:
                 yield Finding(
                     "wrong_language",
                     len(wrong) > _SERIOUS_WRONG_LANGUAGE * len(sample),
-                    f"{lang}: {len(wrong)} of {documents(len(sample))} sampled seem to be in another "
+                    f"{lang}: {len(wrong)} of {counted(len(sample))} sampled seem to be in another "
                     f"language: {some(wrong)}. Check the language column, or --lang.",
                 )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mhan.data.copies import copy_pairs, fingerprint, sketch, stacked
 from mhan.data.document import Document
-from mhan.data.findings import Finding, documents
+from mhan.data.findings import Finding, counted
 
 _FIELDS = 7
 _LONGEST_LINE_NUMBER = 18  # digits that fit 64 bits
@@ -86,7 +86,7 @@ class Duplicates:
         if len(pairs):
             shown = [f"{self._place(copy)} = {self._place(first)}" for copy, first in pairs[:_SHOWN_PAIRS]]
             end = "…" if len(pairs) > _SHOWN_PAIRS else "."
-            yield Finding(kind, serious, f"{documents(len(pairs))} {what}: {', '.join(shown)}{end}")
+            yield Finding(kind, serious, f"{counted(len(pairs))} {what}: {', '.join(shown)}{end}")
 
     def _place(self, index: int) -> str:
         file, line = self._records[_FIELDS * index : _FIELDS * (index + 1)][-2:]

@@ -19,5 +19,6 @@ def some(items: list[str], shown: int = EXAMPLES) -> str:
     return ", ".join(items[:shown]) + (f" and {len(items) - shown:,} more" if len(items) > shown else "")
 
 
-def documents(count: int) -> str:
-    return f"{count:,} document" + ("" if count == 1 else "s")
+def counted(count: int, noun: str = "document") -> str:
+    """Write a number with its noun, as in "1 document" and "1,200 documents"."""
+    return f"{count:,} {noun}" + "s" * (count != 1)

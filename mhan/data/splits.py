@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from mhan.data.copies import copy_pairs, stacked
 from mhan.data.dates import parse_dates
-from mhan.data.findings import documents
+from mhan.data.findings import counted
 from mhan.data.spool import Record
 
 # An id that occurs more often than this in a language is a placeholder, and does not identify a story.
@@ -97,7 +97,7 @@ def drop_leaks(lang: str, splits: dict[str, list[Record]]) -> None:
         if leaks:
             logger.warning(
                 "%s: %s left out of %s as copies or near copies from another split, the first at %s",
-                lang, documents(len(leaks)), side, records[min(leaks)].place,
+                lang, counted(len(leaks)), side, records[min(leaks)].place,
             )  # fmt: skip
         splits[side] = [record for row, record in enumerate(records) if row not in leaks]
         earlier = earlier + splits[side]

@@ -73,7 +73,7 @@ def column_key(name: str) -> str:
 
 
 def plain_key(name: str) -> str:
-    """The key of a name without the number that tells it from its twin."""
+    """A name's key without a final number, so that `tags (2)` counts as `tags`."""
     return column_key(name).rstrip("0123456789")
 
 

@@ -72,7 +72,7 @@ def resolve_columns(names: Sequence[str], options: ReadOptions, place: str) -> C
 
 
 def missing_columns(names: Sequence[str], columns: Columns, options: ReadOptions) -> str | None:
-    """What is wrong if these are all the columns that a file has."""
+    """Say which needed column is missing from `names`, if any."""
     found = f"the columns are {list_names(names)}" if names else "there are no columns"
     has_sets_field = SETS_FIELD in names and options.columns.labels is None
     excused = options.columns.label_columns if has_sets_field or not options.need_labels else ()

@@ -1,7 +1,7 @@
 """Say in one line how a file was read."""
 
 from mhan.data.document import Layout
-from mhan.data.findings import some
+from mhan.data.findings import counted, some
 
 
 def describe(layout: Layout) -> str:
@@ -13,7 +13,7 @@ def describe(layout: Layout) -> str:
     if layout.escapes:
         parts.append("backslash escapes")
     if layout.skipped_rows:
-        parts.append(f"header after {layout.skipped_rows} title row{'s' * (layout.skipped_rows > 1)}")
+        parts.append(f"header after {counted(layout.skipped_rows, 'title row')}")
     if layout.label_notation:
         parts.append(f"labels {layout.label_notation}")
     columns = layout.columns

@@ -54,9 +54,8 @@ def text_format(lines: Lines, options: ReadOptions) -> str:
     if not start:
         is_document = source.in_folder and by_name in (None, "text", "html")
         return "text" if is_document else "lines" if source.live else "csv"
-    if len(
-        _CONTROLS.findall(start.replace(options.delimiter or " ", " "))
-    ) > _FEWEST_CONTROLS + _CONTROL_SHARE * len(start):
+    controls = _CONTROLS.findall(start.replace(options.delimiter or " ", " "))
+    if len(controls) > _FEWEST_CONTROLS + _CONTROL_SHARE * len(start):
         raise MhanError(f"{source.name}: is not text; if it is, name its encoding with --encoding")
     if by_name in ("parquet", "arrow", "zip"):
         raise MhanError(f"{source.name}: is damaged, or is not what its name says; export it again")

@@ -10,7 +10,7 @@ _ANY_BACKSLASH = re.compile(r"(?<![^\t])(\\N)(?![^\t\r\n])|\\(.?)(?=(.?))", re.S
 
 
 def has_escapes(lines: list[str]) -> bool:
-    r"""Every backslash is an escape, and one could hardly be anything else, as those of `C:\new` could."""
+    r"""Whether every backslash fits an escape, and at least one is no part of a path such as `C:\new`."""
     found = [match.groups("") for line in lines for match in _ANY_BACKSLASH.finditer(line)]
     return all(null or mark in _MEANINGS for null, mark, _ in found) and any(
         null or (mark in "nr" and not after.islower()) for null, mark, after in found

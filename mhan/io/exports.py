@@ -49,20 +49,12 @@ def _label_studio(record: Record, place: str) -> Export | None:
     answers: dict[str, list[list[str]]] = {}
     for annotation in [each for each in annotations if each.get("ground_truth")] or annotations:
         for result in _objects(annotation.get("result")):
-            value = result.get("value")
-            if (
-                result.get("type") in ("choices", "taxonomy")
-                and isinstance(value, Mapping)
-                and "start" not in value
-            ):
+            kind, value = result.get("type"), result.get("value")
+            if kind in ("choices", "taxonomy") and isinstance(value, Mapping) and "start" not in value:
                 answers.setdefault(str(result.get("from_name")), []).append(label_names(value, place))
     is_done = any(each.get("result") == [] for each in annotations)
-    return Export(
-        {"id": record.get("id"), **record["data"], "data": record["data"]},
-        _agreed(answers),
-        is_done,
-        is_alone,
-    )
+    fields = {"id": record.get("id"), **record["data"], "data": record["data"]}
+    return Export(fields, _agreed(answers), is_done, is_alone)
 
 
 def _label_studio_table(record: Record, place: str) -> Export | None:
@@ -271,7 +263,7 @@ class Exports:
         return record
 
     def _answered(self, export: Export, place: str) -> Record:
-        """Each question is a field, and where there is only one, it is also `labels`."""
+        """Give the record with a field for each question's answer. An only question's is also `labels`."""
         answers = {
             name: cell for name, cell in (export.answers or {}).items() if name not in self._other_fields
         }

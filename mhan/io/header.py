@@ -34,7 +34,7 @@ def is_blank(cells: Sequence[Any]) -> bool:
 
 
 def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> tuple[int, int]:
-    """The index of the row that names most known columns, or of the first full one, and how many it names.
+    """Find the row with most known column names, or else the first full row. Give its index and that count.
 
     Only narrower rows may stand above it. One known name is weak evidence, since a label may be "News":
     it counts only in the first full row.
@@ -50,9 +50,8 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> tuple[in
             best = (index, score)
     if not best[1]:
         first_full = next((index for index, count in enumerate(filled) if count > 1), 0)
-        if first_full <= _MOST_TITLE_ROWS and sum(count > 1 for count in filled) > max(
-            _FULL_SHARE * len(rows[first_full:]), 1
-        ):
+        full_rows = sum(count > 1 for count in filled)
+        if first_full <= _MOST_TITLE_ROWS and full_rows > max(_FULL_SHARE * len(rows[first_full:]), 1):
             return first_full, 0
     return best
 
@@ -100,10 +99,7 @@ def documents_from_grid(
     else:
         names = _header_names(texts[index])
         layout.skipped_rows = index
-        if (
-            not resolve_columns(names, replace(options, need_labels=False), layout.path).text
-            and not options.rows_only
-        ):
+        if not _names_text(names, options) and not options.rows_only:
             _refuse_buried_header(head[index + 1 :], options)
         if not index and not score and len(names) == 1:
             logger.warning('%s: took "%s" for the name of the only column', head[0][0], names[0])
@@ -112,13 +108,15 @@ def documents_from_grid(
     yield from documents_from_rows(rows, options, layout, fixed=True)
 
 
+def _names_text(names: list[str], options: ReadOptions) -> bool:
+    return bool(resolve_columns(names, replace(options, need_labels=False), "").text)
+
+
 def _refuse_buried_header(rows: list[Cells], options: ReadOptions) -> None:
     for place, cells in rows:
         names = [text for cell in cells if (text := as_text(cell).strip())]
-        is_named = header_score(names, options) > max(len(names) / 2, 1) and not any(
-            map(reads_as_prose, names)
-        )
-        if is_named and resolve_columns(names, replace(options, need_labels=False), place).text:
+        is_named = header_score(names, options) > max(len(names) / 2, 1)
+        if is_named and not any(map(reads_as_prose, names)) and _names_text(names, options):
             raise MhanError(
                 f"{place}: looks like the header, but a row above it is as wide, and may be data; delete the "
                 "rows above it, or give numbers, as in --text-column 2 --label-column 1"

@@ -89,16 +89,8 @@ def objects_with_body(
 ) -> Iterator[str]:
     """The dotted names of the objects inside a record that have a field of text by its usual name."""
     for key, inner in record.items():
-        if (
-            depth
-            and isinstance(inner, Mapping)
-            and isinstance(key, str)
-            and column_kind(key) in (None, "text", "item")
-        ):
-            if any(
-                isinstance(name, str) and column_kind(name) == "text" and is_text(inner[name])
-                for name in inner
-            ):
-                yield path + key
+        if depth and isinstance(inner, Mapping) and column_kind(str(key)) in (None, "text", "item"):
+            if any(column_kind(str(name)) == "text" and is_text(inner[name]) for name in inner):
+                yield f"{path}{key}"
             else:
                 yield from objects_with_body(inner, f"{path}{key}.", depth - 1)

@@ -100,11 +100,8 @@ def label_names(value: Any, place: str) -> list[str]:
     items = value if isinstance(value, list | tuple) else [value]
     if items and all(type(item) is tuple and len(item) == 2 for item in items):  # a map in Parquet
         items = [{as_text(name): flag for name, flag in items}]
-    if (
-        len(items) > 1
-        and all(isinstance(item, float) and 0 <= item <= 1 for item in items)
-        and any(item % 1 for item in items)
-    ):
+    are_fractions = len(items) > 1 and all(isinstance(item, float) and 0 <= item <= 1 for item in items)
+    if are_fractions and any(item % 1 for item in items):
         raise _scores(value, place)
     names = []
     for item in items:

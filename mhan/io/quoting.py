@@ -107,7 +107,7 @@ class Parser:
             return None, taken, bool(taken) or "end of data" in str(error)
 
     def _may_be_rows(self, lines: list[list[str]], record: list[str]) -> bool:
-        """Where the `record` has a known label at one end, each of its `lines` would have a label there."""
+        """Whether the `lines` that a quote joined into one `record` each look like a row by themselves."""
         ends = [end for end, _ in _edges(record) & self._edges]
         is_prose = any(reads_as_prose(line[end]) for line in lines for end in ends)
         return not is_prose and all(map(self._may_be_row, lines))
@@ -127,4 +127,5 @@ class Parser:
 
 
 def _edges(cells: list[str]) -> set[tuple[int, str]]:
+    """A row's first and last cells, with their positions, if they are short enough to be labels."""
     return {(end, cells[end]) for end in (0, -1) if cells and 0 < len(cells[end]) <= _LONGEST_EDGE}

@@ -123,17 +123,12 @@ def archive_members(source: Source, archive: zipfile.ZipFile) -> list[Source]:
     """The files in an archive, as if it were a folder."""
     skipped: list[str] = []
     names = sorted(name for name in archive.namelist() if not name.endswith("/"))
-    members = [
-        Source(
-            f"{source.name}/{name}",
-            partial(archive.open, name),
-            name,
-            PurePath(name).parent.name,
-            in_folder=True,
-        )
-        for name in names
-    ]
-    members = [member for member in members if _is_wanted(member, skipped)]
+    members = []
+    for name in names:
+        folder = PurePath(name).parent.name
+        member = Source(f"{source.name}/{name}", partial(archive.open, name), name, folder, in_folder=True)
+        if _is_wanted(member, skipped):
+            members.append(member)
     return _with_side_files(members, {member.name: member for member in members}.get, skipped)
 
 
@@ -155,11 +150,8 @@ def _with_side_files(
     sides = {}
     for source in sources:
         if source.name.endswith(".txt") and not source.live:
-            beside = filter(
-                None,
-                (find(source.name.removesuffix(".txt") + suffix) for suffix in (".tsv", *_LABEL_SUFFIXES)),
-            )
-            if found := [each for each in beside if _lists_subjects(each)]:
+            beside = (find(source.name.removesuffix(".txt") + end) for end in (".tsv", *_LABEL_SUFFIXES))
+            if found := [each for each in beside if each and _lists_subjects(each)]:
                 sides[source.name] = found
     taken = {each.name for found in sides.values() for each in found}
     folders = {PurePath(name).parent for name in sides}

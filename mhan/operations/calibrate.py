@@ -14,7 +14,7 @@ from scipy.sparse import vstack
 from mhan.data.batching import batches
 from mhan.data.copies import mark_copies
 from mhan.data.document import Document
-from mhan.data.findings import documents as counted
+from mhan.data.findings import counted
 from mhan.data.label_set import LabelSet
 from mhan.data.targets import Targets, values_at
 from mhan.decision.abstention import Baseline, Familiarity, Guarantee, Traits

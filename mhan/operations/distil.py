@@ -12,8 +12,7 @@ from mhan.config.schema import Config
 from mhan.corpus.gathering import gather
 from mhan.corpus.reading import RawCorpus, read_corpus
 from mhan.data.batching import batches
-from mhan.data.findings import documents as counted
-from mhan.data.findings import some
+from mhan.data.findings import counted, some
 from mhan.data.relabelling import relabel
 from mhan.data.spool import Documents, Record
 from mhan.errors import MhanError

@@ -14,8 +14,7 @@ from scipy.special import chdtrc
 
 from mhan.data.copies import fingerprint
 from mhan.data.document import Document
-from mhan.data.findings import Finding
-from mhan.data.findings import documents as counted
+from mhan.data.findings import Finding, counted
 from mhan.decision.statistics import EmbeddingStatistics, TermStatistics
 from mhan.kernels.ragged import Floats
 from mhan.model import TrainedModel

@@ -14,7 +14,7 @@ import numpy as np
 from mhan.data.batching import batches
 from mhan.data.copies import copy_groups, sketch, stacked
 from mhan.data.document import Document
-from mhan.data.findings import documents as counted
+from mhan.data.findings import counted
 from mhan.data.targets import Targets, values_at
 from mhan.decision.fitting import DevScores, fit_pooled, fit_thresholds
 from mhan.decision.scores import Scores

@@ -12,7 +12,7 @@ from typing import Any
 
 from mhan.data.answers import NEGATION, NO_LABEL
 from mhan.data.document import Document
-from mhan.data.findings import documents as counted
+from mhan.data.findings import counted
 from mhan.data.label_set import LabelSet
 from mhan.errors import MhanError
 from mhan.explain.explainer import Explainer

@@ -6,14 +6,15 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from mhan.data.findings import counted
 from mhan.evaluation.metrics import headline
 from mhan.report.matrix import transfer_matrix
-from mhan.report.wording import AGREEMENT, counted, percent, score_name
+from mhan.report.wording import AGREEMENT, percent, score_name
 from mhan.text.printable import printable
 
 Result = dict[str, Any]
 _SHOWN_LABELS = 20
-_SCORES = {"accuracy": "accuracy", "micro_f1": "micro-F1", "macro_f1": "macro-F1"}
+_OTHER_SCORES = {"micro_f1": "micro-F1", "macro_f1": "macro-F1", "weighted_f1": "weighted F1"}
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], names: int) -> None:
@@ -25,11 +26,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], names: int
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
         # The mark keeps a right-to-left label from pulling the numbers after it into its own direction.
         cells = [cell + "\u200e" * bool(re.search("[\u0590-\u08ff]", cell)) for cell in line]
-        print(
-            "  ".join(
-                cells[at] + gap if at < names else gap + cells[at] for at, gap in enumerate(gaps)
-            ).rstrip()
-        )
+        aligned = (cells[at] + gap if at < names else gap + cells[at] for at, gap in enumerate(gaps))
+        print("  ".join(aligned).rstrip())
 
 
 def commonest_labels(result: Result, count: int) -> dict[str, Result]:
@@ -45,14 +43,10 @@ def weakest_label(per_label: dict[str, Result]) -> str | None:
 def print_training(metrics: dict[str, Any]) -> None:
     """Print each language's dev and test scores. After an extension, the old model's stand beside them."""
     for new in (scored for scored in metrics.get("before", ()) if scored["split"] == "new"):
-        where, documents = (
-            printable(f"{new['lang']} ({new['label_set']})"),
-            counted(new["documents"], "new document"),
-        )
+        where = printable(f"{new['lang']} ({new['label_set']})")
         verb = "has an agreement of" if "llm_labelled" in new else "scores"
-        print(
-            f"{where}: the old model {verb} {percent(headline(new))} on {documents}, before they are learnt."
-        )
+        score, documents = percent(headline(new)), counted(new["documents"], "new document")
+        print(f"{where}: the old model {verb} {score} on {documents}, before they are learnt.")
     if not metrics["results"]:
         print("There are no dev or test documents, so the new model has no scores.")
         return
@@ -72,10 +66,9 @@ def print_training(metrics: dict[str, Any]) -> None:
         row = [*route, some["setting"], score_name(*splits.values())]
         for split in ("dev", "test"):
             scored = splits.get(split)
-            row += [
-                f"{scored['documents']:,}" if scored else "–",
-                *[percent(before.get((*route, split)))] * bool(before),
-            ]
+            row.append(f"{scored['documents']:,}" if scored else "–")
+            if before:
+                row.append(percent(before.get((*route, split))))
             row.append(percent(headline(scored) if scored else None))
         rows.append(row)
     print_table(header, rows, names=4)
@@ -116,18 +109,17 @@ def print_calibration(entries: list[Result]) -> None:
 
 
 def print_evaluation(results: list[Result]) -> None:
-    scores = _SCORES | (
-        {"accuracy": "agreement"} if all("llm_labelled" in result for result in results) else {}
-    )
-    print_table(
-        ["language", "label set", "setting", "documents", *scores.values(), "weighted F1", "majority"],
-        [
-            [result["lang"], result["label_set"], result["setting"], f"{result['documents']:,}"]
-            + [percent(result[key]) for key in (*_SCORES, "weighted_f1", "majority")]
-            for result in results
-        ],
-        names=3,
-    )
+    is_agreement = all("llm_labelled" in result for result in results)
+    scores = {
+        "accuracy": "agreement" if is_agreement else "accuracy",
+        **_OTHER_SCORES,
+        "majority": "majority",
+    }
+    rows = [
+        [row["lang"], row["label_set"], row["setting"], f"{row['documents']:,}", *_percents(row, *scores)]
+        for row in results
+    ]
+    print_table(["language", "label set", "setting", "documents", *scores.values()], rows, names=3)
     _print_agreement(results)
     for result in results:
         print("\n" + printable(f"{result['lang']}, under the label set {result['label_set']}"))
@@ -135,35 +127,24 @@ def print_evaluation(results: list[Result]) -> None:
             print(f"  {printable(note)}")
         if levels := result.get("levels"):
             print()
-            print_table(
-                ["level", "labels", "micro-F1", "macro-F1"],
-                [
-                    [
-                        str(level["level"]),
-                        f"{level['labels']:,}",
-                        percent(level["micro_f1"]),
-                        percent(level["macro_f1"]),
-                    ]
-                    for level in levels
-                ],
-                names=1,
-            )
+            rows = [
+                [str(level["level"]), f"{level['labels']:,}", *_percents(level, "micro_f1", "macro_f1")]
+                for level in levels
+            ]
+            print_table(["level", "labels", "micro-F1", "macro-F1"], rows, names=1)
         labels, names = commonest_labels(result, _SHOWN_LABELS), result.get("names", {})
         print()
-        print_table(
-            ["label", "precision", "recall", "F1", "documents"],
-            [
-                [
-                    names.get(label, label),
-                    *(percent(figures[key]) for key in ("precision", "recall", "f1")),
-                    f"{figures['support']:,}",
-                ]
-                for label, figures in labels.items()
-            ],
-            names=1,
-        )
+        rows = [
+            [names.get(label, label), *_percents(row, "precision", "recall", "f1"), f"{row['support']:,}"]
+            for label, row in labels.items()
+        ]
+        print_table(["label", "precision", "recall", "F1", "documents"], rows, names=1)
         if others := len(result["per_label"]) - len(labels):
             print(f"--json has {counted(others, 'more label')}.")
+
+
+def _percents(figures: Result, *keys: str) -> list[str]:
+    return [percent(figures[key]) for key in keys]
 
 
 def _notes(result: Result) -> list[str]:
@@ -196,16 +177,10 @@ def _notes(result: Result) -> list[str]:
 
 def print_transfer(results: list[Result]) -> None:
     matrix = transfer_matrix(results)
-    rows = [
-        [
-            name,
-            *(
-                percent(score) + " *"[is_trained]
-                for score, is_trained in zip(scores, matrix.supervised[name], strict=True)
-            ),
-        ]
-        for name, scores in matrix.scores.items()
-    ]
+    rows = []
+    for name, scores in matrix.scores.items():
+        marks = ("*" if is_trained else " " for is_trained in matrix.supervised[name])
+        rows.append([name, *(percent(score) + mark for score, mark in zip(scores, marks, strict=True))])
     majority = ["majority class", *(f"{percent(score)} " for score in matrix.majority)]
     print_table(["label set", *(f"{lang} " for lang in matrix.languages)], [*rows, majority], names=1)
     print("\nAccuracy, or micro-F1 if multi-label. * trained on this language; – no label in common.")
@@ -218,11 +193,8 @@ def print_description(about: dict[str, Any], examples: dict[str, str]) -> None:
     encoders = " and ".join(
         (model[f"{level}_encoder"] or model["encoder"])["name"] for level in ("word", "sentence")
     )
-    pooling = (
-        f"{model['attention']} attention"
-        if model["pooling"] == "attention"
-        else f"{model['pooling']} pooling"
-    )
+    has_attention = model["pooling"] == "attention"
+    pooling = f"{model['attention']} attention" if has_attention else f"{model['pooling']} pooling"
     origin = [f"{key} {about[key]}" for key in ("created", "parent") if about[key]]
     print(printable(", ".join([f"Model {about['id']}", *origin])))
     print(f"Preset {about['preset']}: {encoders} encoders, {pooling}; languages share {about['share']}")

@@ -6,6 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from mhan.data.findings import counted
 from mhan.report import shading, wording
 from mhan.system.files import replacing
 
@@ -18,7 +19,7 @@ ENVIRONMENT = Environment(
 )
 ENVIRONMENT.globals["shading"] = shading
 ENVIRONMENT.filters |= {
-    "counted": wording.counted,
+    "counted": counted,
     "error": wording.error_text,
     "label_set": wording.label_set_text,
     "language": wording.language_text,

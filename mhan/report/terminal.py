@@ -8,9 +8,10 @@ from typing import Any
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
+from mhan.data.findings import counted
 from mhan.report.explanation_card import Card, ShownLabel, Verdict
 from mhan.report.shading import Layer, Piece, attention_layer, direction
-from mhan.report.wording import counted, error_text, label_set_text, language_text, probability_text, signed
+from mhan.report.wording import error_text, label_set_text, language_text, probability_text, signed
 from mhan.text.printable import printable
 
 _WIDEST = 110

@@ -15,11 +15,6 @@ _SETTINGS = {
 _UNDETERMINED_IN_ERROR = re.compile(f'the language "{UNDETERMINED}"(?:( \\()detected; )?')
 
 
-def counted(count: int, noun: str) -> str:
-    """Write a number with its noun, as in "1 document" and "1,200 documents"."""
-    return f"{count:,} {noun}" + "s" * (count != 1)
-
-
 def percent(score: float | None) -> str:
     return "–" if score is None else f"{100 * score:.1f}"
 

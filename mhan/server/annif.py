@@ -81,19 +81,14 @@ def annif_routes(batcher: Batcher, writing: Writing, served: Callable[[], Predic
     async def suggestions(
         project: Project, documents: list[AnnifDocument], options: SuggestionOptions
     ) -> list[list[dict[str, Any]]]:
-        lang = options.language or project.lang
-        if (
-            lang != project.lang
-            and lang not in _vocabularies(project.predictor)[project.label_set]["languages"]
-        ):
+        predictor, name, lang = project.predictor, project.label_set, options.language or project.lang
+        if lang != project.lang and lang not in _vocabularies(predictor)[name]["languages"]:
             raise HTTPException(400, f'language "{lang}" not supported by vocabulary')
-        request = streaming.Request(project.label_set, max(options.limit, 1), None)
+        request = streaming.Request(name, max(options.limit, 1), None)
         body = await batcher.answer(Question(request, [document.row(project.lang) for document in documents]))
         results = []
         for prediction in json.loads(body)["predictions"]:
-            names = project.predictor.model.spec.label_sets[project.label_set].names(
-                prediction["scores"], lang
-            )
+            names = predictor.model.spec.label_sets[name].names(prediction["scores"], lang)
             found = [
                 {"uri": label, "label": names.get(label, label), "notation": None, "score": score}
                 for label, score in prediction["scores"].items()

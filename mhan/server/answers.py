@@ -1,5 +1,6 @@
 """Answer several requests with one pass over their documents. This runs on a worker."""
 
+import traceback
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import islice
@@ -93,6 +94,4 @@ def _answer_alike(predictor: Predictor, questions: list[Question], counts: Count
 
 def _described(error: Exception) -> RuntimeError:
     """An error that holds the traceback as text, since a traceback cannot pass between processes."""
-    import traceback
-
     return RuntimeError("".join(traceback.format_exception(error)))

@@ -23,7 +23,7 @@ from mhan.server.gate import Gate
 from mhan.server.label_studio import label_studio_routes
 from mhan.server.metrics import CONTENT_TYPE, Metrics, Timing
 from mhan.server.pages import scripted_page
-from mhan.server.problems import add_handlers
+from mhan.server.problems import REFUSED, refusal
 from mhan.server.reloading import Watcher
 from mhan.server.review.routes import review_routes
 from mhan.server.review.stories import Stories
@@ -86,7 +86,8 @@ def create_app(
 
     # FastAPI's own documentation pages would fetch their scripts from a CDN.
     app = FastAPI(title="mhan", version=__version__, docs_url=None, redoc_url=None, lifespan=lifespan)
-    add_handlers(app)
+    for kind in REFUSED:
+        app.add_exception_handler(kind, refusal)
     # The gate checks the token; this puts it into OpenAPI.
     api = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [])
 

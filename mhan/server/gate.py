@@ -14,9 +14,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mhan.errors import MhanError
 from mhan.server import limits
-from mhan.server.problems import problem, problem_from
+from mhan.server.problems import REFUSED, refusal
 from mhan.server.schemas import Query
 
 # None of these says anything about the model.
@@ -43,10 +42,8 @@ class Gate:
             body = await _read_body(request) if request.method == "POST" else b""
             if body and scope["path"] == "/v1/predict" and (query := _valid(body)):
                 return await (await self._predict(query))(scope, receive, send)
-        except MhanError as error:
-            return await problem_from(error)(scope, receive, send)
-        except HTTPException as error:
-            return await problem(error.status_code, error.detail, error.headers)(scope, receive, send)
+        except REFUSED as error:
+            return await (await refusal(request, error))(scope, receive, send)
         except ClientDisconnect:
             return None
         unread = [{"type": "http.request", "body": body}]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -18,55 +19,28 @@ _BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 
 class Metrics:
     def __init__(self, workers: Callable[[], int]) -> None:
-        registry = self._registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        self._requests = Counter(
-            "mhan_requests", "Requests answered.", ["route", "status"], registry=registry
-        )
-        self._seconds = Histogram(
-            "mhan_request_duration_seconds",
-            "From headers to answer.",
-            ["route"],
-            buckets=_SECONDS,
-            registry=registry,
-        )
-        self._batches = Histogram(
-            "mhan_batch_requests", "Requests merged into one batch.", buckets=_BATCH_SIZES, registry=registry
-        )
-        self._documents = Counter(
-            "mhan_documents", "Documents of /v1/predict.", ["label_set", "outcome"], registry=registry
-        )
-        self._labels = Counter(
-            "mhan_labels",
-            "Labels given. The empty label sums those without a series.",
-            ["label_set", "label"],
-            registry=registry,
-        )
-        self._abstentions = Counter(
-            "mhan_abstentions", "Documents given no label.", ["reason"], registry=registry
-        )
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        counter = partial(Counter, namespace="mhan", registry=self._registry)
+        gauge = partial(Gauge, namespace="mhan", registry=self._registry)
+        histogram = partial(Histogram, namespace="mhan", registry=self._registry)
+        self._requests = counter("requests", "Requests answered.", ["route", "status"])
+        self._seconds = histogram("request_duration_seconds", "Time to answer.", ["route"], buckets=_SECONDS)
+        self._batches = histogram("batch_requests", "Requests merged into one batch.", buckets=_BATCH_SIZES)
+        self._documents = counter("documents", "Documents of /v1/predict.", ["label_set", "outcome"])
+        self._labels = counter("labels", "Labels given. The empty one sums the rest.", ["label_set", "label"])
+        self._abstentions = counter("abstentions", "Documents given no label.", ["reason"])
         self._abstentions.labels("threshold")
-        self._reloads = Counter(
-            "mhan_reloads", "Attempts to take up a new model.", ["outcome"], registry=registry
-        )
-        Gauge("mhan_workers", "Workers that predict.", registry=registry).set_function(workers)
-        self._precision = Gauge(
-            "mhan_spot_check_precision",
-            "The share of automatic labels that editors confirmed.",
-            ["model", "label_set"],
-            registry=registry,
-        )
-        self._checked = Gauge(
-            "mhan_spot_check_labels",
-            "Automatic labels that editors checked.",
-            ["model", "label_set"],
-            registry=registry,
-        )
+        self._reloads = counter("reloads", "Attempts to take up a new model.", ["outcome"])
+        self._waiting = gauge("waiting_requests", "Requests that wait for a worker.")
+        gauge("workers", "Workers that predict.").set_function(workers)
+        by_model = ["model", "label_set"]
+        self._precision = gauge("spot_check_precision", "The share of checked labels confirmed.", by_model)
+        self._checked = gauge("spot_check_labels", "Automatic labels that editors checked.", by_model)
         self._with_series: dict[str, set[str]] = {}
 
     def follow_queue(self, length: Callable[[], int]) -> None:
-        gauge = Gauge("mhan_waiting_requests", "Requests that wait for a worker.", registry=self._registry)
-        gauge.set_function(length)
+        self._waiting.set_function(length)
 
     def count_request(self, path: str, status: int, seconds: float) -> None:
         route = path if path in _ROUTES else "other"

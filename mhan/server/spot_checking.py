@@ -46,7 +46,7 @@ class SpotChecking:
             logger.warning("some spot checks were not queued: %s", error)
 
     async def precision(self, label_sets: Mapping[str, LabelSet]) -> list[Precision]:
-        """There is none without a store, or while it is busy."""
+        """The precision that spot checks have found. It is empty without a store, or while that is busy."""
         with suppress(StoreError, HTTPException):
             return await self._writing.run(lambda store: reached_precision(store, label_sets))
         return []

@@ -1,13 +1,13 @@
 """What every route that uses the store shares: a guard, and a thread."""
 
 import ipaddress
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from typing import TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from mhan.io.store import Answer, Store, add_answers
+from mhan.io.store import Store
 from mhan.server import limits
 from mhan.server.executor import BoundedExecutor
 
@@ -40,10 +40,6 @@ class Writing:
         """Run a job on the store's thread. If too many wait, the request is refused."""
         store = self._required_store()
         return await self._executor.run(lambda: job(store))
-
-    async def add(self, answers: Sequence[Answer]) -> None:
-        """The answers are on the disk when this returns."""
-        await self.run(lambda store: add_answers(store, answers))
 
     def _required_store(self) -> Store:
         if self.store is None:

@@ -106,14 +106,8 @@ def _single_quoted(head: list[str], delimiter: str | None) -> str | None:
             single, double = (_rough_rows(head, mark, quote, _JUDGED_ROWS) for quote in "'\"")
             widths = set(map(len, single if len(head) < _JUDGED_ROWS else single[:-1]))  # it may be cut off
             is_header_quoted = all(name[:1] + name[-1:] == "''" for row in double[:1] for name in row)
-            if (
-                len(widths) == 1
-                and widths != {1}
-                and (
-                    is_header_quoted
-                    or set(map(len, double[: len(single) - (len(head) >= _JUDGED_ROWS)])) != widths
-                )
-            ):
+            usual_widths = set(map(len, double[: len(single) - (len(head) >= _JUDGED_ROWS)]))
+            if len(widths) == 1 and widths != {1} and (is_header_quoted or usual_widths != widths):
                 return mark
     return None
 

@@ -34,16 +34,13 @@ def read(file: IO[bytes], options: ReadOptions, layout: Layout) -> Iterator[Docu
         return
     dated, cut, has_gaps = [], [], False
     for document in documents_from_grid(_grid(sheet, layout.path), options, layout):
-        row = document.row or {}
-        if any(
-            isinstance(row.get(name), datetime.date | datetime.time) for name in layout.columns.label_columns
-        ):
+        row, columns = document.row or {}, layout.columns
+        texts, labels = list(map(row.get, columns.text)), list(map(row.get, columns.label_columns))
+        if any(isinstance(cell, datetime.date | datetime.time) for cell in labels):
             dated.append(document.place)
-        if any(_is_full(row.get(name)) for name in layout.columns.text):
+        if any(map(_is_full, texts)):
             cut.append(document.place)
-        has_gaps = has_gaps or any(
-            row.get(name) == "" for name in (*layout.columns.text, *layout.columns.label_columns)
-        )
+        has_gaps = has_gaps or "" in texts + labels
         yield document
     if has_gaps and (broken := _broken_cells(file, sheet)):
         logger.warning(

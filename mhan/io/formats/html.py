@@ -40,14 +40,8 @@ def read(lines: Lines, options: ReadOptions, layout: Layout) -> Iterator[Documen
         text = trafilatura.extract(page, include_comments=False, fast=True) or ""
         if title and text.partition("\n")[0].strip() == title:
             text = text.partition("\n")[2]
-    yield simple_document(
-        text,
-        layout.path,
-        options,
-        title=clean(title),
-        lang=lang,
-        **file_fields(lines.source, options, layout),
-    )
+    fields = file_fields(lines.source, options, layout)
+    yield simple_document(text, layout.path, options, title=clean(title), lang=lang, **fields)
 
 
 def _table(page: Any, path: str) -> list[Cells]:

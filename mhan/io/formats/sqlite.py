@@ -35,8 +35,6 @@ def _read_store(database: sqlite3.Connection, options: ReadOptions, layout: Layo
     for document in answered_documents(database, layout.path, negations=not options.for_new_model):
         row = {name: getattr(document, name) for name in ("id", "lang", "title", "text", "label_sets")}
         document = replace(document, lang=document.lang or default_language(options), row=row)
-        yield (
-            document
-            if options.need_labels
-            else replace(document, labels=(), label_sets=None, labels_missing=True)
-        )
+        if not options.need_labels:
+            document = replace(document, labels=(), label_sets=None, labels_missing=True)
+        yield document

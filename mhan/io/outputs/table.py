@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+import re
 from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
@@ -16,13 +17,13 @@ _LAST_KINDS = {"error": "error", "model": "model"}
 
 
 class Table:
-    """`file` is a temporary file of this process alone. `added` has the kind of each new column."""
+    """Rows wait in the temporary `file`. `added` names each column that mhan adds, with what it holds."""
 
     def __init__(self, file: IO[bytes], name: str, prefix: str) -> None:
         self.name = name
         self.rows = 0
         self._file, self._prefix = file, prefix
-        self._own: dict[str, None] = {}
+        self._input_columns: dict[str, None] = {}
         self._kinds = {"labels": "labels", "scores": "scores"}
 
     @property
@@ -31,23 +32,23 @@ class Table:
 
     @property
     def columns(self) -> list[str]:
-        return [*self._own, *self.added]
+        return [*self._input_columns, *self.added]
 
     def write(self, document: Document, prediction: dict[str, Any]) -> None:
         row = document.row
         if row is None:
             row = {"id": document.id, "title": document.title or None, "text": document.text}
             row = {name: value for name, value in row.items() if value is not None}
-        known = len(self._own) + len(self._kinds)
-        self._own.update(dict.fromkeys(row))
+        known = len(self._input_columns) + len(self._kinds)
+        self._input_columns.update(dict.fromkeys(row))
         added = {kind: prediction.get(kind) for kind in _LAST_KINDS}
         sets = {f"{name}_": each for name, each in (prediction.get("label_sets") or {}).items()}
         for start, answer in {"": prediction, **sets}.items():
             for kind, value in _cells(answer, prediction.get("names")).items():
                 self._kinds[start + kind], added[start + kind] = kind, value
-        if len(self._own) + len(self._kinds) > known:
+        if len(self._input_columns) + len(self._kinds) > known:
             taken = set(map(str.casefold, self.added))
-            if clash := next((name for name in self._own if name.casefold() in taken), None):
+            if clash := next((name for name in self._input_columns if name.casefold() in taken), None):
                 raise MhanError(
                     f'{document.place}: already has a column "{clash}"; choose another --prefix for the '
                     "columns that mhan adds"
@@ -65,15 +66,13 @@ class Table:
         self._file.seek(0)
         for _ in range(self.rows):
             row, added = pickle.load(self._file)
-            yield [*map(row.get, self._own), *map(added.get, [*self._kinds, *_LAST_KINDS])]
+            yield [*map(row.get, self._input_columns), *map(added.get, [*self._kinds, *_LAST_KINDS])]
 
     def flat_rows(self) -> Iterator[list[Any]]:
         """Rows whose labels are text that the reader splits back into the same labels."""
         for row in self:
-            for column in range(len(self._own), len(row)):
-                if isinstance(row[column], list) and not any(
-                    ";" in each or "|" in each for each in row[column]
-                ):
+            for column in range(len(self._input_columns), len(row)):
+                if isinstance(row[column], list) and not re.search("[;|]", "".join(row[column])):
                     row[column] = "; ".join(row[column])
             yield row
 

@@ -13,7 +13,7 @@ from mhan.data.document import Document
 from mhan.errors import MhanError
 from mhan.io.store.database import Store, add_document, as_json, now, read_document
 
-# Why a document is queued. Only the last two are by chance, whatever the model makes of it.
+# Why a document is queued. Only the last two reasons draw documents at random.
 DOUBT, MISTAKE, SUBJECT, RANDOM, SPOT_CHECK = "doubt", "mistake", "subject", "random", "spot_check"
 _RECENT_ANSWERS = 5000
 # An answer under one label set is the right labels, or else some wrong ones under this key.

@@ -39,8 +39,10 @@ def enqueue(store: Store, entries: Iterable[Entry]) -> int:
 
 
 def insert_entry(database: sqlite3.Connection, entry: Entry) -> bool:
-    """Nobody is asked twice. A story that is drawn at random joins the sample even if it has its answer,
-    since a sample without the doubtful stories would flatter the model."""
+    """Queue a story unless it is queued or answered already, and say whether it now waits for an answer.
+
+    One that is drawn at random always joins the sample, which would otherwise lack the doubtful stories.
+    """
     number, is_drawn = add_document(database, entry.document), entry.reason in (RANDOM, SPOT_CHECK)
     query = "SELECT reason, receipt FROM queue WHERE document = ?"
     reason, receipt = database.execute(query, [number]).fetchone() or (None, None)
@@ -51,18 +53,12 @@ def insert_entry(database: sqlite3.Connection, entry: Entry) -> bool:
         return False
     # To name a subject does not say what else its stories are about.
     receipt = receipt if is_drawn and reason != SUBJECT else None
+    subject = entry.subject and as_json(entry.subject)
     database.execute(
         "INSERT INTO queue (document, reason, label_sets, model, subject, receipt) "
         "VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (document) "
         "DO UPDATE SET reason = ?2, label_sets = ?3, model = ?4, subject = ?5, receipt = ?6",
-        (
-            number,
-            entry.reason,
-            as_json(entry.label_sets),
-            entry.model,
-            entry.subject and as_json(entry.subject),
-            receipt,
-        ),
+        (number, entry.reason, as_json(entry.label_sets), entry.model, subject, receipt),
     )
     return receipt is None
 
@@ -97,19 +93,14 @@ def take(store: Store, editor: str, skipped: Collection[str] = (), wanted: str |
             values | {"hold": HOLD_SECONDS, "document": first[0], "subject": first[1]},
         )
         rows = database.execute(
-            "SELECT document, reason, label_sets, model, subject FROM queue "
+            "SELECT document, reason, label_sets, model FROM queue "
             "WHERE editor = ? AND receipt IS NULL ORDER BY number",
             [editor],
         ).fetchall()
+        subject = first[1] and json.loads(first[1])
         return [
-            Entry(
-                read_document(database, number),
-                reason,
-                json.loads(sets),
-                model,
-                subject and json.loads(subject),
-            )
-            for number, reason, sets, model, subject in rows
+            Entry(read_document(database, number), reason, json.loads(sets), model, subject)
+            for number, reason, sets, model in rows
         ]
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from mhan.data.batching import batches
 from mhan.data.copies import copy_groups, sketch, stacked
 from mhan.data.document import Document
-from mhan.data.findings import documents as counted
+from mhan.data.findings import counted
 from mhan.decision.scores import PADDING
 from mhan.decision.statistics import TermStatistics
 from mhan.errors import MhanError
