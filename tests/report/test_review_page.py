@@ -125,4 +125,6 @@ def test_a_subject_that_needs_no_label_leaves_the_queue(page, address, store):
     assert queue.count_stories(store) == {"waiting": 1, "answered": 3}
     assert page.locator("#desk").get_attribute("dir") == "rtl"
     assert page.locator("#text").inner_text() == f"{arabic}\n\nالنهاية"
-    press(page, "u", "Stories: 3")
+    assert len(queue.stored_digests(store)) == 1
+    enqueue(store, sample("en", "test")[:1])
+    assert queue.count_stories(store) == {"waiting": 2, "answered": 2}

@@ -49,7 +49,8 @@ def insert_entry(database: sqlite3.Connection, entry: Entry) -> bool:
     if reason in (RANDOM, SPOT_CHECK) and (reason, entry.reason) != (RANDOM, SPOT_CHECK):
         return False
     is_answered = database.execute("SELECT 1 FROM answers WHERE document = ? AND undone IS NULL", [number])
-    if not is_drawn and (is_answered.fetchone() or (reason and not entry.subject)):
+    is_waiting = reason and receipt is None
+    if not is_drawn and (is_answered.fetchone() or (is_waiting and not entry.subject)):
         return False
     # To name a subject does not say what else its stories are about.
     receipt = receipt if is_drawn and reason != SUBJECT else None
@@ -64,8 +65,13 @@ def insert_entry(database: sqlite3.Connection, entry: Entry) -> bool:
 
 
 def stored_digests(store: Store) -> set[str]:
+    """Name the stories that wait or have an answer. One that an editor left out of a subject has neither."""
+    query = (
+        "SELECT digest FROM documents WHERE number IN (SELECT document FROM queue WHERE receipt IS NULL "
+        "UNION SELECT document FROM answers WHERE undone IS NULL)"
+    )
     with store.reading() as database:
-        return {key for (key,) in database.execute("SELECT digest FROM documents")}
+        return {key for (key,) in database.execute(query)}
 
 
 def take(store: Store, editor: str, skipped: Collection[str] = (), wanted: str | None = None) -> list[Entry]:
