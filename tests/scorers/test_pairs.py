@@ -163,3 +163,11 @@ def test_an_update_does_not_show_one_documents_wording(correction):
     linear = fitted(rows, replace(WITH_PAIRS, correction=correction), prior=prior)
     np.testing.assert_array_equal(pair_weights(linear, wrong["text"]), pair_weights(prior, wrong["text"]))
     assert margins(linear, [wrong["text"]])[0, 1] > margins(prior, [wrong["text"]])[0, 1]
+
+
+@pytest.mark.parametrize("style", [False, True])
+def test_an_update_with_more_documents_than_a_trial_takes_gains_pairs(monkeypatch, style):
+    monkeypatch.setattr("mhan.scorers.linear.fitting._TRIAL_DOCUMENTS", 60)
+    prior = fitted(TRAIN[:20], Recipe(spec=FeatureSpec(style=style)))
+    updated = fitted(TRAIN, Recipe(try_pairs=True, replayed=np.arange(len(TRAIN)) < 20), DEV, prior)
+    assert margins(updated, [row["text"] for row in TEST]).argmax(axis=1).tolist() == [0, 1] * 10

@@ -93,18 +93,21 @@ def fit_linear(
     """
     spec = prior.space.spec if prior else recipe.spec
 
-    def counted(spec: FeatureSpec, labelled: Labelled, held_out: Sequence[Document] = ()) -> _Counted:
-        copies = labelled.evenly_sampled(
-            _MOST_COPIES if spec.style and recipe.copies and not recipe.correction else 0
-        )
+    def counted(spec: FeatureSpec, most: int | None = None, held_out: Sequence[Document] = ()) -> _Counted:
+        """Count the words of the training documents, or of an even sample of the `most` of them."""
+        rows = np.arange(len(train.targets))
+        rows = rows if most is None else _evenly_spaced(rows, most)
+        labelled = train if len(rows) == len(train.targets) else train.select(rows)
+        has_copies = spec.style and recipe.copies and not recipe.correction
+        copies = train.select(copied := _evenly_spaced(rows, _MOST_COPIES if has_copies else 0))
         texts = chain(labelled.documents, names, set_otherwise(copies.documents), held_out)
         total = len(labelled.targets) + len(names) + len(copies.targets) + len(held_out)
-        return _Counted(
-            count(spec, tracked(texts, "Counting words", total)), labelled.targets, copies.targets
-        )
+        replayed = None if recipe.replayed is None else recipe.replayed[np.append(rows, copied)]
+        counts = count(spec, tracked(texts, "Counting words", total))
+        return _Counted(counts, labelled.targets, copies.targets, replayed)
 
     if dev is None or len(dev.targets) < _FEWEST_DEV:
-        return _Problem(counted(spec, train), recipe, prior).model(recipe.cost)
+        return _Problem(counted(spec), recipe, prior).model(recipe.cost)
 
     sampled = len(train.targets) > _TRIAL_DOCUMENTS
     dev_targets = dev.targets[:_MOST_DEV]
@@ -112,11 +115,7 @@ def fit_linear(
     widest = replace(
         spec, style=spec.style or recipe.try_style, pairs=spec.pairs or (recipe.try_pairs and is_ample)
     )
-    trial = counted(
-        widest,
-        train.evenly_sampled(_TRIAL_DOCUMENTS) if sampled else train,
-        dev.documents[:_MOST_DEV],
-    )
+    trial = counted(widest, _TRIAL_DOCUMENTS, dev.documents[:_MOST_DEV])
 
     def tried(spec: FeatureSpec) -> _Trial:
         problem = _Problem(trial._replace(counts=trial.counts.narrowed(spec)), recipe, prior)
@@ -131,7 +130,7 @@ def fit_linear(
         if with_pairs.loss < best.loss * (1 - _PAIR_GAIN / np.sqrt(len(dev_targets))):
             best = with_pairs
     if sampled:
-        return _Problem(counted(best.problem.space.spec, train), recipe, prior).model(best.cost)
+        return _Problem(counted(best.problem.space.spec), recipe, prior).model(best.cost)
     return best.problem.model(best.cost, best.solved if len(names) <= _TRIAL_LABELS else None)
 
 
@@ -143,6 +142,10 @@ def widened(model: LinearModel, labels: int) -> LinearModel:
     return replace(model, matrix=pack(matrix), bias=bias)
 
 
+def _evenly_spaced(rows: Ints, most: int) -> Ints:
+    return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most, dtype=int)]
+
+
 class _Trial(NamedTuple):
     loss: float
     cost: float
@@ -152,11 +155,13 @@ class _Trial(NamedTuple):
 
 class _Counted(NamedTuple):
     """The term counts of the training documents, the labels' names, the typeset copies and any dev documents,
-    in that order. `targets` and `copies` are the labels of the first and the third."""
+    in that order. `targets` and `copies` are the labels of the first and the third, and `replayed` flags
+    those of both that a prior has learnt."""
 
     counts: Counts
     targets: Targets
     copies: Targets
+    replayed: Flags | None
 
 
 class _Pairs(NamedTuple):
@@ -174,10 +179,13 @@ class _Pairs(NamedTuple):
 
 
 class _Problem:
+    """The SVMs of all labels on one choice of features, which can be solved at any cost."""
+
     def __init__(self, counted: _Counted, recipe: Recipe, prior: LinearModel | None) -> None:
-        counts, targets, copies = counted
+        counts, targets, copies, replayed = counted
         labels = targets.values.shape[1]
         self._correction = recipe.correction or CorrectionStep()
+        # This flags the documents and the labels that the prior has learnt.
         self._held: tuple[Flags, Flags] | None = None
         self.space = counts.choose(targets.values, recipe.selection, prior.space if prior else None)
         terms, self._features = counts.design(self.space)
@@ -205,9 +213,8 @@ class _Problem:
             old = csc_array((old.data, (rows, old.col)), shape=self._start.shape)
             is_new = (old.count_nonzero(axis=0) == 0).astype(np.float32)
             self._start = (old + self._start @ diags_array(is_new)).tocsc()
-            if recipe.replayed is not None:
-                copies_of = np.linspace(0, len(targets) - 1, len(self._targets) - len(targets), dtype=int)
-                self._held = np.append(recipe.replayed, recipe.replayed[copies_of]), is_new == 0
+            if replayed is not None:
+                self._held = replayed[: len(self._targets)], is_new == 0
             self._bias, self._moves = prior.bias, targets.support + targets.rejected.sum(axis=0) > 0
             self._moves |= recipe.correction is not None
             # Corrections are no fair sample of the documents.
