@@ -65,11 +65,13 @@ class TermStatistics(NamedTuple):
 class TrainingStatistics:
     """`hashes` recognise the training documents and their near copies, and are None if some were never
     hashed. `embeddings` has a language's statistics from each run that gave it enough documents. `terms`
-    has those of each language whose labelled documents were all counted."""
+    has those of each language whose labelled documents were all counted. `centres` has the mean of the
+    network's document vectors (width,) for each label set that has label vectors."""
 
     hashes: Ints | None = None
     embeddings: Mapping[str, list[EmbeddingStatistics]] = field(default_factory=dict)
     terms: Mapping[str, TermStatistics] = field(default_factory=dict)
+    centres: Mapping[str, Floats] = field(default_factory=dict)
 
     def has_learnt(self, sketches: Sketches) -> Flags | None:
         return None if self.hashes is None else recognised(sketches, self.hashes)

@@ -8,7 +8,7 @@ from typing import Any
 from mhan.model import ModelSpec, TrainedModel
 from mhan.model.weights import NetworkWeights
 from mhan.operations.adapt import adapt
-from mhan.operations.added_labels import with_added_vectors, with_named_heads
+from mhan.operations.added_labels import document_centres, with_added_vectors, with_named_heads
 from mhan.operations.cascade import fit_with_cascades
 from mhan.operations.changes import without_stale_guarantees
 from mhan.operations.combiners import recalibrated_base
@@ -41,13 +41,15 @@ def apply(plan: Plan, workspace: Workspace) -> TrainedModel:
 
 
 def _learnt(plan: Plan, workspace: Workspace) -> TrainedModel:
+    """Make the plan's model, as yet without scores or a line of descent."""
     spec, trained, curves = _network(plan, workspace)
     plan, network = replace(plan, spec=spec), trained.with_heads({})
     backend = Backend(spec, network, plan.corpus.config.training.device)
     trained = with_named_heads(plan, backend, trained)
     classifiers = teach_scorers(replace(plan, parent=recalibrated_base(plan)), trained, workspace)
     classifiers = fit_with_cascades(plan, backend, with_added_vectors(plan, backend, classifiers))
-    model = TrainedModel(spec, network, classifiers, training_statistics(plan), curves)
+    statistics = replace(training_statistics(plan), centres=document_centres(plan, backend))
+    model = TrainedModel(spec, network, classifiers, statistics, curves)
     for route in plan.routes(Action.ADAPT):
         model = adapt(model, route, plan.corpus.languages[route.lang].unlabelled)
     return with_unused_concepts(plan, with_prototypes(plan, model) if plan.base else model)
@@ -65,7 +67,7 @@ def _network(plan: Plan, workspace: Workspace) -> tuple[ModelSpec, NetworkWeight
     only_corrected = {route.lang for route in plan.taught()} - {route.lang for route in routes}
     languages = {lang: data for lang, data in plan.corpus.languages.items() if lang not in only_corrected}
     config = plan.spec.config
-    if all(route.lang in plan.followed for route in plan.taught()) and plan.followed:
+    if plan.followed and all(route.lang in plan.followed for route in routes if plan.train(route).fresh):
         config = config.model_copy(update={"training": config.training.model_copy(update=_FOLLOWING)})
     spec = replace(plan.spec, config=config)
     spec, weights, curves = fit_network(

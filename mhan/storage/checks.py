@@ -57,6 +57,9 @@ def check_model(model: TrainedModel) -> None:
         _check_classifier(classifier, _vector_width(spec, route.lang))
     if statistics.hashes is not None:
         check_array(statistics.hashes, "hashes", np.uint32, (None,))
+    for name, centre in statistics.centres.items():
+        width = sizes_of(spec, Route(spec.label_sets[name].anchor, name)).widths["network"]
+        check_array(centre, "centres", np.float32, (width,))
     for terms in statistics.terms.values():
         _check_terms(terms)
     for lang, spreads in statistics.embeddings.items():

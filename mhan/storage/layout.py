@@ -82,6 +82,7 @@ def take_apart(model: TrainedModel) -> Stored:
             {"lang": lang, "documents": each.documents, "floor": each.floor}
             for lang, each in statistics.terms.items()
         ],
+        "centres": list(statistics.centres),
     }
     groups = {
         "network": network_arrays(model.network),
@@ -91,6 +92,7 @@ def take_apart(model: TrainedModel) -> Stored:
         | numbered(
             ({"terms": each.terms, "rates": each.rates} for each in statistics.terms.values()), "terms."
         )
+        | {f"centres.{number}": centre for number, centre in enumerate(statistics.centres.values())}
         | ({} if statistics.hashes is None else {"hashes": statistics.hashes}),
     }
     if spec.transformer and (passages := model.network.passages):
@@ -264,7 +266,8 @@ def _statistics(manifest: Mapping[str, Any], arrays: Arrays) -> TrainingStatisti
         entry["lang"]: TermStatistics(entry["documents"], entry["floor"], **under(f"terms.{number}", arrays))
         for number, entry in enumerate(manifest.get("term_statistics", ()))
     }
-    return TrainingStatistics(arrays.get("hashes"), spreads, terms)
+    centres = {name: arrays[f"centres.{number}"] for number, name in enumerate(manifest.get("centres", ()))}
+    return TrainingStatistics(arrays.get("hashes"), spreads, terms, centres)
 
 
 def _language(entry: dict[str, Any]) -> Language:

@@ -46,6 +46,22 @@ def test_a_label_that_is_added_without_training_gets_the_vector_of_its_examples(
     assert (new @ model.embed(" ".join(CLUES[0, 4]), lang="en")[0]).argmax() == 4
 
 
+@pytest.mark.parametrize("from_dev", [False, True])
+def test_such_a_label_takes_few_documents_of_the_others_in_any_language(from_dev, tmp_path):
+    old, examples = articles(195, 0), articles(5, 1, subjects=[4])
+    if from_dev:
+        rows = [row | {"date": f"{1800 + number}-01-01"} for number, row in enumerate(old + examples)]
+        model = quick(rows, embeddings="multilingual", split__by="date")
+    else:
+        quick(old, embeddings="multilingual").save(tmp_path / "model")
+        model = mhan.load(tmp_path / "model").extend(examples, update="heads")
+
+    def share(*arguments):
+        return np.mean([each.labels == ["health"] for each in model.predict(articles(100, 2, *arguments))])
+
+    assert share("en") < 0.1 and share("de") < 0.1 and share("de", [4]) > 0.6
+
+
 def test_an_untrained_language_gets_about_as_many_tags_as_editors_give(tmp_path):
     rows = [
         row | {"labels": [f"{label} {kind}" for label in row["labels"] for kind in "abc"]}
