@@ -15,7 +15,16 @@ from mhan.storage.layout import FORMAT
 from mhan.text.printable import printable
 
 _CARD_LABELS = 50
-_SCORED = ("lang", "label_set", "setting", "split", "multi_label", "documents", "llm_labelled")
+_SCORED = (
+    "lang",
+    "label_set",
+    "setting",
+    "split",
+    "multi_label",
+    "documents",
+    "llm_labelled",
+    "learnt_afterwards",
+)
 _METRICS = ("accuracy", "micro_f1", "macro_f1", "ndcg_at_k")
 
 

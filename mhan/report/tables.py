@@ -56,6 +56,7 @@ def print_training(metrics: dict[str, Any]) -> None:
     before = {
         (scored["lang"], scored["label_set"], scored["split"]): headline(scored)
         for scored in metrics.get("before", ())
+        if scored["split"] != "new"
     }
     header = ["language", "label set", "setting", "score"]
     for split in ("dev", "test"):
@@ -222,7 +223,8 @@ def print_description(about: dict[str, Any], examples: dict[str, str]) -> None:
         facts += ["a label tree"] * (label_set["solver"] == "tree")
         print(printable(f"Label set {name} ({', '.join(facts)}): {examples[name]}"))
     print()
-    print_training({"results": about["scores"]})
+    new = [scored for scored in about["scores"] if scored["split"] == "new"]
+    print_training({"results": [scored for scored in about["scores"] if scored not in new], "before": new})
     if about["calibration"]:
         print()
         print_calibration(about["calibration"])
