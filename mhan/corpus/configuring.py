@@ -88,7 +88,15 @@ def configure_student(
 ) -> Config:
     """Load a distilled model's config. It inherits only how its teacher read labels and made embeddings."""
     old = teacher.spec.config.model_dump(mode="json")
-    inherited = {"label_separator": old["label_separator"], "labels": {"empty": old["labels"]["empty"]}}
+    # A concept that the teacher kept out would otherwise come back with the vocabulary.
+    excluded = {label for language in teacher.spec.languages.values() for label in language.rules.exclude}
+    kept_out = [
+        label
+        for label in sorted(excluded)
+        if not any(label in label_set for label_set in teacher.spec.label_sets.values())
+    ]
+    labels = {"empty": old["labels"]["empty"], "exclude": kept_out}
+    inherited = {"label_separator": old["label_separator"], "labels": labels}
     config = load_config(source, overrides, inherited | _embeddings_from_text(old))
     return _normalise_codes(config, teacher.spec.languages)
 

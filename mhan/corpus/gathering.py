@@ -36,7 +36,8 @@ class LanguageData:
 
 @dataclass(frozen=True)
 class Corpus:
-    """All documents of a run. `base` describes the model that they add to, and is empty for a first training.
+    """All documents of a run. `base` describes the model that they add to, with the run's edits of its
+    labels, and is empty for a first training.
 
     A corpus `expects_answers` if it is a review queue or comes with old documents to replay. In distillation,
     `taught_sets` and `taught_columns` are the teacher's label sets and the columns that it was read from.
@@ -67,6 +68,7 @@ def gather(raw: RawCorpus) -> Corpus:
     mark_replayed(records, base)
     settings = {lang: config.language(lang) for lang in records}
     labelling, languages = label(records, settings, base), {}
+    base = labelling.base
     for lang, splits in records.items():
         splits["train"] = with_known_labels(lang, splits["train"], base)
         parts = {key: Documents(spool, lang, splits[key]) for key in FILE_KEYS}

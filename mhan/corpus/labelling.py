@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 
 from mhan.config.schema import LanguageSettings
+from mhan.corpus.label_edits import with_concept_ids
 from mhan.corpus.negative_labels import leave_other_tags_open, read_negative_labels
 from mhan.data.answers import negated
 from mhan.data.findings import some
@@ -28,11 +29,13 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Labelling:
-    """The names of each language's label sets, its label rules, and the vocabularies by label set."""
+    """The names of each language's label sets, its label rules, and the vocabularies by label set. `base` is
+    the model being extended, with its labels as those vocabularies spell them."""
 
     names: dict[str, list[str]]
     rules: dict[str, LabelRules]
     vocabularies: dict[str, Vocabulary]
+    base: ModelSpec
 
 
 def label(
@@ -44,6 +47,7 @@ def label(
         lang: _name_sets(lang, records[lang], settings[lang], base, rules[lang].rename) for lang in rules
     }
     vocabularies = _vocabularies(names, settings, base)
+    base = with_concept_ids(base, vocabularies)
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     retired, resolved = Counter[str](), dict[tuple[str, ...], tuple[str, ...]]()
     for lang in rules:
@@ -73,7 +77,9 @@ def label(
             some([f"{label} ({count:,})" for label, count in retired.most_common()]),
         )
     for name, vocabulary in vocabularies.items():
-        if unknown := [label for label in counts[name] if label not in vocabulary.concepts]:
+        renamed = base.label_sets[name].former.values() if name in base.label_sets else ()
+        unknown = [label for label in counts[name] if not (label in vocabulary.concepts or label in renamed)]
+        if unknown:
             logger.warning(
                 'the vocabulary of "%s" has no id, and no one name, for these labels, which are learnt as '
                 "they are written: %s", name, some(unknown),
@@ -88,7 +94,7 @@ def label(
         rules[lang] = replace(rules[lang], rare=sorted(set().union(*rare.values())))
         may_be_empty = [name for name, label_set in base.label_sets.items() if label_set.may_be_empty]
         _drop(lang, records[lang], rare, names[lang] if language.labels.empty == "negative" else may_be_empty)
-    return Labelling(names, rules, vocabularies)
+    return Labelling(names, rules, vocabularies, base)
 
 
 def _name_sets(

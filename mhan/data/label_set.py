@@ -48,10 +48,15 @@ class LabelSet:
         """By its id, its name or a former name."""
         return self.resolve(label) in self.columns
 
-    def has_or_had(self, label: str) -> bool:
-        """Is it one of the labels, a concept of the vocabulary, or a label that was retired?"""
+    def has(self, label: str) -> bool:
+        """Is it one of the labels or a concept of the vocabulary, under any name, and not retired?"""
         resolved = self.resolve(label)
-        return resolved is None or resolved in self.columns or self.is_concept(resolved)
+        return resolved is not None and (
+            resolved in self.columns or self.is_concept(resolved) or resolved in self.former.values()
+        )
+
+    def has_or_had(self, label: str) -> bool:
+        return self.has(label) or self.resolve(label) is None
 
     def is_concept(self, label: str) -> bool:
         return self.vocabulary is not None and label in self.vocabulary.concepts
@@ -76,7 +81,9 @@ class LabelSet:
         """The set without its unused concepts."""
         if not (unused := self.unused):
             return self
-        return replace(self, labels=self.labels[:-unused], counts=self.counts[:-unused], unused=0)
+        labels, counts = self.labels[:-unused], self.counts[:-unused]
+        hidden = {column: whole for column, whole in self.hidden.items() if column < len(labels)}
+        return replace(self, labels=labels, counts=counts, hidden=hidden, unused=0)
 
     @cached_property
     def columns(self) -> dict[str, int]:
@@ -121,12 +128,19 @@ class LabelSet:
         )
 
     def spellings(self) -> list[list[str]]:
-        """Each label's names in all languages, or else the label itself in words."""
+        """Each label's names in all languages, or else the label itself in words. Texts go on using the names
+        of a label that was renamed or merged, so those follow."""
         concepts = self.vocabulary.concepts if self.vocabulary else {}
-        named = (concepts[label].names.values() if label in concepts else () for label in self.labels)
+        earlier: dict[str | None, list[str]] = {}
+        for old, new in self.former.items():
+            earlier.setdefault(new, []).append(old)
+
+        def names(label: str) -> Iterable[str]:
+            return (concepts[label].names.values() if label in concepts else ()) or [_in_words(label)]
+
         return [
-            list(dict.fromkeys(names)) or [_in_words(label)]
-            for label, names in zip(self.labels, named, strict=True)
+            list(dict.fromkeys(name for each in (label, *earlier.get(label, ())) for name in names(each)))
+            for label in self.labels
         ]
 
     def named_documents(self, lang: str | None = None) -> list[Document]:

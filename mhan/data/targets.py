@@ -93,6 +93,9 @@ class Targets:
             np.concatenate([self.weights, other.weights]),
         )
 
+    def of_columns(self, columns: Ints | slice) -> "Targets":
+        return replace(self, values=self.values[:, columns], rejected=self.rejected[:, columns])
+
     @property
     def support(self) -> Floats:
         """The documents of each label, (labels,)."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mhan.decision.scores import IMPOSSIBLE, PADDING, SKIPPED, Scores, Signals
+from mhan.decision.scores import IMPOSSIBLE, PADDING, SKIPPED, UNUSED, Scores, Signals
 from mhan.decision.stacker import STACKED, Stacker
 from mhan.kernels.ragged import Floats, Ints
 
@@ -56,12 +56,12 @@ class Combiner:
         return _where_skipped(scores, self.fast.contributions(scores), weighted) if self.fast else weighted
 
     def offsets(self, scores: Scores) -> Floats:
-        """Give the logits (documents, candidates) before any signal is added. A label without a bias is
-        impossible."""
+        """Give the logits (documents, candidates) before any signal is added. Padding and unused concepts
+        are impossible."""
         offsets = self.bias.take(scores.candidates, mode="clip")
         if self.short and scores.shortness.any():
             offsets += scores.shortness[:, None] * self.short.shift.take(scores.candidates, mode="clip")
-        offsets[(scores.candidates == PADDING) | (scores.candidates >= len(self.bias))] = IMPOSSIBLE
+        offsets[(scores.candidates == PADDING) | (scores.signals.get(UNUSED, 0) > 0)] = IMPOSSIBLE
         return np.where(scores.signals[SKIPPED], self.fast.offsets(scores), offsets) if self.fast else offsets
 
     def slopes(self, scores: Scores) -> dict[str, Floats]:

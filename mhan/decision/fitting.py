@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from mhan.data.label_set import LabelSet
 from mhan.data.targets import Targets, values_at
 from mhan.decision.combiner import Combiner
-from mhan.decision.scores import OVERRIDE, PADDING, Scores, sigmoid, stack
+from mhan.decision.scores import OVERRIDE, PADDING, UNUSED, Scores, sigmoid, stack
 from mhan.decision.stacker import Stacker, input_rows
 from mhan.decision.thresholds import USUAL_THRESHOLD, label_thresholds
 from mhan.kernels.ragged import Flags, Floats, Ints
@@ -223,14 +223,14 @@ def _log_loss(combiner: Combiner, dev: DevScores) -> Callable[["Tensor", "Tensor
     """Make the function from a factor for each weight, and a shift (1 or labels,), to the summed log loss."""
     import torch
 
-    # The combiner has no say in a vocabulary's unused concepts, which come after its labels.
-    known = np.where(dev.scores.candidates < len(combiner.bias), dev.scores.candidates, PADDING)
+    # The combiner has no say in a vocabulary's unused concepts.
+    known = np.where(dev.scores.signals.get(UNUSED, 0), PADDING, dev.scores.candidates)
     dev = replace(dev, scores=dev.scores._replace(candidates=known), truth=dev.truth * (known != PADDING))
     # A softmax has nothing to say of a document whose label is no candidate.
     dev = dev.select(np.flatnonzero(dev.truth.any(axis=1) | dev.multi_label))
-    by_name, unused = combiner.contributions(dev.scores), np.zeros(dev.truth.shape)
+    by_name, silent = combiner.contributions(dev.scores), np.zeros(dev.truth.shape)
     weighted = torch.tensor(
-        np.stack([by_name.get(name, unused) for name in combiner.weights], -1, dtype=float)
+        np.stack([by_name.get(name, silent) for name in combiner.weights], -1, dtype=float)
     )
     real, smoothing = dev.scores.candidates != PADDING, _PSEUDO_MISTAKES / (len(dev) + 1)
     smoothed = (1 - smoothing) * dev.truth + smoothing * real / real.sum(axis=1, keepdims=True).clip(1)

@@ -22,6 +22,8 @@ IMPOSSIBLE = -1e4
 OVERRIDE = "override"
 # Nor is a signal of this name. It is 1 throughout a document that the costly scorers were not asked about.
 SKIPPED = "skipped"
+# Nor is this one. It is 1 for a candidate that is an unused concept, of which only an override speaks.
+UNUSED = "unused"
 # Below this, `exp` would overflow float32.
 _LEAST_LOGIT = -80
 

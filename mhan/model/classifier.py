@@ -27,7 +27,7 @@ from mhan.decision.stacker import gaps
 from mhan.decision.thresholds import USUAL_THRESHOLD, decide
 from mhan.errors import MhanError
 from mhan.kernels.ragged import Flags, Floats, Ints, with_ancestors
-from mhan.model.unused_concepts import with_concepts
+from mhan.model.unused_concepts import with_concept_scores
 from mhan.scorers.base import Attribution, Batch, Scorer, TracedBatch
 from mhan.scorers.linear.openings import shortness
 
@@ -69,7 +69,8 @@ class Cascade(NamedTuple):
 
     They are asked if one of a document's `Classifier.margins` under the `gate` is below the `cut`. The gate
     combines the fast scorers' signals, and its bias is moved so that each label's threshold is a logit of 0.
-    Calibration leaves the gate alone, so a guarantee is used on the same scores that it was found on.
+    Neither calibration nor merging and retiring labels changes what the gate says. So a guarantee is used on
+    the same scores that it was found on, and an edit moves no other label's score.
     """
 
     gate: Combiner
@@ -122,6 +123,11 @@ class Classifier:
         """The classifier without the unused concepts."""
         label_set = self.label_set.learnt
         return replace(self, label_set=label_set, thresholds=self.thresholds[: len(label_set)], concepts=None)
+
+    def with_concepts(self, label_set: LabelSet, concepts: Scorer | None) -> "Classifier":
+        """Add the unused concepts that `label_set` has after this classifier's labels, with their scorer."""
+        thresholds = padded_with_median(self.thresholds, len(label_set))
+        return replace(self, label_set=label_set, thresholds=thresholds, concepts=concepts)
 
     def usual_share(self) -> float:
         """Give the factor that would scale the sum of the combiner's weights to that of their defaults."""
@@ -208,22 +214,23 @@ class Classifier:
 
     def evidence(self, batch: TracedBatch, labels: Ints) -> Floats:
         """Give each word's share (words, k) in the log-odds of k labels of one document."""
-        if self.concepts:
-            is_learnt = labels < len(self.label_set.learnt)
-            directions = {OVERRIDE: np.eye(len(labels), dtype=np.float32)}
-            shares = self.concepts.evidence(batch, Attribution(labels, labels, directions, lambda _: labels))
-            if is_learnt.any():
-                shares[:, is_learnt] = self.learnt.evidence(batch, labels[is_learnt])
-            return shares
         unmerged = self._score(batch, labels)
         scores = self._without_hidden(unmerged)
         places = (scores.candidates[0] == labels[:, None]).argmax(axis=1)
+        # A merged label has the evidence of its likeliest part.
+        (columns,) = unmerged.candidates
+        parts = columns[places]
 
         def log_odds(replaced: Signals) -> Floats:
             return self.logits(scores._replace(signals={**scores.signals, **replaced}))[0, places]
 
-        (columns,) = unmerged.candidates
-        attribution = Attribution(columns[places], columns, self._directions(scores, places), log_odds)
+        if self.concepts:
+            directions = {OVERRIDE: np.eye(len(labels), dtype=np.float32)}
+            shares = self.concepts.evidence(batch, Attribution(parts, parts, directions, log_odds))
+            if (is_learnt := parts < len(self.label_set.learnt)).any():
+                shares[:, is_learnt] = self.learnt.evidence(batch, labels[is_learnt])
+            return shares
+        attribution = Attribution(parts, columns, self._directions(scores, places), log_odds)
         asked = dict.fromkeys(self.scorers, batch)
         if self.cascade:
             asked = {scorer: batch for scorer in self.scorers if not scorer.costly}
@@ -242,7 +249,6 @@ class Classifier:
             parts, wholes = np.array(merged).T
             np.minimum.at(thresholds, wholes, thresholds[parts])
             combiner = combiner.merged(parts, wholes)
-            cascade = cascade and cascade._replace(gate=cascade.gate.merged(parts, wholes))
         scorers, profile = tuple(map(changed, self.scorers)), self.profile.widened(count)
         return replace(
             self,
@@ -260,7 +266,7 @@ class Classifier:
         if self.concepts:
             wanted = with_ancestors(np.zeros(0, int) if wanted is None else wanted, self.label_set.ancestors)
             scores = self.learnt._score(batch, wanted[wanted < len(self.label_set.learnt)])
-            return with_concepts(scores, batch, self.concepts, self.label_set, wanted)
+            return with_concept_scores(scores, batch, self.concepts, self.label_set, wanted)
         if self.cascade:
             return self._score_in_turn(self.cascade, batch, wanted)
         documents, labels, candidates = len(batch.documents), len(self.label_set), None
@@ -289,9 +295,9 @@ class Classifier:
         their signals are 0."""
         gate = self.without_costly(cascade.gate)
         scores = gate._score(batch)
-        is_unsure = gate.margins(gate._without_hidden(scores)).min(axis=1) < cascade.cut
+        is_unsure = gate.margins(scores).min(axis=1) < cascade.cut
         # Asking for more labels must not change which scorers answer.
-        if wanted is not None:
+        if wanted is not None and len(wanted):
             scores = gate._score(batch, wanted)
         blank = np.zeros(scores.candidates.shape, np.float32)
         added = {name: blank.copy() for name in self.combiner.inputs - scores.signals.keys()}

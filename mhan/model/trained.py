@@ -57,6 +57,14 @@ class TrainedModel:
             self, spec=spec, classifiers={route: each.learnt for route, each in self.classifiers.items()}
         )
 
+    def with_label_edits(self, edited: ModelSpec) -> "TrainedModel":
+        """Give the model under a spec that has renamed, merged or retired some labels. No scorer changes."""
+        classifiers = {
+            route: classifier.with_labels(edited.label_sets[route.label_set], lambda scorer: scorer)
+            for route, classifier in self.classifiers.items()
+        }
+        return replace(self, spec=edited, classifiers=classifiers)
+
     @property
     def network_with_heads(self) -> NetworkWeights:
         heads: defaultdict[str, dict[str, Linear]] = defaultdict(dict)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from mhan.data.label_set import LabelSet
-from mhan.decision.scores import IMPOSSIBLE, OVERRIDE, Scores, candidate_pairs, candidate_table
+from mhan.decision.scores import IMPOSSIBLE, OVERRIDE, UNUSED, Scores, candidate_pairs, candidate_table
 from mhan.kernels.ragged import Ints, segment_count, with_ancestors
 from mhan.scorers.base import Batch, Scorer
 
 
-def with_concepts(
+def with_concept_scores(
     scores: Scores, batch: Batch, concepts: Scorer, label_set: LabelSet, wanted: Ints
 ) -> Scores:
     """Append the candidates of the scorer of `concepts`, which gives only an override, and the `wanted`
@@ -27,4 +27,5 @@ def with_concepts(
     before = scores.signals.get(OVERRIDE, np.full(scores.candidates.shape, IMPOSSIBLE, np.float32))
     override = np.where(added >= 0, concepts.score(batch, added)[OVERRIDE], IMPOSSIBLE)
     signals[OVERRIDE] = np.hstack([before, override], dtype=np.float32)
+    signals[UNUSED] = np.hstack([np.zeros_like(before), np.ones_like(override)], dtype=np.float32)
     return Scores(np.hstack([scores.candidates, added]), signals, scores.shortness)

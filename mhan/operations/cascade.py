@@ -30,7 +30,9 @@ logger = logging.getLogger(__name__)
 
 def fit_with_cascades(plan: Plan, backend: Backend, classifiers: Classifiers) -> Classifiers:
     """Fit the combiners as `fit_combiners` does, and add cascades if the config asks for them."""
-    transformer, routes = plan.spec.config.model.transformer, plan.routes(Action.FIT, Action.UPDATE)
+    transformer = plan.spec.config.model.transformer
+    # A top-up changes the thresholds, from which the gate measures its margins.
+    routes = plan.routes(Action.FIT, Action.UPDATE, Action.TOP_UP)
     if not (transformer and transformer.cascade):
         return fit_combiners(plan, backend, classifiers)
     fitted = fit_combiners(
@@ -49,8 +51,12 @@ def fit_with_cascades(plan: Plan, backend: Backend, classifiers: Classifiers) ->
 def _with_cascade(
     plan: Plan, backend: Backend, route: Route, full: Classifier, fast: Classifier, old: Cascade | None
 ) -> Classifier:
-    """Where dev is too small to choose a cut, the `old` one stays. Without one, every document is read."""
+    """Join the classifier of all scorers, `full`, and that of the `fast` ones into a cascade.
+
+    Where dev is too small to choose a cut, the `old` one stays. Without one, there is no cascade.
+    """
     documents = list(plan.dev(route).evenly_sampled(_MOST_DEV_DOCUMENTS))
+    # This moves each label's threshold to a logit of 0.
     shift = -logit(full.thresholds) * full.label_set.multi_label
     asking_always = Cascade(fast.combiner.moved({}, shift), -IMPOSSIBLE, _PASSAGES)
     classifier = replace(full, combiner=replace(full.combiner, fast=fast.combiner), cascade=asking_always)

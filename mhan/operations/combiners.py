@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit, logit
 
 from mhan.data.label_set import LabelSet
 from mhan.data.targets import Targets
@@ -47,6 +48,10 @@ _SHORT_WEIGHT_ALONE = 0.3
 
 
 def fit_combiners(plan: Plan, backend: Backend, classifiers: Classifiers) -> Classifiers:
+    """Fit each route that the network has learnt, and the fallback of each label set that has a new head.
+
+    An old combiner moves only a little. New ones that weigh the same signals are fitted together.
+    """
     routes = plan.routes(Action.FIT, Action.UPDATE)
     new = {route for route in routes if starts_anew(plan, route, classifiers[route])}
     for name in filter(plan.taught, plan.learning_heads):
@@ -86,9 +91,9 @@ def fit_combiners(plan: Plan, backend: Backend, classifiers: Classifiers) -> Cla
 def recalibrated_base(plan: Plan) -> TrainedModel | None:
     """Move the base model's combiners and thresholds by its scores on the followed languages' new documents.
 
-    Those show how far recent labels and recent documents count for the documents that come next. The answers
-    to a review queue are left out, since they are mostly the model's mistakes. So are documents on a few
-    subjects, which would teach that all the others have had their day.
+    Those scores show how much a label's recent use says of the next documents. The answers to a review queue
+    are left out, since they are mostly the model's mistakes. So is a batch on only a few subjects, which
+    would teach that all other labels are out of use.
     """
     if not ((base := plan.base) and plan.followed):
         return plan.parent
@@ -110,23 +115,23 @@ def _recalibrated(plan: Plan, base: TrainedModel, backend: Backend, classifiers:
         new = plan.train(route)
         new = scorable(base, replace(new, records=[record for record in new.records if not record.reviewed]))
         targets = Targets.of_records(new.records, route.label_set, classifier.label_set)
-        if (
-            _coverage(classifier.label_set, base.spec.documents_of(route.label_set), targets)
-            > _LEAST_COVERAGE
-        ):
+        coverage = _coverage(classifier.label_set, base.spec.documents_of(route.label_set), targets)
+        if coverage > _LEAST_COVERAGE:
             dev[route] = _scored(backend, route, classifier, Labelled(list(new), targets), residuals=True)
     classifiers = classifiers | _with_stackers(plan, classifiers, dev)
     for route, scores in dev.items():
         old, moved = classifiers[route].thresholds, _near_the_old(classifiers[route], scores)
         # The scorers are about to learn which labels have risen, so no label's threshold moves by itself.
-        classifiers[route] = replace(moved, thresholds=old + _shared(moved.thresholds) - _shared(old))
+        shift = logit(_shared(moved.thresholds)) - logit(_shared(old))
+        classifiers[route] = replace(moved, thresholds=expit(logit(old) + shift))
     return classifiers
 
 
 def _coverage(label_set: LabelSet, learnt_documents: int, new: Targets) -> float:
     """Give the share of the labels that the `new` documents use, each weighed by how common it is, relative
     to a random sample of as many training documents."""
-    counts = np.array(label_set.counts)
+    # No document has a merged or retired label's column.
+    counts = np.array(label_set.counts) * (label_set.counts_for == np.arange(len(label_set)))
     expected = counts @ (1 - (1 - counts / learnt_documents).clip(0) ** len(new))
     return float(counts @ (new.support > 0) / max(expected, 1))
 
@@ -137,9 +142,11 @@ def _shared(thresholds: Floats) -> Floats:
 
 
 def _as_fallback(plan: Plan, classifier: Classifier, name: str, dev: DevScores) -> Classifier:
-    """An untrained language scores lower than dev, so thresholds alone would give too few labels."""
-    has_same_labels = len(plan.old.label_sets.get(name, ())) == len(classifier.label_set)
-    if not (has_same_labels and len(dev) < _OLD_FIT_DOCUMENTS):
+    """Add what only untrained languages need: the profile for adaptation, and the fewest labels to give."""
+    old = plan.old.label_sets.get(name)
+    # A small dev set does not replace an old profile, unless that lacks some labels.
+    needed_documents = 0 if not old else _OLD_FIT_DOCUMENTS if len(old) == len(classifier.label_set) else 1
+    if len(dev) >= needed_documents:
         classifier = replace(classifier, profile=logit_profile(classifier, dev))
     return replace(
         classifier, fewest_labels=max(round(_SHARE_OF_USUAL * plan.spec.labels_a_document(name)), 1)
@@ -201,6 +208,7 @@ def _with_stackers(plan: Plan, classifiers: Classifiers, dev: dict[Route, DevSco
 
 
 def _near_the_old(classifier: Classifier, dev: DevScores) -> Classifier:
+    """Move a fitted combiner and its thresholds towards dev, further the more documents it has."""
     combiner, old = fit_combiner(classifier.combiner, dev, _NEAR_THE_OLD), classifier.thresholds
     # Dev says nothing of a flat set's labels that it lacks. Under a stacker, all labels score alike.
     shares = np.float32(len(dev) / (len(dev) + _OLD_FIT_DOCUMENTS)) * (

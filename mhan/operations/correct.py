@@ -75,9 +75,9 @@ def _given_now(plan: Plan, route: Route) -> tuple[csr_array, csr_array]:
     if label_set.multi_label or not (weight := classifier.combiner.weights.get(LinearScorer.kind)):
         return given, 0 * given
     records = plan.train(route).records
-    values, known = Targets.of_records(records, route.label_set, label_set).dense(
-        np.arange(len(classifier.label_set))
-    )
+    # Each part of a merged label is as right as the whole.
+    wholes = label_set.counts_for[: len(classifier.label_set)]
+    values, known = Targets.of_records(records, route.label_set, label_set).dense(wholes)
     others = classifier.combiner.logits(scores) - classifier.combiner.contributions(scores)[LinearScorer.kind]
     # A label that the base lacks has no rival here, and so needs no more than an ordinary step.
     is_allowed = (values > 0) | ~known

@@ -41,18 +41,15 @@ def distil(
     resume: bool = False,
 ) -> TrainedModel:
     with working(out, resume) as (workspace, spool):
+        # The student finds the unused concepts as the teacher does, and so need not be taught them.
         spec = teacher.learnt.spec
         raw = read_corpus(config, spool, objects, spec, keeps_unlabelled=True)
         # The teacher runs on this run's device, and not on the one that it was trained on.
-        _teach(
-            replace(
-                teacher.learnt,
-                spec=replace(spec, config=spec.config.model_copy(update={"training": config.training})),
-            ),
-            raw,
-        )
+        on_device = replace(spec, config=spec.config.model_copy(update={"training": config.training}))
+        _teach(replace(teacher.learnt, spec=on_device), raw)
+        corpus = gather(raw)
         corpus = replace(
-            gather(raw), base=ModelSpec(config), taught_sets=spec.label_sets, taught_columns=spec.columns
+            corpus, base=ModelSpec(config), taught_sets=corpus.base.label_sets, taught_columns=spec.columns
         )
         student = apply(make_plan(None, corpus), workspace)
     logger.info("Where the teacher gave the labels, a score is agreement with it, and not accuracy")
@@ -104,8 +101,11 @@ def _forget_foreign_labels(
     keeps_empty = rules.empty == "negative"
     for record in records:
         for name, labels in list(record.label_sets.items()):
-            known = spec.label_sets[name] if name in names else ()
-            unknown = [label for label in relabel(labels, rename, set()) if label not in known]
+            unknown = [
+                label
+                for label in relabel(labels, rename, set())
+                if name not in names or not spec.label_sets[name].has(label)
+            ]
             foreign.update(unknown)
             if name not in names or (len(unknown) == len(labels) and (labels or not keeps_empty)):
                 del record.label_sets[name]

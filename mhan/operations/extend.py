@@ -6,11 +6,11 @@ from typing import Any
 from mhan.config.choices import Update
 from mhan.config.schema import Config
 from mhan.corpus.gathering import gather
+from mhan.corpus.label_edits import with_edited_labels
 from mhan.corpus.reading import read_corpus
 from mhan.errors import MhanError
 from mhan.model import TrainedModel
 from mhan.operations.apply import apply
-from mhan.operations.label_edits import with_edited_labels
 from mhan.operations.named_sets import completed
 from mhan.operations.plan import make_plan
 from mhan.operations.train import working

@@ -107,12 +107,15 @@ def _out_of_fold(predictor: Predictor, route: Route, labelled: Labelled, folds: 
         (type(scorer) for scorer in whole.scorers if scorer.kind in whole.proposers and scorer.learns_words),
         LinearScorer,
     )
+    # As in training, the scorers do not learn the unused concepts, of which there may be very many.
+    learnt = whole.label_set.learnt
+    taught = labelled._replace(targets=labelled.targets.of_columns(slice(len(learnt))))
     for fold in tracked(np.unique(folds[wanted]).tolist(), f"Cross-checking {lang}"):
-        scorer = kind.fit(
-            Task(whole.label_set, lang, labelled.select(np.flatnonzero(folds != fold)), noisy=True)
-        )
+        scorer = kind.fit(Task(learnt, lang, taught.select(np.flatnonzero(folds != fold)), noisy=True))
         proposers = (scorer.kind,) if scorer.kind in whole.proposers else ()
-        alone = Classifier.unfitted(whole.label_set, (scorer,), proposers, trained=True)
+        alone = Classifier.unfitted(learnt, (scorer,), proposers, trained=True).with_concepts(
+            whole.label_set, whole.concepts
+        )
         rows = np.flatnonzero(wanted & (folds == fold)).tolist()
         parts.append(
             predictor.backend.score(lang, [labelled.documents[row] for row in rows], {name: alone}).scores[

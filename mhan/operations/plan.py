@@ -41,9 +41,8 @@ class Plan:
     """The action for each route, and the `spec` of the model that will result.
 
     `parent` is the model being extended, or None for a first training. `corpus` has its dev and test splits.
-    The languages in `followed` get a small update of a large label set. They hold out no dev documents, since
-    to the base model all new documents are held out, and it scores them much as the new model will score the
-    next ones.
+    The languages in `followed` get a small update of a large label set, and hold out no dev documents. The
+    base model has not seen any of the new documents, so its scores on them serve instead.
     """
 
     parent: TrainedModel | None
@@ -70,10 +69,11 @@ class Plan:
     def dev(self, route: Route) -> Documents:
         return self.corpus.languages[route.lang].dev.having(route.label_set)
 
-    @property
+    @cached_property
     def base(self) -> TrainedModel | None:
-        """What the parent has learnt, which this run goes on from."""
-        return self.parent and self.parent.learnt
+        """The model that this run goes on from: the parent without its unused concepts, and with its labels
+        renamed, merged and retired as they are in the documents."""
+        return self.parent and self.parent.learnt.with_label_edits(self.corpus.base)
 
     @cached_property
     def old(self) -> ModelSpec:
@@ -100,7 +100,10 @@ class Plan:
 def make_plan(base: TrainedModel | None, corpus: Corpus, update: Update = Update.NEW) -> Plan:
     old = corpus.base
     _check_documents(corpus)
-    corrected = {name for name in old.label_sets if _are_corrections(corpus, name, update)}
+    with_concepts = {name for name, each in base.spec.label_sets.items() if each.unused} if base else set()
+    corrected = {
+        name for name in old.label_sets if _are_corrections(corpus, name, update, name in with_concepts)
+    }
 
     def action(route: Route) -> Action:
         if route.label_set in corrected:
@@ -109,11 +112,11 @@ def make_plan(base: TrainedModel | None, corpus: Corpus, update: Update = Update
 
     new = {route: action(route) for route in corpus.routes(fresh=True)}
     followed = frozenset(route.lang for route in new if _is_followed(corpus, route.lang, new))
+    needing_dev = {route.lang for route in new if new[route] is not Action.CORRECT} - followed
     corpus = split_corpus(
         corpus,
         base.statistics if base else None,
-        unsplit={route.lang for route in new}
-        - {route.lang for route in new if new[route] is not Action.CORRECT and route.lang not in followed},
+        unsplit={route.lang for route in new} - needing_dev,
         replayed=_replayed_routes(corpus, new, update),
     )
     actions = {route: action(route) for route in corpus.routes()}
@@ -130,7 +133,7 @@ def make_plan(base: TrainedModel | None, corpus: Corpus, update: Update = Update
 
 
 def plan_for_dev(plan: Plan, model: TrainedModel) -> Plan | None:
-    """Plan how the `model` that a plan has made learns its dev documents too, where they are the newest."""
+    """Plan a second run, in which the first run's `model` learns the dev documents of a split by date."""
     routes = [
         route
         for route in plan.routes(Action.FIT, Action.UPDATE)
@@ -148,8 +151,8 @@ def plan_for_dev(plan: Plan, model: TrainedModel) -> Plan | None:
 
 
 def _is_followed(corpus: Corpus, lang: str, new: dict[Route, Action]) -> bool:
-    """Does the language get only a small update, of a large label set among others, with nothing asked to be
-    held out?"""
+    """Is every update of this language small, and at least one of a large label set? A config that asks for
+    a dev or test split gets it."""
     old, data, config = corpus.base, corpus.languages[lang], corpus.config
     asked = config.split.model_fields_set | config.languages.get(lang, config).split.model_fields_set
     routes = [route for route in new if route.lang == lang and new[route] is not Action.CORRECT]
@@ -183,18 +186,21 @@ def _check_documents(corpus: Corpus) -> None:
         )
 
 
-def _are_corrections(corpus: Corpus, name: str, update: Update) -> bool:
+def _are_corrections(corpus: Corpus, name: str, update: Update, gives_concepts: bool) -> bool:
     """Do this label set's new documents count as corrections, which leave the network as it is?
 
-    They must be few. Their labels must be known, or else they must all be examples of new labels.
+    They must be few. Their labels must be known, or else they must all be examples of new labels. A flat
+    set that `gives_concepts` knows the unused ones too. A large set learns them as it does new tags.
     """
     old, settings = corpus.base, corpus.config
     if update is not Update.HEADS or not settings.model.lexical:
         return False
-    known = old.label_sets[name].columns
+    label_set = old.label_sets[name]
+    knows_concepts = gives_concepts and label_set.loss != "sampled softmax"
+    is_known = label_set.has if knows_concepts else label_set.columns.__contains__
     for route in (route for route in corpus.routes(fresh=True) if route.label_set == name):
         labels = corpus.languages[route.lang].train.fresh.having(name).labels_in(name)
-        has_new = [any(label not in known for label in given or ()) for given in labels]
+        has_new = [not all(map(is_known, given or ())) for given in labels]
         are_examples = all(has_new) and _is_served(corpus, route) and old.has_frozen_vectors(route.lang)
         before = old.languages[route.lang].documents if old.seen(route).trained else math.inf
         is_no_longer_low_resource = before < settings.training.scarce_below <= len(labels)

@@ -46,6 +46,9 @@ def with_prototypes(plan: Plan, model: TrainedModel) -> TrainedModel:
 
 def _new_prototypes(plan: Plan, name: str) -> dict[int, _Prototype]:
     label_set, found, failed = plan.spec.label_sets[name], {}, []
+    assert plan.parent
+    # An unused concept goes on being found as before, while it has few documents.
+    were_given = plan.parent.spec.label_sets[name].concepts
     for column in range(len(plan.old.label_sets[name]), len(label_set)):
         if label_set.late_parents[column]:
             continue
@@ -53,7 +56,7 @@ def _new_prototypes(plan: Plan, name: str) -> dict[int, _Prototype]:
             found[column] = prototype
         elif not (label_set.counts[column] and plan.routes(Action.UPDATE, Action.TOP_UP, label_set=name)):
             failed.append(label_set.labels[column])
-    if failed:
+    if failed := [label for label in failed if label not in were_given]:
         logger.warning(
             "%s will hardly be predicted. A label by itself needs a description or three examples, and a "
             "model of this release on pretrained vectors; add examples of it and of the old labels",

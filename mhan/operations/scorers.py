@@ -179,8 +179,11 @@ class _SetTeacher:
     def _digest(self, routes: list[Route], prior: Scorer | None) -> str:
         """Whatever changes the scorer changes this."""
         plan, config = self._plan, self._plan.spec.config
-        settings = self._label_set, config.model.style, config.training.seed, plan.spec.versions
+        # A stored vocabulary's `repr` has its address in memory, which differs in each run.
+        label_set, vocabulary = replace(self._label_set, vocabulary=None), self._label_set.vocabulary
+        settings = label_set, config.model.style, config.training.seed, plan.spec.versions
         digest = xxhash.xxh3_128(repr(settings).encode())
+        digest.update(vocabulary.to_json().encode() if vocabulary else b"")
         for documents in (split(route) for route in routes for split in (plan.train, plan.dev)):
             answers = documents.labels_in(self._name), [record.rejected for record in documents.records]
             digest.update(

@@ -14,6 +14,7 @@ from mhan.evaluation.outcomes import collect, warn_of_unseen
 from mhan.model import Route, TrainedModel
 from mhan.operations.changes import changed_routes
 from mhan.operations.plan import Action, Plan
+from mhan.operations.unused_concepts import with_unused_concepts
 from mhan.runtime.predictor import Predictor
 from mhan.system.progress import tracked
 
@@ -39,20 +40,16 @@ def with_scores(plan: Plan, model: TrainedModel, for_dev: Plan | None) -> Traine
     earlier = _scores(plan, for_dev.parent, learnt, warns=False) if for_dev and for_dev.parent else []
     results = [result | {"learnt_afterwards": True} for result in earlier]
     results += _scores(plan, model, [part for part in held_out if part not in learnt], warns=True)
-    if (base := plan.parent) is None:
+    if not (plan.parent and plan.base):
         return replace(model, metrics={"results": results, **model.metrics})
+    # The documents' labels have this run's edits, so the old model is scored with them too.
+    base = with_unused_concepts(replace(plan, spec=plan.old, actions={}), plan.base)
     new = [("new", scorable(base, data.train)) for data in languages.values()]
     served = {route.lang for route in plan.actions if route.label_set in base.spec.label_sets_of(route.lang)}
     served.update(base.spec.languages.keys() - {route.lang for route in plan.actions})
     before = _scores(plan, base, [part for part in (*held_out, *new) if part[1].lang in served], warns=False)
-    changed = changed_routes(base, model)
-    # A language that is new to the model has nothing to lose, unless it was corrected.
-    at_stake = [
-        route
-        for route in changed
-        if route.lang in base.spec.languages or plan.actions.get(route) is Action.CORRECT
-    ]
-    _warn_of_losses(at_stake, before, results)
+    changed = changed_routes(plan.parent, model)
+    _warn_of_losses(_needing_scores(plan, changed), before, results)
     # Where predictions are unchanged, the old scores still hold.
     scored = set(map(_WHAT_WAS_SCORED, results))
     kept = [
@@ -85,6 +82,17 @@ def _scores(plan: Plan, model: TrainedModel, splits: list[tuple[str, Documents]]
                 warn_of_unseen(outcome)
             results.append({**summarise(outcome, None), "split": split})
     return results
+
+
+def _needing_scores(plan: Plan, changed: list[Route]) -> list[Route]:
+    """List the `changed` routes that new documents may have harmed unseen. A language that is new to the
+    model has nothing to lose unless it was corrected, and a followed one is scored by its next update."""
+    return [
+        route
+        for route in (changed if plan.taught() else ())
+        if route.lang not in plan.followed
+        and (route.lang in plan.old.languages or plan.actions.get(route) is Action.CORRECT)
+    ]
 
 
 def _warn_of_losses(changed: list[Route], before: Results, after: Results) -> None:

@@ -3,7 +3,7 @@
 A name is looked up in a trie, so scoring takes no longer for a hundred thousand concepts than for ten.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -11,12 +11,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mhan.data.batching import batches
-from mhan.data.document import Document
 from mhan.data.label_set import LabelSet
 from mhan.decision.scores import IMPOSSIBLE, OVERRIDE, PADDING, Signals, candidate_pairs, signal_of_pairs
 from mhan.kernels.checks import require
 from mhan.kernels.ragged import Floats, Ints, rows_among
-from mhan.scorers.base import Attribution, Batch, Scorer, Sizes, State, TracedBatch
+from mhan.scorers.base import Attribution, Batch, Labelled, Scorer, Sizes, State, TracedBatch
+from mhan.scorers.prototypes import CORRECTED_LOG_ODDS
 from mhan.scorers.tree.candidates import likeliest
 from mhan.scorers.tree.names import NameIndex, index_names
 from mhan.scorers.tree.names.matching import Matches, match_names
@@ -34,6 +34,8 @@ _USUAL_WEIGHTS = {
 }
 _USUAL_BIAS = -7.0
 _PROPOSED = 10
+# This keeps a count within 32 bits.
+_MOST_LOG_COUNT = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,19 +55,38 @@ class ConceptNameScorer(Scorer):
 
     def with_experience_of(self, old: "ConceptNameScorer", places: Ints) -> Self:
         """Take over what an older scorer has learnt. `places` (concepts,) are their numbers there, or -1."""
-        names = replace(self.names, found=old.names.found[places] * (places >= 0)[:, None, None])
+        is_old = (places >= 0)[:, None, None]
+        found, right = old.names.found[places] * is_old, old.names.right[places] * is_old
+        names = replace(self.names, found=found, right=right)
         return replace(self, names=names, weights=old.weights, bias=old.bias)
 
-    def passed_over(self, documents: Iterable[Document]) -> Self:
-        """Count the names in these training documents. Editors saw them there and did not use the concept."""
-        names = self.names
-        for batch in batches(documents):
-            names = learn_reliability(
-                names, match_names(names, batch), csr_array((len(batch), len(names.found)))
-            )
+    def counted_in(self, train: Labelled) -> Self:
+        """Count how often editors saw each name in a document and passed its concept over. The targets are
+        (documents, concepts)."""
+        names, start = self.names, 0
+        for batch in batches(train.documents):
+            truth = train.targets.values[start : start + len(batch)]
+            names, start = learn_reliability(names, match_names(names, batch), truth), start + len(batch)
         return replace(self, names=names)
 
+    def corrected(self, corrections: Labelled) -> Self:
+        """Count a wrongly given concept as passed over so often that its document no longer gets it. The
+        targets are (documents, concepts)."""
+        matches = match_names(self.names, list(corrections.documents))
+        features, log_odds = self.features(matches), self._log_odds(matches)
+        given = np.flatnonzero(log_odds > 0)
+        values, known = corrections.targets.dense(matches.labels[given])
+        wrong = given[(known & (values == 0))[matches.documents[given], np.arange(len(given))]]
+        now = features["passed_over"][wrong]
+        needed = now + (CORRECTED_LOG_ODDS - log_odds[wrong]) / self.weights["passed_over"]
+        added = np.zeros(len(self.names.found), np.int32)
+        np.maximum.at(added, matches.labels[wrong], np.exp(needed.clip(max=_MOST_LOG_COUNT)) - np.exp(now))
+        found = self.names.found.copy()
+        found[:, 0, 0] += added
+        return replace(self, names=replace(self.names, found=found))
+
     def features(self, matches: Matches) -> dict[str, Floats]:
+        found, right = self.names.found, self.names.right
         return {
             "kind": matches.kinds.astype(np.float32),
             "in_title": matches.in_title.astype(np.float32),
@@ -73,7 +94,7 @@ class ConceptNameScorer(Scorer):
             "nested": matches.nested.astype(np.float32),
             "count": np.log1p(matches.counts),
             "length": np.log1p(matches.ends - matches.starts),
-            "passed_over": np.log1p(self.names.found[matches.labels].sum(axis=(1, 2))),
+            "passed_over": np.log1p((found[matches.labels] - right[matches.labels]).sum(axis=(1, 2)).clip(0)),
         }
 
     def propose(self, batch: Batch) -> Ints:
@@ -119,9 +140,11 @@ class ConceptNameScorer(Scorer):
         """Give the names that were found, and the log-odds (matches,) that each one's concept applies."""
 
         def search() -> tuple[Matches, Floats]:
-            features = self.features(matches := match_names(self.names, batch.documents))
-            return matches, self.bias + np.sum(
-                [self.weights[name] * features[name] for name in features], axis=0
-            )
+            matches = match_names(self.names, batch.documents)
+            return matches, self._log_odds(matches)
 
         return batch.once(self, search)
+
+    def _log_odds(self, matches: Matches) -> Floats:
+        weighted = [self.weights[name] * values for name, values in self.features(matches).items()]
+        return self.bias + np.sum(weighted, axis=0)

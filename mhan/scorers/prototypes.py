@@ -37,7 +37,7 @@ _LOGITS_A_DEVIATION = 2
 _TAIL_WEIGHT = 4
 _LEAST_VARIANCE = 1e-6
 # A document that is corrected to lack a label gets at most these log-odds for it.
-_CORRECTED_LOG_ODDS = -2
+CORRECTED_LOG_ODDS = -2
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,7 @@ class PrototypeScorer(Scorer):
         return cls(columns, directions, spread.mean, head, label_count)
 
     def propose(self, batch: Batch) -> Ints:
-        documents, numbers = np.nonzero(self.head(batch.vectors("mean")) > _CORRECTED_LOG_ODDS)
+        documents, numbers = np.nonzero(self.head(batch.vectors("mean")) > CORRECTED_LOG_ODDS)
         return documents * self.label_count + self.columns[numbers]
 
     def score(self, batch: Batch, candidates: Ints | None) -> Signals:
@@ -120,7 +120,7 @@ class PrototypeScorer(Scorer):
         weight, bias = (array.copy() for array in self.head)
         for document, number in np.argwhere(wrong[:, self.columns] & (self.head(means) > 0)):
             away = means[document] - self.centre
-            excess = max(weight[number] @ means[document] + bias[number] - _CORRECTED_LOG_ODDS, 0)
+            excess = max(weight[number] @ means[document] + bias[number] - CORRECTED_LOG_ODDS, 0)
             step = excess * away / max(away @ away, _LEAST_VARIANCE)
             weight[number], bias[number] = weight[number] - step, bias[number] + step @ self.centre
         return self if np.array_equal(weight, self.head.weight) else replace(self, head=Linear(weight, bias))

@@ -1,12 +1,15 @@
 """A model that follows a dated archive, on made-up words."""
 
 import logging
+from dataclasses import replace
 
+import numpy as np
 import pytest
-from helpers import QUICK, quick
+from helpers import QUICK, quick, write_jsonl
 from made_up_tags import NAMES, archive, micro_f1
 
 import mhan
+from mhan.model import Route
 from mhan.report.tables import print_training
 
 OLD, NEWEST = range(30), range(25, 35)
@@ -71,3 +74,58 @@ def test_only_documents_on_many_subjects_move_the_stacker(by_date):
         return model._stored.classifiers["en", "en"].combiner.stacker.linear.tolist()
 
     assert stacker(range(30, 40)) == stacker(None) != stacker(range(40))
+
+
+@pytest.mark.parametrize("by_date", ["tree"], indirect=True)
+def test_a_rename_beside_an_update_changes_nothing_but_the_name(by_date, caplog):
+    new, renames = dated(archive(150, 4, range(40)), 2021), {str(name): name.upper() for name in NAMES[:20]}
+    plain, renamed = (
+        by_date.extend(new, update="heads", overrides={"labels.rename": edits}) for edits in ({}, renames)
+    )
+    assert renamed.metrics["before"][0]["micro_f1"] == plain.metrics["before"][0]["micro_f1"]
+    assert "held-out" not in caplog.text
+    old, moved = (model._stored.classifiers["en", "en"].thresholds for model in (plain, renamed))
+    np.testing.assert_array_equal(moved, old)
+
+
+@pytest.mark.parametrize("by_date", ["tree"], indirect=True)
+def test_a_renamed_tag_is_still_found_by_its_old_name_after_an_update(by_date):
+    renamed = by_date.extend({"labels": {"rename": {str(NAMES[3]): "other"}}}, update="heads")
+    rows = [row for row in archive(300, 5, OLD) if NAMES[3] in row["text"]]
+    updated = renamed.extend(archive(60, 4, range(30, 40)), update="heads")
+    assert all("other" in prediction.labels for prediction in updated.predict(rows))
+
+
+@pytest.mark.parametrize("by_date", ["tree"], indirect=True)
+def test_no_threshold_falls_to_zero_when_all_of_them_fall(by_date):
+    stored, thresholds = by_date._stored, np.float32([0.15] + [0.7] * 34)
+    classifier = replace(stored.classifiers["en", "en"], thresholds=thresholds)
+    base = mhan.Model(replace(stored, classifiers=stored.classifiers | {Route("en", "en"): classifier}))
+    moved = base.extend(archive(250, 4, range(40)), update="heads")._stored.classifiers["en", "en"].thresholds
+    assert 0 < moved[0] < 0.15 and moved[1] < 0.55
+
+
+@pytest.mark.parametrize("by_date", ["tree"], indirect=True)
+def test_info_and_the_card_say_which_documents_were_learnt_after_their_score(by_date, run_cli, tmp_path):
+    by_date.save(tmp_path / "0")
+    assert "also learnt the dev" in run_cli("info", tmp_path / "0").out
+    assert "then learnt" in (tmp_path / "0" / "README.md").read_text()
+    by_date.extend(archive(60, 4, range(30, 40)), update="heads").save(tmp_path / "1")
+    assert "on 60 new documents" in run_cli("info", tmp_path / "1").out
+
+
+def test_a_run_that_stops_while_it_learns_dev_resumes_to_the_same_model(run_cli, tmp_path, monkeypatch):
+    (concepts := tmp_path / "v.csv").write_text("\n".join(["id", *NAMES[:70]]))
+    quick(TRAIN[:200], vocabulary=concepts, model__solver="tree").save(tmp_path / "base")
+    new = write_jsonl(tmp_path / "new.jsonl", TRAIN[200:] + DEV)
+    command = ["extend", tmp_path / "base", new, "--update", "heads", "--set", "split.by=date", "--out"]
+    assert run_cli(*command, tmp_path / "whole").code == 0
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("mhan.operations.apply.with_scores", stop)
+        assert run_cli(*command, tmp_path / "resumed").code == 130
+    assert run_cli(*command, tmp_path / "resumed", "--resume").err.count("finished before") == 2
+    assert mhan.load(tmp_path / "resumed").info()["id"] == mhan.load(tmp_path / "whole").info()["id"]

@@ -57,6 +57,10 @@ class Subject:
         return {(lang, "desk") for lang in languages or LANGUAGES}
 
 
+def dated(rows):
+    return [row | {"date": f"{1900 + number}-01-01"} for number, row in enumerate(rows)]
+
+
 def add_language(subject):
     if lang := subject.untrained():
         options = {"overrides": {"label_set": "desk"}, "given": {(lang, "desk"): "documents"}}
@@ -109,17 +113,23 @@ def add_label_from_examples(subject):
         return replace(subject.extended(rows, subject.desk_of(), **options), added=("health",))
 
 
-def update(subject, update="heads"):
-    """A new label beside the old ones makes the heads learn."""
-    rows = subject.rows(40, "en")
+def update(subject):
+    """A new label beside the old ones makes the heads learn. Under a tree, so few documents are not split."""
+    rows = subject.rows(18, "en")
     rows[0]["labels"] = [f"new{next(SEEDS)}"]
-    options = {"update": update, "overrides": {"label_set": "desk"}, "replay": subject.rows(20, "de")}
-    changed = EVERYTHING if update == "all" else subject.desk_of()
-    return subject.extended(rows, changed, {("en", "desk"): "documents"}, **options)
+    options = {"update": "heads", "overrides": {"label_set": "desk"}, "replay": subject.rows(20, "de")}
+    return subject.extended(rows, subject.desk_of(), {("en", "desk"): "documents"}, **options)
 
 
-def update_all(subject):
-    return update(subject, "all")
+def update_all_by_date(subject):
+    """Only the newest documents, which are dev, have the second of two new labels."""
+    rows, names = dated(subject.rows(40, "en")), [f"new{next(SEEDS)}" for _ in range(2)]
+    rows[0]["labels"], rows[-1]["labels"] = names[:1], names[1:]
+    overrides = {"label_set": "desk", "split": {"by": "date", "dev": 0.1}}
+    options = {"update": "all", "overrides": overrides, "replay": subject.rows(20, "de")}
+    updated = subject.extended(rows, EVERYTHING, {("en", "desk"): "documents"}, **options)
+    assert set(names) <= set(updated.labels)
+    return updated
 
 
 def edit_labels(subject):
@@ -164,8 +174,8 @@ def distil(subject):
 
 OPERATIONS = [
     add_language, add_language_with_its_own_labels, add_label_set, correct, correct_an_untrained_language,
-    correct_with_replay, adapt, add_label_from_examples, update, update_all, edit_labels, new_vocabulary,
-    calibrate, review, distil,
+    correct_with_replay, adapt, add_label_from_examples, update, update_all_by_date, edit_labels,
+    new_vocabulary, calibrate, review, distil,
 ]  # fmt: skip
 KINDS = [
     "flat",
@@ -179,7 +189,7 @@ KINDS = [
     "unused concepts",
 ]
 # The accurate model has a cascade too. These go through each single operation only under MHAN_TEST_CASCADES.
-CASCADES = ["cascade of several labels", "cascade of a tree"]
+CASCADES = ["cascade of several labels", "cascade by date of a tree"]
 STUDENT = {
     "training.max_epochs": 1,
     "training.min_epoch_steps": 4,
@@ -201,7 +211,8 @@ def subjects(tiny, tmp_path_factory):
         is_tree, has_cascade = kind.endswith("tree"), kind in ("accurate", *CASCADES)
         empty = Subject(None, {}, is_tree or kind.endswith("several labels"), is_tree, folder=folder)
         files = {
-            lang: write_jsonl(folder / f"{kind}-{lang}.jsonl", empty.rows(60, lang)) for lang in LANGUAGES
+            lang: write_jsonl(folder / f"{kind}-{lang}.jsonl", dated(empty.rows(60, lang)))
+            for lang in LANGUAGES
         }
         config = {"languages": {"fr": {"unlabelled": files["fr"]}, "it": {}}, "label_set": "desk"}
         given = {("fr", "desk"): "text"}
@@ -214,13 +225,15 @@ def subjects(tiny, tmp_path_factory):
             given |= {("en", "desk"): "documents", ("de", "desk"): "documents"}
         # A concept that no document has gets a prototype beside a flat set, and goes by its name beside a
         # tree.
-        if kind in ("tree", "unused concepts"):
+        if kind in ("unused concepts", "tree", "cascade by date of a tree"):
             lines = [f"{label},{label}" for label in SUBJECTS[:4]] + [
                 f"u{n},{CLUES[0, 4, n]}" for n in range(3)
             ]
             (folder / "concepts.csv").write_text("\n".join(["id,name", *lines]))
             config["vocabulary"] = folder / "concepts.csv"
-        if has_cascade:
+        if kind in ("unused concepts", "cascade by date of a tree"):
+            config["split"] = {"by": "date", "dev": 0.4}
+        elif has_cascade:
             config["languages"]["en"]["dev"] = write_jsonl(folder / f"{kind}-dev.jsonl", empty.rows(24, "en"))
         settings = STUDENT | {
             "preset": "default",

@@ -2,6 +2,7 @@
 
 import csv
 
+import numpy as np
 import pytest
 from helpers import QUICK, all_scores, quick, write_jsonl
 from made_up import SUBJECTS, articles
@@ -139,3 +140,23 @@ def test_a_queue_finds_a_label_set_whose_column_was_spelt_otherwise(named_after_
     assert named_after_columns.extend(queue, update="heads").label_sets == named_after_columns.label_sets
     results = named_after_columns.evaluate(queue)["results"]
     assert [result["label_set"] for result in results] == ["section", "tags"]
+
+
+def test_a_vocabulary_that_has_the_models_labels_as_names_gives_them_its_ids(tmp_path):
+    (path := tmp_path / "v.csv").write_text("id,name\n1,Arts\n2,Money\n3,Sport\n4,State")
+    model = quick(ROWS)
+    coded = model.extend({"vocabulary": path}, update="heads")
+    assert coded.label_sets["en"] == ["1", "2", "3", "4"] and all_scores(coded, NEW) == all_scores(model, NEW)
+    corrected = model.extend(NEW, update="heads", replay=ROWS, overrides={"vocabulary": str(path)})
+    (learnt,) = corrected.info()["generations"][-1]["learnt"]
+    assert corrected.label_sets == coded.label_sets and (learnt["action"], learnt["replayed"]) == (
+        "correct",
+        80,
+    )
+
+
+def test_confirming_either_part_of_a_merged_label_is_no_correction(desk):
+    merged = desk.extend({"labels": {"rename": {"sport": "state"}}}, update="heads")
+    row = max(articles(8, 9, subjects=[2]), key=lambda row: score(desk, row, "desk", "sport"))
+    confirmed = merged.extend([row], update="heads")
+    assert np.abs(np.subtract(all_scores(confirmed, TEXTS), all_scores(merged, TEXTS))).max() < 0.03

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from helpers import all_scores, quick
+from helpers import QUICK, all_scores, quick
 from made_up import CLUES, SUBJECTS, articles, shared_table
 
 import mhan
 from mhan.embeddings import sources
+from mhan.scorers.tree.scorer import TreeScorer
 
 TREE = {"model.solver": "tree", "label_set": "tags", "training.code_switching": False}
 # Editors never use the first of these, although it is in many articles.
@@ -94,16 +95,128 @@ def test_calibration_leaves_them_to_their_own_scorer(large):
     assert before["u3"] == after["u3"] and after["money"] > 0.5
 
 
-def test_beside_a_flat_set_a_concept_needs_no_name_in_the_text(tmp_path, monkeypatch):
+def edited(model, **edits):
+    return model.extend({"labels": edits}, update="heads")
+
+
+@pytest.mark.parametrize(
+    "rename",
+    [{"u7": "new"}, {"u7": "u8"}, {"u7": "sport"}, {"sport": "u7"}, {"u7": "new", "u8": "new"}],
+    ids=str,
+)
+def test_a_concept_that_is_renamed_or_merged_is_given_wherever_it_was(large, rename, tmp_path):
+    rows = [about(NAMES[7]), about(NAMES[8]), *tagged(12, 2)]
+    # A second run must carry the first one's edits over.
+    edited(edited(large, rename=rename), exclude=["u9"]).save(tmp_path / "model")
+    model = mhan.load(tmp_path / "model")
+    for old, new in zip(large.predict(rows, top_k=99), model.predict(rows, top_k=99), strict=True):
+        assert set(new.labels) == {rename.get(label, label) for label in old.labels}
+        assert new.scores["money"] == old.scores["money"]
+    explanation = model.explain(rows[0])
+    start, end, _ = explanation.evidence[rename.get("u7", "u7")][0]
+    assert explanation.text[start:end] == NAMES[7]
+
+
+def test_a_retired_concept_is_noted_and_can_be_brought_back(flat):
+    retired = edited(flat, exclude=["health"])
+    assert retired.info()["generations"][-1]["labels"]["en"]["removed"]["such_as"] == ["health"]
+    assert share_of("health", retired, HEALTH) == 0
+    assert share_of("health", edited(retired, rename={"health": "health"}), HEALTH) > 0.8
+
+
+def test_a_student_learns_the_concepts_of_its_documents_and_gets_none_that_was_kept_out(
+    tmp_path, monkeypatch
+):
     monkeypatch.setattr(sources, "load_multilingual", shared_table)
-    lines = [*CONCEPTS[:4], f"health,,{' '.join(CLUES[0, 4, :3])}"]
-    model = quick(articles(200, 0), embeddings="multilingual", vocabulary=vocabulary(tmp_path, lines))
-    health = [
-        row | {"text": " ".join([row["text"], *CLUES[0, 4, 10:22]])} for row in articles(30, 1, subjects=[4])
-    ]
-    shares = [
-        np.mean([each.labels == ["health"] for each in model.predict(rows)])
-        for rows in (health, articles(200, 2))
-    ]
-    assert shares[0] > 0.8 and shares[1] < 0.02
-    np.testing.assert_allclose(np.sum(all_scores(model, health), axis=1), 1, atol=1e-4)
+    path = vocabulary(tmp_path, CONCEPTS)
+    teacher = quick(tagged(40, 0), embeddings="multilingual", vocabulary=path, labels__exclude=["u9"])
+    rows = [about(NAMES[5], row) | {"labels": ["u5"]} for row in tagged(9, 4)] + tagged(30, 5)
+    student = teacher.distil([row | {"lang": "de"} for row in rows], overrides=QUICK | {"label_set": "en"})
+    assert "u5" in student._stored.spec.label_sets["en"].learnt.labels
+    assert sorted(student.label_sets["en"]) == sorted(teacher.label_sets["en"])
+
+
+def test_review_does_not_train_on_the_concepts_and_still_finds_them(large, monkeypatch):
+    sizes, fit = set(), TreeScorer.fit
+    monkeypatch.setattr(TreeScorer, "fit", lambda task: sizes.add(len(task.label_set)) or fit(task))
+    rows = tagged(300, 0)[:60]
+    rows[0] = rows[0] | {"text": f"{NAMES[7]} {rows[0]['text']}", "title": NAMES[7]}
+    queue = large.review(rows, budget=60)
+    assert sizes == {4}
+    assert NAMES[7] in next(row for row in queue if row["id"] == rows[0]["id"])["mhan_suggestion"]
+
+
+HEALTH = [
+    row | {"text": " ".join([row["text"], *CLUES[0, 4, 10:22]])} for row in articles(30, 1, subjects=[4])
+]
+
+
+@pytest.fixture(scope="module")
+def flat(tmp_path_factory):
+    path = vocabulary(
+        tmp_path_factory.mktemp("flat"), [*CONCEPTS[:4], f"health,,{' '.join(CLUES[0, 4, :3])}"]
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sources, "load_multilingual", shared_table)
+        return quick(articles(200, 0), embeddings="multilingual", vocabulary=path, model__share="none")
+
+
+def share_of(label, model, rows):
+    return np.mean([each.labels == [label] for each in model.predict(rows)])
+
+
+def test_beside_a_flat_set_a_concept_needs_no_name_in_the_text(flat):
+    assert share_of("health", flat, HEALTH) > 0.8 and share_of("health", flat, articles(200, 2)) < 0.02
+    np.testing.assert_allclose(np.sum(all_scores(flat, HEALTH), axis=1), 1, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["new", "sport"])
+def test_nor_does_one_that_was_renamed_or_merged(flat, name):
+    model = edited(flat, rename={"health": name})
+    assert (
+        share_of(name, model, HEALTH) > 0.8 and share_of("sport", model, articles(30, 2, subjects=[2])) > 0.8
+    )
+
+
+@pytest.mark.parametrize("count", [1, 12])
+def test_a_concept_that_editors_confirm_is_not_lost(flat, count, caplog):
+    model = flat.extend(HEALTH[:count] + articles(5, 6), update="heads")
+    assert model.info()["generations"][-1]["learnt"][0]["action"] == "correct" and "hardly" not in caplog.text
+    assert share_of("health", model, HEALTH[count:]) > 0.8
+    assert share_of("health", model, articles(99, 2)) < 0.05
+    assert model.label_sets == flat.label_sets
+    assert model._stored.spec.label_sets["en"].unused == (count < 10)
+
+
+def test_a_wrongly_given_concept_can_be_corrected(large, flat):
+    for model, row, label in ((large, about(NAMES[7]), "u7"), (flat, HEALTH[0], "health")):
+        for answer, is_kept in ((f"not {label}", False), ("money", False), ("not arts", True)):
+            corrected = model.extend([row | {"labels": [answer]}], update="heads")
+            assert (label in corrected.predict([row])[0].labels) == is_kept
+
+
+def test_a_rename_keeps_the_guarantee(flat):
+    calibrated, rows = flat.calibrate(articles(100, 3), precision=0.6), articles(20, 4)
+    before, after = (
+        [bool(each.labels) for each in model.predict(rows, auto=True)]
+        for model in (calibrated, edited(calibrated, rename={"arts": "culture"}))
+    )
+    assert any(before) and after == before
+
+
+def test_a_new_description_replaces_a_concepts_prototype(flat, tmp_path):
+    path = vocabulary(tmp_path, [*CONCEPTS[:4], f"health,,{' '.join(CLUES[1, 0, :3])}"])
+    assert share_of("health", flat.extend({"vocabulary": path}, update="heads"), HEALTH) < 0.2
+
+
+def test_a_language_with_vectors_of_its_own_finds_a_concept_by_its_name(flat):
+    keys = {"label_set": "en", "embeddings": QUICK["embeddings"]}
+    model = flat.extend(articles(40, 5, "de"), overrides=keys)
+    assert model.predict([about(" ".join(CLUES[0, 4, :3])) | {"lang": "de"}])[0].labels == ["health"]
+    assert all_scores(model, HEALTH) == all_scores(flat, HEALTH)
+
+
+def test_a_correction_does_not_give_an_older_model_its_concepts(flat):
+    older, german = mhan.Model(flat._stored.learnt), [row | {"lang": "de"} for row in HEALTH]
+    corrected = older.extend(articles(2, 6), update="heads")
+    assert all_scores(corrected, german) == all_scores(older, german)

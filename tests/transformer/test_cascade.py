@@ -14,7 +14,7 @@ from mhan.config.loading import load_config
 from mhan.corpus.configuring import configure
 from mhan.decision.scores import SKIPPED
 from mhan.model import Route
-from mhan.operations import cascade
+from mhan.operations import cascade, combiners
 from mhan.scorers.transformer.reader import PassageReader
 from mhan.server.answers import warm_up
 
@@ -147,6 +147,25 @@ def test_calibration_refits_both_combiners_and_keeps_who_is_read(trained):
     calibrated = model.calibrate(articles(100, 6), precision=0.6)
     np.testing.assert_array_equal(skipped(calibrated, rows), skipped(model, rows))
     assert not np.isclose(all_scores(calibrated, rows), all_scores(model, rows), atol=1e-6).all(axis=1).any()
+
+
+def test_the_gate_goes_by_the_thresholds_that_a_split_by_date_leaves(tiny, monkeypatch):
+    monkeypatch.setattr(combiners, "fit_thresholds", lambda *_: np.float32([0.2, 0.4, 0.4, 0.6]))
+    rows = [row | {"date": f"{1900 + at}-01-01"} for at, row in enumerate(stories(60, 0, "several labels"))]
+    model = quick(
+        rows, model__transformer={"name": tiny, "quantise": False}, split={"by": "date", "dev": 0.4}
+    )
+    classifier = model._stored.classifier(ENGLISH)
+    at_zero = expit(classifier.combiner.fast.bias - classifier.cascade.gate.bias)
+    np.testing.assert_allclose(at_zero, classifier.thresholds, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_merging_and_retiring_tags_moves_no_other_tags_score(trained, kind):
+    model, rows = trained(kind), stories(24, 5, kind)
+    edited = model.extend({"labels": {"rename": {"arts": "money"}, "exclude": "state"}}, update="heads")
+    before, after = ([each.scores["sport"] for each in one.predict(rows)] for one in (model, edited))
+    assert after == before
 
 
 def test_a_correction_of_an_easy_document_sticks(trained):

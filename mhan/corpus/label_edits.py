@@ -7,6 +7,7 @@ from dataclasses import replace
 from mhan.config.schema import Config, LabelSettings
 from mhan.data.label_set import RETIRED, LabelSet
 from mhan.data.relabelling import canonical
+from mhan.data.vocabulary import Vocabulary
 from mhan.errors import MhanError, did_you_mean
 from mhan.model import ModelSpec
 
@@ -19,22 +20,20 @@ def with_edited_labels(spec: ModelSpec, config: Config, *, has_documents: bool) 
     A language's keys apply to the sets that no other language has. A key that names none of the model's
     labels is for the new documents, and without any it is a mistake.
     """
-    label_sets, unused, new_names = dict(spec.label_sets), set[str](), set[str | None]()
+    label_sets, unmatched, new_names = dict(spec.label_sets), set[str](), set[str | None]()
     for lang, settings in [(None, config), *config.languages.items()]:
         edits = _edits(settings.labels)
         names = [
             name for name in label_sets if settings.label_set in (None, name) and _may_edit(spec, lang, name)
         ]
         label_sets |= {name: _with_restored(name, label_sets[name], edits) for name in names}
-        unused.update(
-            label for label in edits if not any(_is_current(label_sets[name], label) for name in names)
-        )
+        unmatched.update(label for label in edits if not any(label_sets[name].has(label) for name in names))
         new_names.update(edits.values())
-        label_sets |= {name: edited(name, label_sets[name], edits) for name in names}
-    if unused and not has_documents:
+        label_sets |= {name: _edited(name, label_sets[name], edits) for name in names}
+    if unmatched and not has_documents:
         known, label = (
             [label for label_set in spec.label_sets.values() for label in label_set.columns],
-            min(unused),
+            min(unmatched),
         )
         fix = (
             "move the key to the top level, since languages share it"
@@ -50,12 +49,34 @@ def with_edited_labels(spec: ModelSpec, config: Config, *, has_documents: bool) 
     return replace(spec, label_sets=label_sets, languages=languages)
 
 
+def with_concept_ids(spec: ModelSpec, vocabularies: Mapping[str, Vocabulary]) -> ModelSpec:
+    """Rename each label that a new vocabulary has as a concept's name or alias to that concept's id.
+
+    Documents are read so from now on, and the model would otherwise have the label twice.
+    """
+    label_sets = dict(spec.label_sets)
+    for name, label_set in spec.label_sets.items():
+        if (vocabulary := vocabularies.get(name)) and vocabulary != label_set.vocabulary:
+            ids = {label: vocabulary.resolve(label) for label in label_set.columns}
+            edits = {label: concept for label, concept in ids.items() if concept not in label_set.former}
+            label_sets[name] = replace(
+                _edited(name, replace(label_set, vocabulary=None), edits), vocabulary=label_set.vocabulary
+            )
+    return replace(spec, label_sets=label_sets)
+
+
 def _with_restored(name: str, label_set: LabelSet, edits: Mapping[str, str | None]) -> LabelSet:
-    """Bring back each retired label that is renamed to itself. Its column still has what it had learnt."""
+    """Bring back each retired label that is renamed to itself. Its column still has what it had learnt, and
+    a concept without a column is unused again."""
     resolve = label_set.vocabulary.resolve if label_set.vocabulary else str
     asked = {resolve(old) for old, new in edits.items() if new == old and label_set.resolve(old) is None}
     columns = {label_set.labels[column]: column for column in sorted(label_set.hidden)}
-    if not (restored := {label: columns[label] for label in sorted(asked & columns.keys())}):
+    restored = {
+        label: columns.get(label)
+        for label in sorted(asked)
+        if label in columns or label_set.is_concept(label)
+    }
+    if not restored:
         return label_set
     for label in restored:
         logger.info('%s: "%s" is back', name, label)
@@ -68,15 +89,13 @@ def _with_restored(name: str, label_set: LabelSet, edits: Mapping[str, str | Non
     )
 
 
-def edited(name: str, label_set: LabelSet, edits: Mapping[str, str | None]) -> LabelSet:
+def _edited(name: str, label_set: LabelSet, edits: Mapping[str, str | None]) -> LabelSet:
     """Apply `edits`, which give a label's new name or None to retire it. Labels that get one name are
     merged."""
     resolve = label_set.vocabulary.resolve if label_set.vocabulary else str
     edits = {resolve(old): new and resolve(new) for old, new in edits.items()}
     edits = {
-        old: new
-        for old, new in edits.items()
-        if _is_current(label_set, old) and label_set.resolve(old) == old != new
+        old: new for old, new in edits.items() if label_set.has(old) and label_set.resolve(old) == old != new
     }
     if not edits:
         return label_set
@@ -104,11 +123,6 @@ def edited(name: str, label_set: LabelSet, edits: Mapping[str, str | None]) -> L
         hidden={column: hidden.get(whole, whole) for column, whole in hidden.items()},
         former={old: new for old, new in former.items() if old not in columns},
     )
-
-
-def _is_current(label_set: LabelSet, label: str) -> bool:
-    """Is it a label, or a concept that no document has used?"""
-    return label_set.has_or_had(label) and label_set.resolve(label) is not None
 
 
 def _edits(settings: LabelSettings) -> dict[str, str | None]:
