@@ -23,17 +23,15 @@ def with_generation(plan: Plan, model: TrainedModel, for_dev: Plan | None) -> Tr
             counts["documents"] += len(for_dev.train(route).fresh)
         learnt.append({**route._asdict(), "action": action.name.lower(), **counts})
     labels, old_sets = {}, plan.parent.spec.label_sets if plan.parent else {}
-    for name, new in model.spec.label_sets.items():
-        # An unused concept counts as added once it is learnt, and as removed once it is no longer given.
-        old = old_sets.get(name)
-        added = [label for label in new.learnt.columns if not old or label not in old.learnt.columns]
-        removed = [label for label in (old.columns if old else ()) if label not in new.columns]
-        if added or removed:
-            labels[name] = {"added": _summary(added), "removed": _summary(removed)}
+    for name, label_set in model.spec.label_sets.items():
+        new, old = label_set.columns, old_sets[name].columns if name in old_sets else {}
+        if new.keys() != old.keys():
+            labels[name] = {"added": _summary(new, old), "removed": _summary(old, new)}
     parent = model_id(plan.parent) if plan.parent else None
     generation = Generation.today("extend" if plan.base else "train", parent, learnt, labels)
     return replace(model, generations=(*(plan.base.generations if plan.base else ()), generation))
 
 
-def _summary(labels: list[str]) -> dict[str, Any]:
-    return {"count": len(labels), "such_as": labels[:_NAMED_LABELS]}
+def _summary(labels: dict[str, int], without: dict[str, int]) -> dict[str, Any]:
+    rest = [label for label in labels if label not in without]
+    return {"count": len(rest), "such_as": rest[:_NAMED_LABELS]}
