@@ -19,6 +19,7 @@ MODELS = [
     "format-1/dense",
     "format-1/recurrent",
     *(f"format-3/{name}" for name in ("combined", "lent", "accurate", "short")),
+    "format-4/edited",
 ]
 TEXTS = [row["text"] for row in (sample("en", "test")[0], sample("zh", "test")[0], *articles(1, 0))] + [
     "A goal."
