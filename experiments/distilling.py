@@ -41,11 +41,11 @@ def _trained(bench: Bench, preset: str) -> mhan.Model:
 
 
 @cache
-def _named(bench: Bench) -> mhan.Model:
+def _named(bench: Bench, preset: str = "accurate") -> mhan.Model:
     labels = sorted({row["labels"][0] for row in read_split(bench.data, "topics5/en", "dev")})
     bench.out.mkdir(parents=True, exist_ok=True)
     vocabulary = write_json_lines(bench.out / f"{_LABEL_SET}.jsonl", [{"id": label} for label in labels])
-    return mhan.train({"vocabulary": vocabulary})
+    return mhan.train({"vocabulary": vocabulary, "preset": preset})
 
 
 MODELS: dict[str, Callable[[Bench], mhan.Model]] = {
@@ -57,6 +57,7 @@ MODELS: dict[str, Callable[[Bench], mhan.Model]] = {
     "distilled from `accurate`": lambda bench: _trained(bench, "accurate").distil(
         {"languages": _english(bench) | _unlabelled(bench)}
     ),
+    "label names alone, default preset": lambda bench: _named(bench, "default"),
     "label names alone": _named,
     "label names, adapted": lambda bench: _named(bench).extend({"languages": _unlabelled(bench)}),
     "distilled from label names": lambda bench: _named(bench).distil({"languages": _unlabelled(bench)}),
