@@ -30,7 +30,7 @@ def without_passwords(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [without_passwords(item) for item in value]
     if isinstance(value, dict):
-        return {key: without_passwords(item) for key, item in value.items()}
+        return {without_passwords(key): without_passwords(item) for key, item in value.items()}
     if not (isinstance(value, str) and (match := _ASSIGNED_URL.fullmatch(value))):
         return value
     url, mask = with_password(match["url"]), r"\1***"

@@ -16,6 +16,8 @@ _LIKELY = """
     ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256
     cp1257 cp874 iso8859-2 mac-roman cp850 cp866 koi8-r gb18030 big5 cp932 euc-jp cp949
 """.split()  # noqa: SIM905
+# In English with a few accents, the Western code pages all but tie. That of Windows is by far the commonest.
+_HEAD_START = 0.005
 _DECLARATION = re.compile(rb"(?is)\s*<.{0,4000}?(charset|encoding)=[\"']?(?!utf)\w")
 _SUPERSETS = {"ascii": "utf-8", "iso8859-1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932"}
 
@@ -26,7 +28,8 @@ def encoding_of(sample: bytes) -> str:
 
     # A page or a feed may declare any encoding, and chardet goes by that.
     among = None if sample.lstrip().startswith(b"<") else _LIKELY
-    guess = chardet.detect(sample, max_bytes=SAMPLE_BYTES, compat_names=False, include_encodings=among)
+    guesses = chardet.detect_all(sample, max_bytes=SAMPLE_BYTES, compat_names=False, include_encodings=among)
+    guess = max(guesses, key=lambda each: each["confidence"] + _HEAD_START * (each["encoding"] == "cp1252"))
     name = codecs.lookup(guess["encoding"] or "utf-8").name
     return _SUPERSETS.get(name, name)
 

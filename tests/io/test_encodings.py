@@ -1,4 +1,5 @@
 import pytest
+from helpers import sample
 
 from mhan.errors import MhanError
 
@@ -6,6 +7,7 @@ LEGACY = [
     ("cp1252", "El Gobierno de España aprobó el presupuesto"),
     ("cp1252", "It costs £5 – “too much”, she said"),
     ("cp1252", "Die Bürger wählen früh, außer in Köln"),
+    ("cp850", "Die Bürger wählen früh, außer in Köln und Düsseldorf"),
     ("mac-roman", "Die Bürger wählen früh, außer in Köln und Düsseldorf"),
     ("cp1250", "Vláda schválila nový rozpočet na příští rok"),
     ("cp1250", "Rząd przyjął nowy budżet na przyszły rok"),
@@ -65,3 +67,11 @@ def test_mixed_encodings_do_not_pass_in_silence(read, caplog):
 def test_a_wrong_option_is_refused(read, encoding):
     with pytest.raises(MhanError, match="encoding"):
         read(b"text,label\n\xe9,ab", encoding=encoding)
+
+
+@pytest.mark.parametrize("word", ["café", "Élections", "£20", "“big”"])
+def test_english_from_windows_keeps_its_few_accents(pairs, word):
+    rows = [(row["text"].encode("ascii", "ignore").decode(), "a") for row in sample("en")] + [
+        ("So it is", word)
+    ]
+    assert pairs("\n".join(map("\t".join, [("text", "label"), *rows])).encode("cp1252"))[-1] == rows[-1]
