@@ -112,7 +112,7 @@ def _classifier(
     scorer, spreads = old, model.statistics.embeddings
     if old and not model.spec.aligned(lang, classifier.label_set.anchor) and route in plan.taught():
         scorer = None
-    elif old and lang in spreads and lang not in old_spreads:
+    elif old and lang in spreads and _has_new_background(plan, model, route):
         scorer, added = None, dict(zip(old.columns.tolist(), old.directions, strict=True)) | added
     if added:
         spread = (spreads.get(lang) or spreads[next(iter(new.values())).lang])[0]
@@ -128,6 +128,14 @@ def _classifier(
     others = tuple(other for other in classifier.scorers if other is not old)
     proposers = classifier.proposers and tuple(dict.fromkeys([*classifier.proposers, PrototypeScorer.kind]))
     return replace(classifier, scorers=(*others, scorer) if scorer else others, proposers=proposers)
+
+
+def _has_new_background(plan: Plan, model: TrainedModel, route: Route) -> bool:
+    """Has this run first shown what is usual in the route's language? An adaptation that gave up has not."""
+    assert plan.base
+    if plan.actions.get(route) is Action.ADAPT:
+        return model.spec.seen(route).setting != plan.old.seen(route).setting
+    return route.lang not in plan.base.statistics.embeddings
 
 
 def _taught(plan: Plan, route: Route, scorer: PrototypeScorer) -> PrototypeScorer | None:
