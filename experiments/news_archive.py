@@ -1,7 +1,6 @@
 """The tags of hkcnews: on its own splits, and through 2020 with a model that is updated every month."""
 
 import csv
-import json
 import random
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import Any
 
 import mhan
 from experiments.harness import Bench, Result, Table, main
+from experiments.processes import write_json_lines
 from experiments.suites import full_text, read_split, split_path
 from mhan.text.highlights import whole_words
 
@@ -103,8 +103,7 @@ def _file(bench: Bench, start: str, end: str) -> Path:
     path = bench.out / "news-archive" / f"before-{end}.jsonl"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        rows = (row for row in _articles(bench.data) if start <= row["date"] < end)
-        path.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), encoding="utf-8")
+        write_json_lines(path, (row for row in _articles(bench.data) if start <= row["date"] < end))
     return path
 
 

@@ -116,7 +116,7 @@ def _replayed(corpus: Corpus, data: LanguageData, routes: Container[Route], new:
     """Draw the old documents that are learnt again on these routes, beside so many `new` ones."""
     old = [record for record in _on_routes(data.train, routes) if record.replayed]
     has_tree = any(
-        label_set.loss == "sampled softmax" and (data.train.lang, name) in routes
+        label_set.is_large and (data.train.lang, name) in routes
         for name, label_set in corpus.base.label_sets.items()
     )
     count = max((_REPLAY_FACTOR_OF_A_TREE if has_tree else _REPLAY_FACTOR) * new, _FEWEST_REPLAYED)

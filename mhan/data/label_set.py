@@ -67,6 +67,11 @@ class LabelSet:
         return self.former.get(label, label)
 
     @property
+    def is_large(self) -> bool:
+        """It has a label tree, and only a document's candidates are scored."""
+        return self.loss == "sampled softmax"
+
+    @property
     def is_named_only(self) -> bool:
         """No document has taught it, and its labels are known only by their names."""
         return not any(self.counts)

@@ -206,7 +206,7 @@ def _check_variety(name: str, before: LabelSet, counts: Counter[str]) -> None:
             "the model to give it to everything; add examples of the other labels, as with --replay"
         )
     # No batch of documents has all of a large set's labels.
-    if before.loss != "sampled softmax" and (absent := [label for label in old if label not in counts]):
+    if not before.is_large and (absent := [label for label in old if label not in counts]):
         logger.warning(
             '"%s": no new document has %s, so those keep their weights but may lose recall%s',
             name, some(absent),

@@ -162,7 +162,7 @@ def _is_followed(corpus: Corpus, lang: str, new: dict[Route, Action]) -> bool:
         and len(data.train.fresh.having(route.label_set)) <= _SMALL_UPDATE * old.seen(route).documents
         for route in routes
     )
-    has_tree = are_small and any(old.label_sets[name].loss == "sampled softmax" for _, name in routes)
+    has_tree = are_small and any(old.label_sets[name].is_large for _, name in routes)
     return has_tree and asked.isdisjoint({"dev", "test"})
 
 
@@ -196,7 +196,7 @@ def _are_corrections(corpus: Corpus, name: str, update: Update, gives_concepts: 
     if update is not Update.HEADS or not settings.model.lexical:
         return False
     label_set = old.label_sets[name]
-    knows_concepts = gives_concepts and label_set.loss != "sampled softmax"
+    knows_concepts = gives_concepts and not label_set.is_large
     is_known = label_set.has if knows_concepts else label_set.columns.__contains__
     for route in (route for route in corpus.routes(fresh=True) if route.label_set == name):
         labels = corpus.languages[route.lang].train.fresh.having(name).labels_in(name)

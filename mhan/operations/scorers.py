@@ -81,7 +81,7 @@ class _SetTeacher:
     def _first(self) -> Classifiers:
         """A large set has one label tree for all languages, which proposes its candidates."""
         scorers, proposers = tuple(self._heads.values()), tuple[str, ...]()
-        if self._label_set.loss == "sampled softmax":
+        if self._label_set.is_large:
             proposers = tuple(self._heads)
             if self._plan.spec.config.model.lexical:
                 from mhan.scorers.tree.scorer import TreeScorer

@@ -56,7 +56,7 @@ def fitting_batch(wanted: int, settings: TrainingSettings) -> int:
 def sized(corpus: Corpus, label_sets: Mapping[str, LabelSet]) -> Config:
     """Fit the training settings that the user has not set to the size of the corpus."""
     config, documents = corpus.config, sum(len(data.train) for data in corpus.languages.values())
-    has_large_set = any(label_set.loss == "sampled softmax" for label_set in label_sets.values())
+    has_large_set = any(label_set.is_large for label_set in label_sets.values())
     growth = documents * (_LARGE_SET_FACTOR if has_large_set else 1) / _SMALL_CORPUS
     if config.preset not in _SIZED_PRESETS or growth <= 1:
         return config

@@ -76,7 +76,7 @@ def _unused(spec: ModelSpec, learnt: LabelSet, before: LabelSet | None) -> dict[
         label has learnt only its other parts, and a label tree looks for names by itself."""
         column = learnt.columns[label]
         is_merged = column < old_columns and label in learnt.former.values()
-        return is_merged or (learnt.loss != "sampled softmax" and learnt.counts[column] < _FEWEST_TO_LEARN)
+        return is_merged or (not learnt.is_large and learnt.counts[column] < _FEWEST_TO_LEARN)
 
     for concept in sorted(vocabulary.concepts, key=learnt.former.__contains__):
         label = learnt.former.get(concept, None if concept in dropped else concept)

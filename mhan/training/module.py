@@ -94,9 +94,7 @@ class TrainingModule(lightning.LightningModule):
             return _LABEL_VECTOR_RATE
         has_adapters = self.network.settings.encoder_over_words.name == "adapter"
         # Thousands of labels give the adapters much to learn, and the residuals much to memorise.
-        if has_adapters and any(
-            each.loss == "sampled softmax" for each in self.network.spec.label_sets.values()
-        ):
+        if has_adapters and any(each.is_large for each in self.network.spec.label_sets.values()):
             return 1
         rate = _ADAPTER_RATE if has_adapters and not parameter.startswith("tables.") else 1
         return rate * (RESIDUAL_RATE if parameter.endswith(".rows") else 1)

@@ -75,7 +75,7 @@ def examples_of(job: Job, documents: Documents, tokens: Tokenised, maker: BatchM
         targets,
         multi_label,
         maker,
-        sampled=frozenset(name for name in label_sets if label_sets[name].loss == "sampled softmax"),
+        sampled=frozenset(name for name in label_sets if label_sets[name].is_large),
     )
 
 
@@ -96,7 +96,7 @@ def start_at_priors(network: AugmentedMHAN) -> None:
     for name, label_set in spec.label_sets.items():
         documents = spec.documents_of(name)
         shares = (torch.tensor(label_set.counts) + 0.5) / (documents + 1)
-        has_rare_vectors = network.settings.label_vectors and label_set.loss == "sampled softmax"
+        has_rare_vectors = network.settings.label_vectors and label_set.is_large
         power = PRIOR_POWER if has_rare_vectors else 1
         network.heads[name].bias.copy_(
             shares.logit() if label_set.loss == "sigmoid" else power * shares.log()

@@ -100,7 +100,7 @@ def _from_documents(
     mean = total / max(count, 1)
     covariance = squares / max(count, 1) - np.outer(mean, mean)
     sums -= np.outer(support, mean)
-    if label_set.loss == "sampled softmax":
+    if label_set.is_large:
         weight = _label_vectors(names, sums, support, covariance)
         return Linear(weight, (_PRIOR_POWER * np.log(support + 0.5) - weight @ mean).astype(np.float32))
     shifts = sums / np.maximum(support, 1)[:, None]
