@@ -34,11 +34,23 @@ def reference() -> str:
                 lines.append(f"| `{name}` | {default} | {field.description}{listed} |")
         lines.append("")
     lines += ["### What the presets change", "", "| preset | section | keys |", "|---|---|---|"]
+    for presets, sections in _changes().items():
+        for name, changes in sections.items():
+            lines.append(f"| {', '.join(map(_shown, presets))} | `{name}` | {', '.join(changes)} |")
+    return "\n".join(lines) + "\n"
+
+
+def _changes() -> dict[tuple[str, ...], dict[str, list[str]]]:
+    """Group the changed keys by the presets that agree on them, so that each is listed once."""
+    makers: dict[tuple[str, str], list[str]] = {}
     for preset, sections in PRESETS.items():
         for name, keys in sections.items():
-            changes = ", ".join(f"{key} {_shown(value)}" for key, value in keys.items())
-            lines.append(f"| `{preset}` | `{name}` | {changes} |")
-    return "\n".join(lines) + "\n"
+            for key, value in keys.items():
+                makers.setdefault((name, f"{key} {_shown(value)}"), []).append(preset)
+    grouped: dict[tuple[str, ...], dict[str, list[str]]] = {}
+    for (name, change), presets in makers.items():
+        grouped.setdefault(tuple(presets), {}).setdefault(name, []).append(change)
+    return grouped
 
 
 def _shown(value: Any) -> str:
