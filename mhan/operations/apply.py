@@ -3,15 +3,16 @@
 import logging
 import shutil
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from mhan.model import ModelSpec, TrainedModel
 from mhan.model.weights import NetworkWeights
 from mhan.operations.adapt import adapt
 from mhan.operations.added_labels import document_centres, with_added_vectors, with_named_heads
-from mhan.operations.cascade import fit_with_cascades
+from mhan.operations.cascade import fit_full_and_fast, fit_with_cascades
 from mhan.operations.changes import without_stale_guarantees
-from mhan.operations.combiners import recalibrated_base
+from mhan.operations.combiners import recalibrated
 from mhan.operations.lineage import with_generation
 from mhan.operations.plan import Action, Plan, plan_for_dev
 from mhan.operations.prototypes import with_prototypes
@@ -46,13 +47,26 @@ def _learnt(plan: Plan, workspace: Workspace) -> TrainedModel:
     plan, network = replace(plan, spec=spec), trained.with_heads({})
     backend = Backend(spec, network, plan.corpus.config.training.device)
     trained = with_named_heads(plan, backend, trained)
-    classifiers = teach_scorers(replace(plan, parent=recalibrated_base(plan)), trained, workspace)
+    classifiers = teach_scorers(replace(plan, parent=_recalibrated_base(plan)), trained, workspace)
     classifiers = fit_with_cascades(plan, backend, with_added_vectors(plan, backend, classifiers))
     statistics = replace(training_statistics(plan), centres=document_centres(plan, backend))
     model = TrainedModel(spec, network, classifiers, statistics, curves)
     for route in plan.routes(Action.ADAPT):
         model = adapt(model, route, plan.corpus.languages[route.lang].unlabelled)
     return with_unused_concepts(plan, with_prototypes(plan, model) if plan.base else model)
+
+
+def _recalibrated_base(plan: Plan) -> TrainedModel | None:
+    """The followed languages hold out no dev documents, so the base model is calibrated on their new ones."""
+    if not ((base := plan.base) and plan.followed):
+        return plan.parent
+    backend = Backend(base.spec, base.network, plan.corpus.config.training.device)
+    old = {
+        route: base.classifier(route) for route in plan.routes(Action.UPDATE) if route.lang in plan.followed
+    }
+    with_cascade = [route for route in old if old[route].cascade]
+    moved = fit_full_and_fast(partial(recalibrated, plan, base, backend), old, with_cascade)
+    return replace(base, classifiers=base.classifiers | moved)
 
 
 def _network(plan: Plan, workspace: Workspace) -> tuple[ModelSpec, NetworkWeights, dict[str, Any]]:

@@ -6,7 +6,9 @@ a margin, and that tells what is lost at any margin by not asking them.
 """
 
 import logging
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import logit
@@ -14,6 +16,7 @@ from scipy.special import logit
 from mhan.decision.scores import IMPOSSIBLE, Scores
 from mhan.kernels.ragged import Floats
 from mhan.model import Cascade, Classifier, Route
+from mhan.network.sharing import ALL_LANGUAGES
 from mhan.operations.combiners import fit_combiners
 from mhan.operations.plan import Action, Plan
 from mhan.operations.scorers import Classifiers
@@ -32,45 +35,53 @@ def fit_with_cascades(plan: Plan, backend: Backend, classifiers: Classifiers) ->
     """Fit the combiners as `fit_combiners` does, and add cascades if the config asks for them."""
     transformer = plan.spec.config.model.transformer
     # A top-up changes the thresholds, from which the gate measures its margins.
-    routes = plan.routes(Action.FIT, Action.UPDATE, Action.TOP_UP)
-    if not (transformer and transformer.cascade):
-        return fit_combiners(plan, backend, classifiers)
-    fitted = fit_combiners(
-        plan, backend, classifiers | {route: classifiers[route].without_cascade() for route in routes}
+    routes = (
+        plan.routes(Action.FIT, Action.UPDATE, Action.TOP_UP) if transformer and transformer.cascade else []
     )
-    fast = fit_combiners(
-        plan, backend, {route: each.without_costly(each.combiner.fast) for route, each in classifiers.items()}
+    fitted = fit_full_and_fast(partial(fit_combiners, plan, backend), classifiers, routes)
+    return fitted | {route: _with_cascade(plan, backend, route, fitted[route]) for route in routes}
+
+
+def fit_full_and_fast(
+    fit: Callable[[Classifiers], Classifiers], classifiers: Classifiers, routes: Collection[Route]
+) -> Classifiers:
+    """Apply `fit` to the classifiers with all their scorers, and for these `routes` also with the fast ones
+    alone, which gives their fast combiners. Their gates and cuts stay as they were."""
+    fitted = fit(classifiers | {route: classifiers[route].without_cascade() for route in routes})
+    if not routes:
+        return fitted
+    # A fallback has no cascade, but `fit` may need it beside the routes of its label set.
+    needed = (route for route in classifiers if route in routes or route.lang == ALL_LANGUAGES)
+    fast = fit(
+        {route: classifiers[route].without_costly(classifiers[route].combiner.fast) for route in needed}
     )
     for route in routes:
-        fitted[route] = _with_cascade(
-            plan, backend, route, fitted[route], fast[route], classifiers[route].cascade
-        )
+        combiner = replace(fitted[route].combiner, fast=fast[route].combiner)
+        fitted[route] = replace(fitted[route], combiner=combiner, cascade=classifiers[route].cascade)
     return fitted
 
 
-def _with_cascade(
-    plan: Plan, backend: Backend, route: Route, full: Classifier, fast: Classifier, old: Cascade | None
-) -> Classifier:
-    """Join the classifier of all scorers, `full`, and that of the `fast` ones into a cascade.
+def _with_cascade(plan: Plan, backend: Backend, route: Route, classifier: Classifier) -> Classifier:
+    """Give a classifier that has a fast combiner its gate and its cut.
 
-    Where dev is too small to choose a cut, the `old` one stays. Without one, there is no cascade.
+    Where dev is too small to choose a cut, the old one stays. Without one, there is no cascade.
     """
-    documents = list(plan.dev(route).evenly_sampled(_MOST_DEV_DOCUMENTS))
+    full, fast, old = classifier.without_cascade(), classifier.combiner.fast, classifier.cascade
+    assert fast
+    # A large set may have had enough dev documents for only one of the two stackers.
+    if not fast.weights.keys() <= full.combiner.weights.keys():
+        return full
     # This moves each label's threshold to a logit of 0.
     shift = -logit(full.thresholds) * full.label_set.multi_label
-    asking_always = Cascade(fast.combiner.moved({}, shift), -IMPOSSIBLE, _PASSAGES)
-    classifier = replace(full, combiner=replace(full.combiner, fast=fast.combiner), cascade=asking_always)
-    # A large set may have had enough dev documents for only one of the two stackers.
-    if not fast.combiner.weights.keys() <= full.combiner.weights.keys():
-        return full
+    asking_always = Cascade(fast.moved({}, shift), -IMPOSSIBLE, _PASSAGES)
+    classifier = replace(classifier, cascade=asking_always)
+    documents = list(plan.dev(route).evenly_sampled(_MOST_DEV_DOCUMENTS))
     by_set, readable, _ = backend.score(route.lang, documents, {route.label_set: classifier})
     if np.count_nonzero(readable) < _FEWEST_DEV_DOCUMENTS:
         return replace(classifier, cascade=asking_always._replace(cut=old.cut)) if old else full
     scores = by_set[route.label_set].select(readable)
-    gate, informed = (
-        full.without_costly(asking_always.gate),
-        replace(full, combiner=full.combiner.moved({}, shift)),
-    )
+    gate = full.without_costly(asking_always.gate)
+    informed = replace(full, combiner=full.combiner.moved({}, shift))
     margins, moves = _closest_calls(gate, informed, scores)
     cut = choose_cut(margins, moves, _TOLERATED_LOSS * max(plan.spec.labels_a_document(route.label_set), 1))
     logger.info("%s (%s): the transformer is asked about %.0f%% of dev", *route, 100 * np.mean(margins < cut))

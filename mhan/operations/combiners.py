@@ -88,28 +88,13 @@ def fit_combiners(plan: Plan, backend: Backend, classifiers: Classifiers) -> Cla
     return classifiers
 
 
-def recalibrated_base(plan: Plan) -> TrainedModel | None:
-    """Move the base model's combiners and thresholds by its scores on the followed languages' new documents.
+def recalibrated(plan: Plan, base: TrainedModel, backend: Backend, classifiers: Classifiers) -> Classifiers:
+    """Move the combiners and thresholds of `base` by its scores on these routes' new documents.
 
     Those scores show how much a label's recent use says of the next documents. The answers to a review queue
     are left out, since they are mostly the model's mistakes. So is a batch on only a few subjects, which
     would teach that all other labels are out of use.
     """
-    if not ((base := plan.base) and plan.followed):
-        return plan.parent
-    backend = Backend(base.spec, base.network, plan.corpus.config.training.device)
-    old = {
-        route: base.classifier(route) for route in plan.routes(Action.UPDATE) if route.lang in plan.followed
-    }
-    moved = _recalibrated(plan, base, backend, {route: each.without_cascade() for route, each in old.items()})
-    fast = {route: each.without_costly(each.combiner.fast) for route, each in old.items() if each.cascade}
-    for route, classifier in _recalibrated(plan, base, backend, fast).items():
-        combiner = replace(moved[route].combiner, fast=classifier.combiner)
-        moved[route] = replace(moved[route], combiner=combiner, cascade=old[route].cascade)
-    return replace(base, classifiers=base.classifiers | moved)
-
-
-def _recalibrated(plan: Plan, base: TrainedModel, backend: Backend, classifiers: Classifiers) -> Classifiers:
     dev = {}
     for route, classifier in classifiers.items():
         new = plan.train(route)
