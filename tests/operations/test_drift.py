@@ -2,8 +2,10 @@
 
 import json
 
-from helpers import ROOT, SAMPLE, write_jsonl
-from made_up import articles
+from helpers import ROOT, SAMPLE, quick, write_jsonl
+from made_up import CLUES, articles
+
+from mhan.operations.drift import drift_findings
 
 
 def drifted(model, rows):
@@ -14,6 +16,17 @@ def test_like_documents_have_not_drifted_and_newer_ones_have(desk):
     assert not any(drifted(desk, articles(100, seed))[0] for seed in range(40, 60))
     assert drifted(desk, articles(100, 1, era=1) + articles(50, 2, "de")) == [True, False]
     assert drifted(desk, articles(5, 1, era=1) * 20 + articles(30, 1, "fr")) == [None, None]
+
+
+def test_new_words_are_drift_under_a_learnt_table_until_the_model_has_learnt_them():
+    model = quick(articles(300, 0), embeddings="learned", training__max_epochs=4)
+    assert not any(drifted(model, articles(count, seed))[0] for seed in range(40, 50) for count in (20, 200))
+    (entry,) = model.drift(articles(100, 1, era=1))
+    assert entry["drifted"] and 0.05 < entry["new_word_share"] < 0.2
+    assert entry["words"] and {word["word"] for word in entry["words"]} <= set(CLUES[1].ravel())
+    assert "% of their words are new" in drift_findings([entry | {"shift": 0.3}])[0].message
+    newer = model.extend(articles(300, 3, era=1), update="heads")
+    assert drifted(newer, articles(100, 4, era=1)) == [False]
 
 
 def test_what_an_extension_learnt_is_no_drift(desk):
