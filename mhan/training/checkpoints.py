@@ -18,7 +18,11 @@ import torch
 
 from mhan.config.schema import Config
 from mhan.errors import MhanError
-from mhan.storage.migrations.checkpoints import current_identity, with_released_defaults
+from mhan.storage.migrations.checkpoints import (
+    current_identity,
+    has_released_vocabulary,
+    with_released_defaults,
+)
 from mhan.system.files import replacing
 from mhan.training.module import TrainingModule
 
@@ -55,13 +59,21 @@ class Checkpoints(lightning.Callback):
         with _naming_damage(self._path):
             saved = _load_verified(content)
             before, now = current_identity(saved["identity"], self._identity), self._identity
-        if changed := [key for key in before | now if before.get(key) != now.get(key)]:
+        changed = [key for key in before | now if before.get(key) != now.get(key)]
+        if has_released_vocabulary(saved["identity"], changed):
+            raise MhanError(
+                f"cannot resume from {self._path}: an earlier release built its vocabulary, which may spell "
+                "a single document's words. Finish the run with that release, or train without --resume"
+            )
+        if changed:
             raise MhanError(
                 f"cannot resume from {self._path}, because these have changed: {', '.join(changed[:8])}. "
                 f"Restore them{_as_flags(before, changed)}, or train without --resume"
             )
         with _naming_damage(self._path):
             module.restore(saved)
+        # An earlier release's identity stays, so that its defaults apply again if this run is stopped too.
+        self._identity = saved["identity"]
         logger.info("Resuming after step %d of epoch %d", module.position.step, module.position.epoch + 1)
 
     def on_train_start(self, trainer: lightning.Trainer, pl_module: Any) -> None:

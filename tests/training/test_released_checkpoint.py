@@ -16,6 +16,7 @@ import torch
 
 import mhan
 from mhan import MhanError
+from mhan.operations import apply
 from mhan.operations.parts import PartsOnDisk
 from mhan.storage.migrations.checkpoints import current_identity
 from mhan.training.checkpoints import Checkpoints
@@ -49,6 +50,32 @@ def test_it_goes_on_as_that_release_would_have(run_cli, tmp_path, monkeypatch):
     assert (resumed.code, "Resuming after step 3 of epoch 1" in resumed.err) == (0, True), resumed.err
     losses = [epoch["loss"] for epoch in mhan.load("model").metrics["history"]]
     assert losses == pytest.approx(LOSSES, rel=1e-3)
+
+
+def test_it_resumes_again_after_a_second_stop(run_cli, tmp_path, monkeypatch):
+    def stop(*_):
+        raise MhanError("stopped after the network")
+
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(RELEASED, "model.checkpoint")
+    with monkeypatch.context() as patch:
+        patch.setattr(apply, "teach_scorers", stop)
+        assert "stopped after the network" in run_cli(*command(tmp_path), "--resume").err
+    resumed = run_cli(*command(tmp_path), "--resume")
+    assert (resumed.code, "Resuming after step 0 of epoch 3" in resumed.err) == (0, True), resumed.err
+
+
+@pytest.mark.parametrize("source", ["learned", "fasttext"])
+def test_a_vocabulary_that_an_earlier_release_built_is_named_as_the_cause(tmp_path, source):
+    saved, vectors = torch.load(RELEASED), f"the vectors of {source}"
+    saved["identity"][vectors] = "then"
+    torch.save(saved, path := tmp_path / "model.checkpoint")
+    now = current_identity(saved["identity"], {}) | {vectors: "now"}
+    with pytest.raises(MhanError, match="Finish the run with that release"):
+        Checkpoints(path, now, 60).resume(SimpleNamespace())
+    torch.save(saved | {"identity": now | {vectors: "then"}}, path)
+    with pytest.raises(MhanError, match=f"have changed: {vectors}. Restore"):
+        Checkpoints(path, now, 60).resume(SimpleNamespace())
 
 
 def plain(value):

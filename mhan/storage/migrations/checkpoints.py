@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from mhan.config.choices import SOURCES
 from mhan.config.schema import Config
 from mhan.storage.migrations.format_3 import LATER_SETTINGS
 
@@ -50,6 +51,13 @@ def current_identity(saved: Mapping[str, str], now: Mapping[str, str]) -> dict[s
     if (transformer := json.loads(identity["model.transformer"])) and "prefix" not in transformer:
         identity["model.transformer"] = json.dumps(transformer | {"prefix": None}, sort_keys=True)
     return identity
+
+
+def has_released_vocabulary(saved: Mapping[str, str], changed: Iterable[str]) -> bool:
+    """Is one of the `changed` parts a vocabulary that an earlier release built from the documents? It held
+    the words of single documents too, which no model may store now, so it cannot be built again."""
+    built = {f"the vectors of {name}" for name, source in SOURCES.items() if source.needs_text}
+    return not _is_current(saved) and bool(built & saved.keys() & set(changed))
 
 
 def with_current_names(
