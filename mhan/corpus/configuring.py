@@ -12,7 +12,7 @@ from mhan.data.findings import some
 from mhan.data.split_names import split_of_file
 from mhan.errors import MhanError
 from mhan.io.sources import expand_paths
-from mhan.model import TrainedModel
+from mhan.model import ModelSpec, TrainedModel
 from mhan.text.languages import UNDETERMINED, normalise_language
 from mhan.text.macrolanguages import same_language
 
@@ -70,6 +70,7 @@ def configure(
     inherited = {key: old[key] for key in ("preset", "model", "label_separator")}
     inherited["labels"] = {key: old["labels"][key] for key in ("min_count", "empty")}
     inherited["training"] = {key: value for key, value in old["training"].items() if key not in hardware}
+    inherited["split"] = {"by": "date" if was_split_by_date(base.spec) else "random"}
     config = load_config(source, overrides, inherited | _embeddings_from_text(old))
     config = _normalise_codes(config, base.spec.languages)
     # A config that only repeats the transformer's name keeps the base's choice of a cascade.
@@ -81,6 +82,11 @@ def configure(
     if changed := [key for key, value in layers.items() if old["model"][key] != value]:
         raise MhanError(f"model.{changed[0]}: a trained model's layers cannot change; remove the key")
     return config
+
+
+def was_split_by_date(spec: ModelSpec) -> bool:
+    """Was the model's last run told to split by date in all of its trained languages?"""
+    return {spec.config.language(lang).split.by for lang in spec.trained_languages} == {"date"}
 
 
 def configure_student(

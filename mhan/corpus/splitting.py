@@ -4,11 +4,14 @@ import logging
 from collections.abc import Callable, Collection, Container
 from dataclasses import replace
 
+from mhan.corpus.configuring import was_split_by_date
 from mhan.corpus.gathering import Corpus, LanguageData
 from mhan.data.copies import stacked
+from mhan.data.dates import parse_dates
 from mhan.data.splits import Splitter, sample, stratified_order
 from mhan.data.spool import Documents, Record
 from mhan.decision.statistics import TrainingStatistics
+from mhan.errors import MhanError
 from mhan.model import ModelSpec, Route
 
 # A language replays this many old documents for each new one, and at least the second number.
@@ -26,13 +29,10 @@ def split_corpus(
 
     No document that a base model has `learnt` is left in dev or test, where it would flatter the new one.
     """
-    seed, fresh = (
-        corpus.config.training.seed,
-        {lang: data.train.fresh for lang, data in corpus.languages.items()},
-    )
-    at_random = [
-        fresh[lang].records for lang, data in corpus.languages.items() if data.settings.split.by == "random"
-    ]
+    seed = corpus.config.training.seed
+    fresh = {lang: data.train.fresh for lang, data in corpus.languages.items()}
+    by = {lang: _split_by(data, corpus.base, lang not in unsplit) for lang, data in corpus.languages.items()}
+    at_random = [fresh[lang].records for lang in by if by[lang] == "random"]
     splitter, languages = Splitter(at_random, seed), {}
 
     def keep_fair(records: list[Record]) -> list[Record]:
@@ -43,13 +43,13 @@ def split_corpus(
         return [record for record in records if record.offset not in known]
 
     for lang, data in corpus.languages.items():
-        splits = _held_out(data, splitter, keep_fair, holds_out=lang not in unsplit)
+        splits = _held_out(data, splitter, by[lang], keep_fair, holds_out=lang not in unsplit)
         if data.settings.sample is not None:
             splits["train"] = sample(splits["train"], data.settings.sample, seed)
         new = len(splits["train"]) if lang in unsplit else max(map(len, fresh.values()))
         splits["train"] += _replayed(corpus, data, replayed, new)
         train, dev, test = (replace(data.train, records=splits[side]) for side in ("train", "dev", "test"))
-        is_newest = data.settings.split.by == "date" and not data.dev and data.settings.sample is None
+        is_newest = by[lang] == "date" and not data.dev and data.settings.sample is None
         languages[lang] = replace(data, train=train, dev=dev, test=test, dev_is_newest=is_newest)
     return replace(corpus, languages=languages)
 
@@ -84,9 +84,21 @@ def unlearnt(records: list[Record], statistics: TrainingStatistics | None) -> li
     )
 
 
+def _split_by(data: LanguageData, base: ModelSpec, holds_out: bool) -> str:
+    """An extension inherits a split by date, which must not refuse documents without usable dates."""
+    if holds_out and data.settings.split.by == "date" and was_split_by_date(base):
+        try:
+            parse_dates([(record.date, record.place) for record in data.train.fresh.records])
+        except MhanError as error:
+            logger.warning("%s is split at random, though the model was by date: %s", data.train.lang, error)
+            return "random"
+    return data.settings.split.by
+
+
 def _held_out(
     data: LanguageData,
     splitter: Splitter,
+    by: str,
     keep_fair: Callable[[list[Record]], list[Record]],
     *,
     holds_out: bool,
@@ -103,7 +115,7 @@ def _held_out(
     scorable = keep_fair([record for record in fresh if not record.rejected])
     if shares:
         offsets = {record.offset for record in scorable}
-        splits |= splitter.split(scorable, shares, settings.by)
+        splits |= splitter.split(scorable, shares, by)
         splits["train"] += [record for record in fresh if record.offset not in offsets]
     for side, share in shares.items():
         if not splits[side] and share * len(scorable) >= 2:

@@ -46,6 +46,19 @@ def test_dev_is_scored_before_it_is_learnt_and_never_afterwards(by_date, caplog,
     assert by_date.extend(DEV[:20], update="heads").metrics["before"] == []
 
 
+@pytest.mark.parametrize("by_date", ["flat"], indirect=True)
+def test_an_extension_splits_by_date_as_its_model_did_if_it_has_dates(by_date, caplog):
+    def learnt(model):
+        return model.info()["generations"][-1]["learnt"][0]["documents"]
+
+    new = archive(100, 4, range(30, 40))
+    undated = by_date.extend(new, update="heads")
+    assert learnt(undated) == 90 and "en is split at random" in caplog.text
+    newer = dated(archive(100, 5, range(30, 40)), 2021)
+    assert learnt(undated.extend(newer, update="all")) == 100
+    assert learnt(by_date.extend(newer, update="heads", overrides={"split.by": "random"})) == 90
+
+
 def test_a_dev_document_with_two_labels_does_not_stop_a_single_label_set():
     single = [row | {"labels": row["labels"][:1]} for row in TRAIN[:90] + DEV[:9]]
     model = quick([*single, DEV[-1] | {"labels": [*map(str, NAMES[:2])]}], split__by="date")
