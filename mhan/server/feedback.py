@@ -32,6 +32,10 @@ class AnsweredDocument(InputDocument):
     label_sets: dict[Name, list[Name] | LabelsOfSet] | None = Field(None, description="Instead of `labels`.")
     label_set: Name | None = Field(None, description="That of `labels`; by default, the one that has them.")
     model: Name | None = Field(None, description="The model that suggested; by default, the one served.")
+    date: Name | int | float | None = Field(None, description="The document's, for `split: {by: date}`.")
+    weight: float | None = Field(
+        None, ge=0, allow_inf_nan=False, description="How much it counts in training."
+    )
     source: Any = Field(None, description="A language model's labels, from `llm:NAME`, are refused.")
 
     @model_validator(mode="after")
@@ -66,7 +70,7 @@ def feedback_routes(writing: Writing, served: Callable[[], Predictor]) -> APIRou
 
 def answers_of(given: list[AnsweredDocument], predictor: Predictor, source: str) -> list[Answer]:
     """Read the documents as `/v1/predict` does, and put their labels under the model's label sets."""
-    rows = [item.model_dump(include=set(InputDocument.model_fields)) for item in given]
+    rows = [item.model_dump(include={*InputDocument.model_fields, "date"}) for item in given]
     answers, spec = [], predictor.model.spec
     for item, document in zip(given, read_objects(rows, ReadOptions()), strict=True):
         if not has_content(document.full_text):
@@ -84,6 +88,7 @@ def answers_of(given: list[AnsweredDocument], predictor: Predictor, source: str)
             raise MhanError(f"{document.place}: `labels` differs from `label_sets`; send one of them")
         for name in written:
             predictor.router.check_label_set(name)
-        document = replace(document, lang=None if lang == UNDETERMINED else lang)
+        weight = 1.0 if item.weight is None else item.weight
+        document = replace(document, lang=None if lang == UNDETERMINED else lang, weight=weight)
         answers.append(Answer(document, written, source, item.model or model_id(predictor.model)))
     return answers

@@ -53,6 +53,18 @@ def test_a_later_answer_wins_and_the_earlier_one_is_kept(client, store, model):
     assert read(packed) == read(store.path)
 
 
+def test_the_latest_date_and_weight_are_kept(client, store):
+    send(client, STORY, STORY | {"id": "b", "date": 20240331, "weight": 0}, STORY | {"id": "c"})
+    send(client, STORY | {"date": "2024-03-30", "weight": 2.5})
+    documents = read_files([store.path], ReadOptions(need_labels=True))
+    assert {each.id: (each.date, each.weight) for each in documents} == {
+        "a": ("2024-03-30", 2.5),
+        "b": ("20240331", 0),
+        "c": (None, 1),
+    }
+    assert send(client, STORY | {"weight": -1}).status_code == 422
+
+
 def test_the_store_is_input_like_a_file(client, store, run_cli, model_folder, tmp_path):
     rows = sample("en", "test") + sample("de", "test")
     send(client, *rows)

@@ -45,8 +45,17 @@ def insert_answer(database: sqlite3.Connection, answer: Answer, receipt: str | N
     """A `receipt` names an editor's answer, so that it can be sent again or undone."""
     document, label_sets, source, model = answer
     database.execute(
-        "INSERT INTO answers (document, label_sets, time, source, model, receipt) VALUES (?, ?, ?, ?, ?, ?)",
-        (add_document(database, document), as_json(label_sets), now(), source, model, receipt),
+        "INSERT INTO answers (document, label_sets, time, source, model, receipt, weight) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (
+            add_document(database, document),
+            as_json(label_sets),
+            now(),
+            source,
+            model,
+            receipt,
+            document.weight,
+        ),
     )
 
 
@@ -64,18 +73,18 @@ def answered_documents(database: sqlite3.Connection, name: str, *, negations: bo
     """
     # No lock is held between two queries, so a slow reader never keeps the server from writing.
     answers = database.execute(
-        "SELECT answers.number, document, id, lang, answers.label_sets, answers.receipt, source, reason "
-        "FROM answers JOIN documents ON documents.number = document LEFT JOIN queue USING (document) "
+        "SELECT answers.number, document, id, lang, answers.label_sets, answers.receipt, source, reason, "
+        "weight FROM answers JOIN documents ON documents.number = document LEFT JOIN queue USING (document) "
         "WHERE undone IS NULL ORDER BY answers.number"
     ).fetchall()
     labels: dict[int, dict[str, Labels]] = {}
     latest_text: dict[tuple[str, str], int] = {}
-    selected, latest_source = set(), {}
-    for row, number, id_, lang, label_sets, receipt, source, reason in answers:
+    selected, latest_source, weights = set(), {}, {}
+    for row, number, id_, lang, label_sets, receipt, source, reason, weight in answers:
         earlier = labels.pop(number, {})
         if id_ is not None and receipt is None:
             earlier |= labels.pop(latest_text.get((id_, lang), number), {})
-        latest_text[id_, lang], latest_source[number] = number, source
+        latest_text[id_, lang], latest_source[number], weights[number] = number, source, weight
         try:
             labels[number] = earlier | _LABEL_SETS.decode(label_sets)
         except msgspec.DecodeError as error:
@@ -96,6 +105,7 @@ def answered_documents(database: sqlite3.Connection, name: str, *, negations: bo
             labels=next(iter(label_sets.values())),
             label_sets=label_sets,
             place=f"{name}:{number}",
+            weight=weights[number],
             selected=number in selected or latest_source[number] == SUBJECT,
             partial=latest_source[number] == SUBJECT,
             from_store=True,

@@ -22,7 +22,8 @@ CREATE TABLE documents (
 );
 CREATE TABLE answers (
     number INTEGER PRIMARY KEY, document INTEGER NOT NULL REFERENCES documents, label_sets TEXT NOT NULL,
-    time TEXT NOT NULL, source TEXT NOT NULL, model TEXT, receipt TEXT, undone TEXT
+    time TEXT NOT NULL, source TEXT NOT NULL, model TEXT, receipt TEXT, undone TEXT,
+    weight REAL NOT NULL DEFAULT 1
 );
 CREATE TABLE queue (
     number INTEGER PRIMARY KEY, document INTEGER NOT NULL UNIQUE REFERENCES documents, reason TEXT NOT NULL,
@@ -89,7 +90,8 @@ def add_document(database: sqlite3.Connection, document: Document) -> int:
     """Give the document's number. Its text is stored once, however often it is queued or answered."""
     database.execute(
         "INSERT INTO documents (digest, id, lang, date, title, text) VALUES (?, ?, ?, ?, ?, ?) "
-        "ON CONFLICT (digest) DO UPDATE SET lang = coalesce(excluded.lang, lang)",
+        "ON CONFLICT (digest) DO UPDATE "
+        "SET lang = coalesce(excluded.lang, lang), date = coalesce(excluded.date, date)",
         (key := digest(document), document.id, document.lang, document.date, document.title, document.text),
     )
     return database.execute("SELECT number FROM documents WHERE digest = ?", [key]).fetchone()[0]
