@@ -85,7 +85,7 @@ def _check_config(args: argparse.Namespace, layouts: list[Layout]) -> tuple["Che
     """Labels are judged after the config has renamed and excluded them."""
     from mhan.cli.training import config_from
     from mhan.corpus.labelling import label_rules
-    from mhan.corpus.reading import config_documents
+    from mhan.corpus.reading import config_documents, refuse_unused_queries
     from mhan.data.stray_languages import with_languages
     from mhan.data.vocabulary import Vocabulary
     from mhan.data.vocabulary_checks import VocabularyChecker
@@ -93,6 +93,7 @@ def _check_config(args: argparse.Namespace, layouts: list[Layout]) -> tuple["Che
     from mhan.model import ModelSpec
 
     config = config_from(argparse.Namespace(**vars(args), set=[]))
+    refuse_unused_queries(config)
     settings = cache(config.language)
     everywhere = [settings(lang) for lang in (*config.languages, None)]
     paths = {each.vocabulary for language in everywhere for each in language.label_sets.values()}

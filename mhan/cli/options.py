@@ -110,6 +110,9 @@ def named_columns(args: argparse.Namespace) -> dict[str, Any]:
 
 def read_options(args: argparse.Namespace, *predictors: "Predictor | None", **switches: Any) -> ReadOptions:
     """How to read the files: as the flags say, and else as the models' training files were read."""
+    from mhan.io.queries import refuse_unused_query
+
+    refuse_unused_query(args.query, args.files)
     specs = [predictor.model.spec for predictor in predictors if predictor]
     return ReadOptions(
         remembered=tuple(columns for spec in specs for columns in spec.columns),

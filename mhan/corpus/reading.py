@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import chain
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from mhan.config.schema import FILE_KEYS, Config
 from mhan.corpus.labelling import label_rules
 from mhan.corpus.outranking import drop_outranked
-from mhan.corpus.replay import replay_documents
+from mhan.corpus.replay import names_files, replay_documents
 from mhan.data.answers import NO_LABEL
 from mhan.data.checks import Checker
 from mhan.data.document import Columns, Document, Layout, ReadOptions
@@ -19,6 +19,7 @@ from mhan.data.splits import drop_leaks
 from mhan.data.spool import Documents, Spool
 from mhan.data.stray_languages import LanguageSorter, Records, why_unusable
 from mhan.io.columns import NO_COLUMN
+from mhan.io.queries import refuse_unused_query
 from mhan.io.reader import read_files, read_objects
 from mhan.model import ModelSpec
 from mhan.system.progress import tracked
@@ -53,6 +54,7 @@ def read_corpus(
 
     With `keeps_unlabelled`, a training document without labels joins the unlabelled ones.
     """
+    refuse_unused_queries(config, replay if names_files(replay) else ())
     layouts: list[Layout] = []
     documents = config_documents(config, objects, known, layouts, labels_optional=keeps_unlabelled)
     old = () if replay is None else replay_documents(replay, known, config.query)
@@ -62,6 +64,13 @@ def read_corpus(
         drop_leaks(lang, splits)
     _report_findings(records, spool, config, known)
     return RawCorpus(config, known, spool, records, layouts, objects is not None, replay is not None)
+
+
+def refuse_unused_queries(config: Config, replayed: Sequence[str] = ()) -> None:
+    """The top level's query serves all files, and a language's own query only that language's."""
+    refuse_unused_query(config.query, [*config.files(), *replayed])
+    for settings in config.languages.values():
+        refuse_unused_query(settings.query, [path for key in FILE_KEYS for path in getattr(settings, key)])
 
 
 def config_documents(

@@ -16,6 +16,10 @@ from mhan.model import ModelSpec, Route
 logger = logging.getLogger(__name__)
 
 
+def names_files(replay: Any) -> bool:
+    return isinstance(replay, tuple) and all(isinstance(path, str) for path in replay)
+
+
 def replay_documents(replay: Any, base: ModelSpec, query: str | None) -> Iterator[tuple[str, Document]]:
     """Read a tuple of paths, or documents in memory, as the model's own training files were read.
 
@@ -24,7 +28,7 @@ def replay_documents(replay: Any, base: ModelSpec, query: str | None) -> Iterato
     options = ReadOptions(
         remembered=base.columns, need_labels=True, label_separator=base.config.label_separator, query=query
     )
-    if not (isinstance(replay, tuple) and all(isinstance(path, str) for path in replay)):
+    if not names_files(replay):
         yield from (("replay", document) for document in read_objects(replay, options))
         return
     files = config_source(replay)

@@ -4,7 +4,9 @@ import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlsplit
 
 from mhan.data.document import Document, Layout, ReadOptions
 from mhan.errors import MhanError, import_extra
@@ -22,7 +24,7 @@ _SELECTS = re.compile(r"(?:[\s(\ufeff]|--[^\n]*|/\*.*?\*/)*+(select|with|values|
 def read_url(url: str, options: ReadOptions, layout: Layout) -> Iterator[Document]:
     """The rows come through a cursor on the server, in a transaction that is never committed."""
     query = _checked_query(options, layout)
-    with connect(url) as connection:
+    with connect(url, must_exist=True) as connection:
         if connection.dialect.name == "sqlite":
             connection.exec_driver_sql("PRAGMA query_only = ON").close()
         # With no parameters, the driver leaves alone the % of a LIKE.
@@ -42,7 +44,7 @@ def read_sqlite(database: sqlite3.Connection, options: ReadOptions, layout: Layo
 
 
 @contextmanager
-def connect(url: str) -> Iterator["Connection"]:
+def connect(url: str, *, must_exist: bool = False) -> Iterator["Connection"]:
     """Whatever the database refuses within the block becomes a message without the password."""
     sqlalchemy = import_extra("sqlalchemy", "sql")
     try:
@@ -54,6 +56,8 @@ def connect(url: str) -> Iterator["Connection"]:
             f"{url}: is no URL of a database that SQLAlchemy knows; "
             "write one such as postgresql://USER:PASSWORD@HOST/DATABASE"
         ) from None
+    if must_exist and _is_missing_file(engine.url):
+        raise MhanError(f"{url}: no such file")
     try:
         with engine.connect() as connection:
             yield connection
@@ -69,6 +73,14 @@ def _parsed(url: str) -> "URL":
         raise MhanError(f"{url}: the password holds an @; write %40 for it")
     parsed = make_url(with_password(url))
     return parsed.set(drivername="postgresql") if parsed.drivername == "postgres" else parsed
+
+
+def _is_missing_file(url: "URL") -> bool:
+    """SQLite would make an empty database in its place."""
+    if url.get_backend_name() != "sqlite":
+        return False
+    name = url.database or ""
+    return not Path(unquote(urlsplit(name).path) if name.startswith("file:") else name).is_file()
 
 
 def _checked_query(options: ReadOptions, layout: Layout) -> str:

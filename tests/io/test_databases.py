@@ -12,6 +12,7 @@ import mhan
 from mhan.config.loading import load_config
 from mhan.io import databases
 from mhan.io.outputs import database
+from mhan.io.store.database import Store
 from mhan.system.database_urls import with_password, without_passwords
 
 QUERY = "SELECT id, lang, title, text, labels FROM articles WHERE text LIKE '%' AND title != ':none'"
@@ -47,6 +48,42 @@ def test_a_query_reads_as_a_file_does(run_cli, model_folder, news, tmp_path, mon
         monkeypatch.setitem(sys.modules, "sqlalchemy", None)
     run = run_cli(command, model_folder, f"{start}{news}", "--query", QUERY)
     assert run[:2] == (0, run_cli(command, model_folder, write_jsonl(tmp_path / "news.jsonl", ROWS)).out)
+
+
+def test_a_query_without_a_database_is_refused(run_cli, model_folder, news, tmp_path):
+    file = write_jsonl(tmp_path / "news.jsonl", ROWS)
+    for command in (["predict", model_folder], ["check"], ["train", "--out", tmp_path / "model"]):
+        run = run_cli(*command, file, "--query", QUERY)
+        assert (run.code, run.out) == (2, "") and "leave out --query" in run.err
+    together = run_cli("predict", model_folder, file, news, "--query", QUERY)
+    assert (together.code, len(together.out.splitlines())) == (0, 2 * len(ROWS))
+
+
+def test_only_a_database_among_its_own_inputs_answers_a_query(run_cli, news, tmp_path):
+    def is_refused(path, *flags):
+        run = run_cli("check", path, *flags)
+        assert run.code == (2 if "leave out --query" in run.err else 0), run.err
+        return bool(run.code)
+
+    file = write_jsonl(tmp_path / "news.jsonl", ROWS)
+    Store(store := tmp_path / "desk.db")
+    assert all(is_refused(path, "--query", QUERY) for path in (store, f"sqlite:///{store}", "-"))
+    languages = {"en": {"train": str(news), "query": QUERY}, "de": {"train": str(file)}}
+    (config := tmp_path / "config.yaml").write_text(json.dumps({"languages": languages}))
+    assert not is_refused(config)
+    languages["de"]["query"] = QUERY
+    config.write_text(json.dumps({"languages": languages}))
+    assert is_refused(config)
+
+
+@pytest.mark.parametrize(
+    "url", ["sqlite:///{}?timeout=5", "sqlite+pysqlite:///{}", "sqlite:///file:{}?uri=true"]
+)
+def test_reading_makes_no_sqlite_file(run_cli, model_folder, news, tmp_path, url):
+    assert run_cli("predict", model_folder, url.format(news), "--query", QUERY).code == 0
+    run = run_cli("predict", model_folder, url.format(tmp_path / "missing.db"), "--query", QUERY)
+    assert run.code == 2 and "no such file" in run.err
+    assert not (tmp_path / "missing.db").exists()
 
 
 @pytest.mark.parametrize("start", ["", "sqlite+pysqlite:///"])

@@ -13,6 +13,7 @@ from mhan.errors import MhanError
 
 # SQLite keeps both numbers in the file's header. Users keep their stores, so every version must still open.
 APPLICATION_ID, VERSION = int.from_bytes(b"mhan"), 1
+_APPLICATION_ID_BYTES = slice(68, 72)
 _LOCK_SECONDS = 10
 # docs/review.md describes the columns.
 _SCHEMA = f"""
@@ -80,6 +81,10 @@ def is_store(database: sqlite3.Connection, name: str) -> bool:
     if (version := database.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
         raise MhanError(f"{name}: is a store of version {version}, from a later release; upgrade mhan")
     return True
+
+
+def has_store_header(head: bytes) -> bool:
+    return int.from_bytes(head[_APPLICATION_ID_BYTES]) == APPLICATION_ID
 
 
 def digest(document: Document) -> str:
