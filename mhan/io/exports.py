@@ -37,6 +37,7 @@ class Export(NamedTuple):
     answers: Record | None = None
     is_done: bool = False
     per_annotator: bool = False  # the task comes again for each annotator
+    may_be_drafts: bool = False  # nothing says whether the answers were submitted
 
 
 def _label_studio(record: Record, place: str) -> Export | None:
@@ -129,7 +130,8 @@ def _argilla(record: Record, place: str) -> Export | None:
         ]
         for question, given in responses.items()
     }
-    return Export(fields, _agreed(answers))
+    statuses = [each.get("status") for given in responses.values() for each in given if each.get("value")]
+    return Export(fields, _agreed(answers), may_be_drafts=None in statuses and not record.get("status"))
 
 
 def _responses(values: Any, statuses: Any) -> list[Record]:
@@ -237,7 +239,7 @@ class Exports:
     def __init__(self, options: ReadOptions, layout: Layout) -> None:
         self._options, self._layout = options, layout
         self._questions: dict[str, None] = {}
-        self._has_assumed = False
+        self._has_assumed = self._has_warned = False
         chosen = (options.columns, *options.remembered)
         self._other_fields = {
             name for each in chosen for name in each.names if name not in each.label_columns
@@ -256,9 +258,9 @@ class Exports:
             if export := read(record, place):
                 if not self._layout.tool:
                     self._layout.tool, self._layout.per_annotator = tool, export.per_annotator
-                    hides_drafts = tool == "Argilla" and "fields" in record and "status" not in record
-                    if hides_drafts and self._options.need_labels:
-                        logger.warning("%s: drafts cannot be told from answers; use a newer Argilla", place)
+                if export.may_be_drafts and self._options.need_labels and not self._has_warned:
+                    logger.warning("%s: drafts cannot be told from answers; export their `status` too", place)
+                    self._has_warned = True
                 return export.fields if export.answers is None else self._answered(export, place)
         return record
 

@@ -109,6 +109,13 @@ def test_the_responses_to_a_pending_record_of_argilla_may_be_drafts(labels, capl
     assert labels(record) == [("a",)] and "drafts cannot be told" in caplog.text
 
 
+def test_a_flat_export_of_argilla_without_any_status_warns_once(labels, caplog):
+    record = {"text": "One", "topic.responses": ["a"]}
+    assert labels(record | {"topic.responses.status": ["submitted"]}) == [("a",)]
+    assert "drafts" not in caplog.text
+    assert labels(record, record) == [("a",), ("a",)] and caplog.text.count("drafts cannot be told") == 1
+
+
 def test_prodigy(labels):
     def binary(label, answer):
         return {"text": "One", "label": label, "answer": answer, "_task_hash": 1}
