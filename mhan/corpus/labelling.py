@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -12,8 +12,7 @@ from mhan.corpus.label_edits import with_concept_ids
 from mhan.corpus.negative_labels import leave_other_tags_open, read_negative_labels
 from mhan.data.answers import negated
 from mhan.data.findings import some
-from mhan.data.label_set import LabelSet
-from mhan.data.relabelling import LabelRules, canonical, relabel
+from mhan.data.relabelling import LabelRules, canonical, relabel, renames_of_answers
 from mhan.data.spool import Record
 from mhan.data.vocabulary import Vocabulary
 from mhan.errors import MhanError
@@ -52,7 +51,8 @@ def label(
     retired, resolved = Counter[str](), dict[tuple[str, ...], tuple[str, ...]]()
     for lang in rules:
         exclude = set(rules[lang].exclude)
-        of_answers = _renames_of_answers(rules[lang], settings[lang], base.label_sets.values())
+        asked = set(map(canonical, settings[lang].labels.rename))
+        of_answers = renames_of_answers(rules[lang].rename, base.label_sets.values(), asked=asked)
         for split in _LABELLED:
             for record in records[lang][split]:
                 is_answer = record.reviewed or record.from_store
@@ -177,18 +177,6 @@ def label_rules(lang: str, settings: LanguageSettings, base: ModelSpec) -> Label
     rename = {canonical(name): canonical(new) for name, new in settings.labels.rename.items()}
     exclude = {*map(canonical, settings.labels.exclude), *before.exclude}
     return LabelRules(before.rename | rename, sorted(exclude), before.rare)
-
-
-def _renames_of_answers(
-    rules: LabelRules, settings: LanguageSettings, label_sets: Collection[LabelSet]
-) -> dict[str, str]:
-    """Editors and a teacher give the model's own labels, which earlier runs' rules must not rename again."""
-    asked = set(map(canonical, settings.labels.rename))
-    return {
-        old: new
-        for old, new in rules.rename.items()
-        if old in asked or not any(old in label_set.columns for label_set in label_sets)
-    }
 
 
 def _drop_several_for_one(train: list[Record], base: ModelSpec) -> None:

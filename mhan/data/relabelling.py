@@ -1,12 +1,16 @@
 """Rename and drop labels."""
 
 import unicodedata
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from typing import TypeVar
 
 from mhan.data.document import Document
+from mhan.data.label_set import LabelSet
 from mhan.data.vocabulary import Vocabulary
+
+_Name = TypeVar("_Name", bound=str | None)
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,18 @@ class LabelRules:
 def canonical(label: str) -> str:
     """Normalise a label from a config as the reader normalises those in files."""
     return unicodedata.normalize("NFC", label).strip()
+
+
+def renames_of_answers(
+    rename: Mapping[str, _Name], label_sets: Collection[LabelSet], *, asked: Container[str]
+) -> dict[str, _Name]:
+    """Editors and a teacher give the model's own labels, which earlier runs' rules must not rename again.
+    The labels that the user has now `asked` to rename are renamed all the same."""
+    return {
+        old: new
+        for old, new in rename.items()
+        if old in asked or not any(old in label_set.columns for label_set in label_sets)
+    }
 
 
 def relabel(

@@ -15,7 +15,7 @@ from mhan.data.batching import batches
 from mhan.data.copies import fingerprint
 from mhan.data.document import Document
 from mhan.data.findings import some
-from mhan.data.relabelling import relabel
+from mhan.data.relabelling import relabel, renames_of_answers
 from mhan.data.targets import Targets, values_at
 from mhan.data.vocabulary import Vocabulary
 from mhan.decision.scores import PADDING
@@ -147,10 +147,7 @@ def known_labels(
     """Get each document's labels as the route's label set spells them, or None where they are not known."""
     label_set = spec.label_sets[route.label_set]
     rename, exclude = ({}, set()) if relabelled else _relabelling_rules(spec, route, label_map or {})
-    # Editors answer with the model's own labels, which training's rules must not rename again.
-    of_answers = {old: new for old, new in rename.items() if old not in label_set.columns} | {
-        **(label_map or {})
-    }
+    of_answers = renames_of_answers(rename, [label_set], asked=label_map or ())
     truths: list[tuple[str, ...] | None] = []
     for document, labels in zip(documents, _written_labels(spec, documents, route, asked), strict=True):
         renamed = of_answers if document.reviewed or document.from_store else rename
