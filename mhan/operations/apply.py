@@ -23,9 +23,6 @@ from mhan.operations.unused_concepts import with_unused_concepts
 from mhan.runtime.backend import Backend
 from mhan.training.job import Job, Workspace
 
-# A small update is not repeated to fill an epoch, or it would count far more than the old documents.
-_FOLLOWING = {"min_epoch_steps": 1}
-
 logger = logging.getLogger(__name__)
 
 
@@ -80,11 +77,9 @@ def _network(plan: Plan, workspace: Workspace) -> tuple[ModelSpec, NetworkWeight
 
     only_corrected = {route.lang for route in plan.taught()} - {route.lang for route in routes}
     languages = {lang: data for lang, data in plan.corpus.languages.items() if lang not in only_corrected}
-    config = plan.spec.config
-    if plan.followed and all(route.lang in plan.followed for route in routes if plan.train(route).fresh):
-        config = config.model_copy(update={"training": config.training.model_copy(update=_FOLLOWING)})
-    spec = replace(plan.spec, config=config)
-    spec, weights, curves = fit_network(
-        Job(spec, plan.base, plan.update, languages, routes, plan.learning_heads, workspace)
+    follows = bool(plan.followed) and all(
+        route.lang in plan.followed for route in routes if plan.train(route).fresh
     )
-    return replace(spec, config=plan.spec.config), weights, curves
+    return fit_network(
+        Job(plan.spec, plan.base, plan.update, languages, routes, plan.learning_heads, workspace, follows)
+    )

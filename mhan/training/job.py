@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mhan.config.choices import Update
+from mhan.config.schema import TrainingSettings
 from mhan.corpus.gathering import LanguageData
 from mhan.data.spool import Documents
 from mhan.data.targets import Targets
@@ -38,7 +39,7 @@ class Workspace:
 class Job:
     """The network learns the `routes` from the documents of `languages`, starting from any `base` model.
 
-    Only the label sets in `learning_heads` get new heads.
+    Only the label sets in `learning_heads` get new heads. A job that `follows` an archive is a small update.
     """
 
     spec: ModelSpec
@@ -48,6 +49,13 @@ class Job:
     routes: Sequence[Route]
     learning_heads: Collection[str]
     workspace: Workspace
+    follows: bool
+
+    @property
+    def settings(self) -> TrainingSettings:
+        """A small update is not repeated to fill an epoch, or it would count far more than old documents."""
+        settings = self.spec.config.training
+        return settings.model_copy(update={"min_epoch_steps": 1}) if self.follows else settings
 
     def label_sets_taught(self, lang: str) -> tuple[str, ...]:
         return tuple(route.label_set for route in self.routes if route.lang == lang)

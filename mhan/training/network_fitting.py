@@ -118,7 +118,7 @@ def _fit_on_tokens(job: Job, settings: TrainingSettings) -> tuple[ModelSpec, Net
 
 
 def _settings(job: Job) -> TrainingSettings:
-    settings = job.spec.config.training
+    settings = job.settings
     changes: dict[str, Any] = {
         "learning_rate": settings.learning_rate * (_RATE_OF_OLD_LAYERS if job.update.moves_layers else 1)
     }
