@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -73,17 +74,19 @@ class PassageBackend:
         assert weights.passages
         self._reader = passage_reader(spec, device)
         self._network = PassageNetwork.from_weights(spec, weights.passages)
-        self._fast_network = from_weights(spec, weights)
+        self._spec, self._weights = spec, weights
 
     @_naming_damage()
     def states(
         self, documents: Sequence[Document], reading: Reading, count: int | None, known: KnownStates
     ) -> PassageStates:
         """Encode the `count` most attended passages of each document, or all if that is None."""
-        chosen = [
-            most_attended(self._reader.cut(document.full_text), count, self._fast_network, reading, document)
-            for document in documents
-        ]
+        chosen = [self._reader.cut(document.full_text) for document in documents]
+        if count is not None:
+            chosen = [
+                most_attended(passages, count, self._fast_network, reading, document)
+                for passages, document in zip(chosen, documents, strict=True)
+            ]
         return self._reader.states(chosen, known)
 
     @torch.inference_mode()
@@ -95,3 +98,7 @@ class PassageBackend:
             batch = BatchMaker(lang, (), read.states.__getitem__, None)(passages, merge=False)
             vectors = self._network(batch).documents.numpy()
         return {"transformer": vectors, "probe": read.means()}
+
+    @cached_property
+    def _fast_network(self) -> AugmentedMHAN:
+        return from_weights(self._spec, self._weights)

@@ -15,6 +15,7 @@ from mhan.corpus.configuring import configure
 from mhan.decision.scores import SKIPPED
 from mhan.model import Route
 from mhan.operations import cascade, combiners
+from mhan.runtime import passages as backend
 from mhan.scorers.transformer.reader import PassageReader
 from mhan.server.answers import warm_up
 
@@ -106,6 +107,16 @@ def test_it_only_adds_to_the_model_that_reads_everything(trained):
     assert whole._stored.classifier(ENGLISH).cascade is None
     stripped = changed(trained("one label"), lambda classifier: classifier.without_cascade())
     assert all_scores(stripped, rows) == all_scores(whole, rows)
+
+
+def test_only_a_cascade_needs_the_fast_network_to_choose_passages(trained, monkeypatch):
+    whole, in_turn = (mhan.Model(trained("one label", **keys)._stored) for keys in ({"cascade": False}, {}))
+    built, build = [], backend.from_weights
+    monkeypatch.setattr(backend, "from_weights", lambda *given: built.append(given) or build(*given))
+    whole.predict(stories(20, 5))
+    assert not built
+    in_turn.predict(stories(20, 5))
+    assert len(built) == 1
 
 
 def test_an_untrained_language_and_one_with_a_tiny_dev_set_have_none(trained, accurate):
