@@ -14,6 +14,8 @@ from mhan.kernels.ragged import Flags, GrowingLists, Ints
 
 # The column of a label that was retired.
 RETIRED = -1
+# A label with fewer documents is hardly learnt.
+FEWEST_TO_LEARN = 10
 
 
 @dataclass(frozen=True)
@@ -118,11 +120,16 @@ class LabelSet:
 
     @cached_property
     def late_parents(self) -> Flags:
-        """(labels,): those that came after their children were learnt, and so have fewer documents."""
+        """(labels,): those that came after their children were learnt, and so have fewer documents.
+
+        A hardly learnt parent of an unused concept is one too, or its low scores would hide the concept.
+        """
         counts, late = np.array(self.counts), np.arange(len(self)) >= len(self.learnt)
         if self.ancestors:
             above, lengths = self.ancestors[np.arange(len(self))]
             late[above[counts[above] < np.repeat(counts, lengths)]] = True
+            of_unused, _ = self.ancestors[np.arange(len(self.learnt), len(self))]
+            late[of_unused[counts[of_unused] < FEWEST_TO_LEARN]] = True
         return late
 
     def names(self, labels: Iterable[str], lang: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from mhan.data.label_set import LabelSet
+from mhan.data.label_set import FEWEST_TO_LEARN, LabelSet
 from mhan.data.targets import Targets
 from mhan.decision.combiner import Combiner
 from mhan.decision.fitting import DevScores, Prior, fit_combiner
@@ -27,8 +27,6 @@ from mhan.scorers.tree.names.matching import match_names
 
 # The most documents of a language that correct prototypes, that names are counted in, and that weigh them.
 _CORRECTING_DOCUMENTS, _COUNTED_DOCUMENTS, _DEV_DOCUMENTS = 2000, 30_000, 3000
-# In a flat set, a concept is found as an unused one too until it has this many documents.
-_FEWEST_TO_LEARN = 10
 _NEAR_THE_START = Prior(0.2, 0.4, 1.0)
 
 
@@ -76,7 +74,7 @@ def _unused(spec: ModelSpec, learnt: LabelSet, before: LabelSet | None) -> dict[
         label has learnt only its other parts, and a label tree looks for names by itself."""
         column = learnt.columns[label]
         is_merged = column < old_columns and label in learnt.former.values()
-        return is_merged or (not learnt.is_large and learnt.counts[column] < _FEWEST_TO_LEARN)
+        return is_merged or (not learnt.is_large and learnt.counts[column] < FEWEST_TO_LEARN)
 
     for concept in sorted(vocabulary.concepts, key=learnt.former.__contains__):
         label = learnt.former.get(concept, None if concept in dropped else concept)

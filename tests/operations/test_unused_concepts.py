@@ -59,6 +59,16 @@ def test_a_concept_is_no_likelier_than_its_learnt_parent(large):
     assert wrong.scores["child"] <= wrong.scores["sport"] and "child" not in wrong.labels
 
 
+@pytest.mark.parametrize("solver", ["flat", "tree"])
+def test_a_parent_with_few_documents_does_not_hide_its_concept(solver, tmp_path):
+    concepts = vocabulary(tmp_path, [*CONCEPTS, "health,,health", "diet,health,quaxodiet"])
+    rows = tagged(300, 0) + articles(3, 5, subjects=[4])
+    model = quick(rows, vocabulary=concepts, **TREE | {"model.solver": solver})
+    named, usual = model.predict([about("quaxodiet"), tagged(9, 1)[0]], top_k=99)
+    assert {"diet", "health"} <= set(named.labels) and named.scores["diet"] <= named.scores["health"]
+    assert not {"diet", "health"} & set(usual.labels)
+
+
 def test_the_learnt_labels_are_as_without_the_concepts(large, tmp_path):
     plain = quick(tagged(300, 0), vocabulary=vocabulary(tmp_path, CONCEPTS[:4]), **TREE)
     assert (
