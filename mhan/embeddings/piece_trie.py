@@ -139,6 +139,7 @@ def matches(text: Codes, trie: Trie) -> tuple[Ints, Floats, Ints]:
     for place in range(len(text)):
         padded[place] = places[place] = min(text[place], size - 1)
         ends[place] = place + 1
+        prefetch(slots, 2 * places[place])
     for length in range(1, shape[0]):
         if not live and length > SHORT:
             break
@@ -149,10 +150,12 @@ def matches(text: Codes, trie: Trie) -> tuple[Ints, Floats, Ints]:
             label, family, following = slots[place, 0], slots[place, 1], padded[end]
             is_there = np.int64(label & _LOWER == padded[np.uint32(end - 1)])
             found[end] = piece = np.uint32((label >> _HALF) * is_there)
-            found_gains[end] = scores[piece]
+            prefetch(scores, piece)
             onward = (family & _LOWER) + following
             places[search] = onward - size * (onward >= size)
             goes_on[search] = family >> _HALF + following % _HALF & is_there
+        for end in ends[:live]:
+            found_gains[end] = scores[np.uint32(found[end])]
         for end in ends[: live if length > SHORT else np.uint64(0)]:
             reach[end] = max(reach[end], length * (found[end] != UNKNOWN))
         searches, live = live, np.uint64(0)

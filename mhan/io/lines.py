@@ -12,6 +12,7 @@ from mhan.system.decoding import SAMPLE_BYTES, encoding_of, tell_of_guess
 
 HEAD_CHARACTERS = 1 << 20
 _HEAD_LINES = 50
+_RETURN = ord("\r")
 _WITH_BYTE_ORDER_MARK = ("utf-8-sig", "utf-16", "utf-32")
 _ADVICE = "name the encoding with --encoding (`encoding` in a config), or save the file as UTF-8"
 
@@ -47,6 +48,22 @@ class Lines:
                     f"{LINE_CHARACTERS:,} characters; split it or remove it"
                 )
             yield line
+
+    def as_bytes(self, longest: int) -> Iterator[bytes]:
+        """The lines undecoded, which is far quicker, and then an empty one. They can still be read as text.
+
+        It gives none except of a file in UTF-8, and stops before one of `longest` bytes or a lone CR.
+        """
+        if self.source.live or self._encoding != "utf-8":
+            return
+        longest = min(longest, LINE_CHARACTERS - 1)
+        with self.source.open() as stream:
+            while len(line := stream.readline(longest)) < longest:
+                if _RETURN in line and _RETURN in line.removesuffix(b"\r\n"):
+                    return
+                yield line
+                if not line:
+                    return
 
     def pieces(self) -> Iterator[str]:
         """The text in pieces of bounded size, for a format whose lines may have any length."""

@@ -114,7 +114,7 @@ def find_sources(paths: Sequence[str | Path]) -> list[Source]:
         for file, root in files:
             short_name = file.relative_to(root).as_posix() if root else file.name
             folder = "" if file.parent in nested else file.parent.name
-            opener = partial(file.open, "rb")
+            opener = partial(file.open, "rb", CHUNK_BYTES)
             sources.append(Source(str(file), opener, short_name, folder, not file.is_file(), bool(root)))
     return _with_side_files(sources, _file_beside, skipped)
 

@@ -7,13 +7,21 @@ lower bits. The upper one is rounded so that the whole code stands for it, and s
 import numpy as np
 
 from mhan.kernels.compiled import inlined, prefetch
-from mhan.kernels.ragged import LINE_BYTES, Floats, Ints, weighted_pick
+from mhan.kernels.lanes import SUMS, VECTOR, load, store
+from mhan.kernels.ragged import LINE_BYTES, Floats, Ints
 
 _BITS = 16
 _STEP = np.float32(2**_BITS)
 _LARGEST_CODE = np.float32(2 ** (_BITS - 1) - 2)
 _LEAST_SIZE = np.float32(1e-10)
-_AHEAD = 12
+_AHEAD = 24
+# A row is added in wide strips of codes, whose sums fill the registers, and then a line of cache at a time.
+_STRIP, _LINE = SUMS // 2 * VECTOR, LINE_BYTES // 4
+
+
+def codes_for(numbers: int) -> int:
+    """How many codes a row of so many numbers has."""
+    return -(-numbers // (2 * _LINE)) * _LINE
 
 
 @inlined
@@ -33,8 +41,28 @@ def pack_row(values: Floats, codes: Ints) -> np.float32:
 
 
 @inlined
-def _lower(code: np.int32) -> np.float32:
-    return np.float32(np.int32(code << _BITS))
+def _add_strip(
+    sums: Floats,
+    place: int,
+    codes: Ints,
+    column: int,
+    picks: Ints,
+    weights: Floats,
+    start: int,
+    end: int,
+    width: int,
+) -> None:
+    """Add so many columns, from `column` on, to the sums at `place`. `width` must be a constant."""
+    half, last = codes.shape[1], np.uint64(len(picks) - 1)
+    upper, lower = load(sums, place, width), load(sums, place + half, width)
+    for item in range(np.uint64(start), np.uint64(end)):
+        soon = picks[min(item + np.uint64(_AHEAD), last)] * half + column
+        for line in range(0, width, _LINE):
+            prefetch(codes, soon + line)
+        strip = load(codes, picks[item] * half + column, width)
+        upper, lower = upper + weights[item] * strip, lower + weights[item] * (strip << _BITS)
+    store(sums, place, upper)
+    store(sums, place + half, lower)
 
 
 @inlined
@@ -42,19 +70,8 @@ def add_packed(
     sums: Floats, row: int, codes: Ints, picks: Ints, weights: Floats, start: int, end: int
 ) -> None:
     """As `add_rows`, for `codes` (rows, half) and `sums` (sums, 2 * half). `weights` include the scales."""
-    half, target = codes.shape[1], np.uint64(row)
-    for item in range(start, end, 4):
-        for later in range(item + _AHEAD, item + _AHEAD + 4):
-            soon = picks[np.uint64(min(later, len(picks) - 1))] * half
-            for line in range(0, half, LINE_BYTES // 4):
-                prefetch(codes, soon + line)
-        a, p = weighted_pick(picks, weights, item, end)
-        b, q = weighted_pick(picks, weights, item + 1, end)
-        c, r = weighted_pick(picks, weights, item + 2, end)
-        d, s = weighted_pick(picks, weights, item + 3, end)
-        for column in range(half):
-            w, x, y, z = codes[a, column], codes[b, column], codes[c, column], codes[d, column]
-            upper = p * np.float32(w) + q * np.float32(x) + r * np.float32(y) + s * np.float32(z)
-            lower = p * _lower(w) + q * _lower(x) + r * _lower(y) + s * _lower(z)
-            sums[target, column] += upper
-            sums[target, np.uint64(half + column)] += lower
+    half = codes.shape[1]
+    for column in range(0, half - _STRIP + 1, _STRIP):
+        _add_strip(sums, 2 * half * row + column, codes, column, picks, weights, start, end, _STRIP)
+    for column in range(half - half % _STRIP, half, _LINE):
+        _add_strip(sums, 2 * half * row + column, codes, column, picks, weights, start, end, _LINE)

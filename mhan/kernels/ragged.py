@@ -8,18 +8,21 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from mhan.kernels.compiled import inlined, kernel, prefetch
+from mhan.kernels.lanes import VECTOR, load, store
 
 # Float32 and integer arrays. NumPy's stubs lose a dtype in most arithmetic, so these only name the intent.
 Floats = NDArray[Any]
 Ints = NDArray[Any]
 Flags = NDArray[np.bool_]
 
-# Room that is not yet used costs no memory, so arrays grow in large steps.
-_GROWTH = 4
+# Room that is not yet used costs no memory, so arrays grow in large steps, and up to a size in larger ones.
+_GROWTH, _EARLY_GROWTH, _EARLY_BYTES = 4, 16, 2**26
 # A list of up to this many items is copied without a loop, whose end the processor would mispredict.
 _SHORT_LIST = 8
-# An item's data is prefetched this many items early.
-_AHEAD = 8
+# An item's data is prefetched this many items early, or if it is one number, far earlier.
+_AHEAD, _FAR_AHEAD = 16, 256
+# Rows are added in strips of so many columns, the widest first.
+_WIDE, _NARROW = 4 * VECTOR, 8
 # The size of a line of the processor's cache.
 LINE_BYTES = 64
 
@@ -47,7 +50,9 @@ class GrowingRows:
         """Append `count` rows, and return them for the caller to fill."""
         start, end = len(self), len(self) + count
         if end > len(self._buffer):
-            self._buffer = aligned((_GROWTH * end, *self.rows.shape[1:]), self.rows.dtype)
+            early = _EARLY_BYTES // max(self.rows.itemsize * math.prod(width := self.rows.shape[1:]), 1)
+            room = max(_GROWTH * end, min(_EARLY_GROWTH * end, early))
+            self._buffer = aligned((room, *width), self.rows.dtype)
             self._buffer[:start] = self.rows
         self.rows = self._buffer[:end]
         return self.rows[start:]
@@ -75,10 +80,14 @@ class GrowingLists:
     def __getitem__(self, lists: Ints) -> tuple[Ints, Ints]:
         return take_lists(self.items.rows, self.edges.rows, lists)
 
+    def joined(self, lists: Ints, lengths: Ints) -> tuple[Ints, Ints]:
+        """The items of these lists, and how many each segment of lists has, (segments,)."""
+        return _take_lists(self.items.rows, self.edges.rows, as_ints(lists), as_ints(lengths))
+
 
 def take_lists(items: Ints, edges: Ints, lists: Ints) -> tuple[Ints, Ints]:
     """The items of these lists, (items,), and how many each has, (lists,)."""
-    return _take_lists(items, edges, as_ints(lists))
+    return _take_lists(items, edges, as_ints(lists), np.ones(len(lists), np.int64))
 
 
 def bounds(lengths: Ints | Flags) -> Ints:
@@ -172,6 +181,13 @@ def tally_lists(
     return _tally_lists(lists.items.rows, lists.edges.rows, *arrays)
 
 
+def padded_rows(rows: Floats) -> Floats:
+    """The rows as float32, with columns of zeros up to a width that `segment_sum` is quickest at."""
+    padded = aligned((len(rows), -(-rows.shape[1] // _NARROW) * _NARROW), np.float32)
+    padded[:], padded[:, : rows.shape[1]] = 0, rows
+    return padded
+
+
 def as_ints(values: Ints) -> Ints:
     """The values as contiguous int64, which is what kernels are compiled for."""
     return np.ascontiguousarray(values, np.int64)
@@ -179,6 +195,15 @@ def as_ints(values: Ints) -> Ints:
 
 def as_floats(values: Floats) -> Floats:
     return np.ascontiguousarray(values, np.float32)
+
+
+@inlined
+def look_ahead(table: NDArray[Any], picks: Ints, item: int) -> None:
+    """In a loop that reads `table[picks[item]]`, start loading what a much later item will read.
+
+    The processor alone does not look far enough ahead, and such a loop then takes four times as long.
+    """
+    prefetch(table, picks[min(np.uint64(item) + np.uint64(_FAR_AHEAD), np.uint64(len(picks) - 1))])
 
 
 @kernel
@@ -197,6 +222,7 @@ def _locate_lists(edges: Ints, lists: Ints) -> tuple[Ints, Ints, int]:
     """Where each of these lists starts, how long it is, and how long all are."""
     starts, counts, size = np.empty_like(lists), np.empty_like(lists), 0
     for place in range(len(lists)):
+        look_ahead(edges, lists, place)
         number = np.uint64(lists[place])
         if number >= np.uint64(len(edges) - 1):
             raise IndexError("there is no such list")
@@ -208,22 +234,33 @@ def _locate_lists(edges: Ints, lists: Ints) -> tuple[Ints, Ints, int]:
 @inlined
 def copy_list(items: Ints, start: int, count: int, target: Ints, place: int) -> None:
     """What follows the copy in `target` may be overwritten."""
-    if (count <= _SHORT_LIST) & (start + _SHORT_LIST <= len(items)) & (place + _SHORT_LIST <= len(target)):
-        for offset in range(_SHORT_LIST):
-            target[np.uint64(place + offset)] = items[np.uint64(start + offset)]
+    if (start + count + _SHORT_LIST <= len(items)) & (place + count + _SHORT_LIST <= len(target)):
+        store(target, place, load(items, start, _SHORT_LIST))
+        for offset in range(_SHORT_LIST, count, _SHORT_LIST):
+            store(target, place + offset, load(items, start + offset, _SHORT_LIST))
     else:
         for offset in range(count):
             target[np.uint64(place + offset)] = items[np.uint64(start + offset)]
 
 
 @kernel
-def _take_lists(items: Ints, edges: Ints, lists: Ints) -> tuple[Ints, Ints]:
-    starts, counts, size = _locate_lists(edges, lists)
-    taken, size = np.empty(size, items.dtype), 0
-    for place in range(len(lists)):
-        prefetch(items, starts[min(place + _AHEAD, len(lists) - 1)])
-        copy_list(items, starts[place], counts[place], taken, size)
-        size += counts[place]
+def _take_lists(items: Ints, edges: Ints, lists: Ints, lengths: Ints) -> tuple[Ints, Ints]:
+    starts, places = np.empty_like(lists), np.empty(len(lists) + 1, np.int64)
+    places[0] = size = 0
+    for pick in range(len(lists)):
+        look_ahead(edges, lists, pick)
+        number = np.uint64(lists[pick])
+        if number >= np.uint64(len(edges) - 1):
+            raise IndexError("there is no such list")
+        starts[pick], size = edges[number], size + edges[number + np.uint64(1)] - edges[number]
+        places[pick + 1] = size
+    taken, counts, end = np.empty(size, items.dtype), np.empty_like(lengths), 0
+    for pick in range(len(lists)):
+        look_ahead(items, starts, pick)
+        copy_list(items, starts[pick], places[pick + 1] - places[pick], taken, places[pick])
+    for segment, length in enumerate(lengths):
+        start, end = end, min(end + length, len(lists))
+        counts[segment] = places[end] - places[start]
     return taken, counts
 
 
@@ -235,6 +272,7 @@ def _tally(terms: Ints, counts: Floats, lengths: Ints, sums: Floats) -> tuple[In
     for segment, length in enumerate(lengths):
         first, start, end = size, end, min(end + length, len(terms))
         for item in range(np.uint64(start), np.uint64(end)):
+            look_ahead(sums, terms, item)
             sums[np.uint64(terms[item])] = 0
         for item in range(np.uint64(start), np.uint64(end)):
             # Without a branch on whether the term is new, which no processor can foresee.
@@ -258,7 +296,9 @@ def _tally_lists(
     for segment, length in enumerate(lengths):
         first, start, end = size, end, min(end + length, len(lists))
         for pick in range(start, end):
-            prefetch(items, starts[min(pick + _AHEAD, len(lists) - 1)])
+            soon = np.uint64(min(pick + 2 * _AHEAD, len(lists) - 1))
+            prefetch(items, starts[soon])
+            prefetch(items, starts[soon] + sizes[soon] - 1)
             count = counts[pick]
             for item in range(np.uint64(starts[pick]), np.uint64(starts[pick] + sizes[pick])):
                 found[size] = term = np.uint64(items[item])
@@ -271,34 +311,43 @@ def _tally_lists(
 
 
 @inlined
-def weighted_pick(picks: Ints, weights: Floats, item: int, end: int) -> tuple[np.uint64, np.float32]:
-    """An item's pick and its weight, which is 1 without `weights`. From `end` on, the weight is 0."""
-    place = np.uint64(min(item, end - 1))
-    return np.uint64(picks[place]), np.float32(item < end) * (
-        weights[place] if len(weights) else np.float32(1)
-    )
+def _add_strip(
+    sums: Floats,
+    place: int,
+    rows: Floats,
+    column: int,
+    picks: Ints,
+    weights: Floats,
+    start: int,
+    end: int,
+    columns: int,
+) -> None:
+    """Add so many columns, from `column` on, to the sums at `place`. `columns` must be a constant."""
+    total, width, last = load(sums, place, columns), rows.shape[1], np.uint64(len(picks) - 1)
+    for item in range(np.uint64(start), np.uint64(end)):
+        soon = (
+            picks[min(item + np.uint64(_FAR_AHEAD * _NARROW // max(columns, _NARROW)), last)] * width + column
+        )
+        for line in range(0, columns, LINE_BYTES // 4):
+            prefetch(rows, soon + line)
+        weight = weights[item] if len(weights) else np.float32(1)
+        total = total + weight * load(rows, picks[item] * width + column, columns)
+    store(sums, place, total)
 
 
 @inlined
 def add_rows(
     sums: Floats, row: int, rows: Floats, picks: Ints, weights: Floats, start: int, end: int
 ) -> None:
-    """Add `weights[i] * rows[picks[i]]` to `sums[row]` for each i from `start` to `end`.
-
-    Four rows at a time spare most loads and stores of the sum.
-    """
-    width, target = rows.shape[1], np.uint64(row)
-    for item in range(start, end, 4):
-        for later in range(item + 2 * _AHEAD, item + 2 * _AHEAD + 4):
-            soon = picks[np.uint64(min(later, len(picks) - 1))] * width
-            prefetch(rows, soon)
-            prefetch(rows, soon + width - 1)
-        a, p = weighted_pick(picks, weights, item, end)
-        b, q = weighted_pick(picks, weights, item + 1, end)
-        c, r = weighted_pick(picks, weights, item + 2, end)
-        d, s = weighted_pick(picks, weights, item + 3, end)
-        for k in range(sums.shape[1]):
-            sums[target, k] += p * rows[a, k] + q * rows[b, k] + r * rows[c, k] + s * rows[d, k]
+    """Add `weights[i] * rows[picks[i]]` to `sums[row]` for each i from `start` to `end`. Without `weights`,
+    each is 1. It is quickest if the width is a multiple of _NARROW."""
+    width = sums.shape[1]
+    for column in range(0, width - _WIDE + 1, _WIDE):
+        _add_strip(sums, row * width + column, rows, column, picks, weights, start, end, _WIDE)
+    for column in range(width - width % _WIDE, width - _NARROW + 1, _NARROW):
+        _add_strip(sums, row * width + column, rows, column, picks, weights, start, end, _NARROW)
+    for column in range(width - width % _NARROW, width):
+        _add_strip(sums, row * width + column, rows, column, picks, weights, start, end, 1)
 
 
 @kernel

@@ -9,21 +9,24 @@ import numpy as np
 
 from mhan.config.schema import ModelSettings
 from mhan.kernels.compiled import checked_kernel
+from mhan.kernels.packed import codes_for
 from mhan.kernels.ragged import (
     Flags,
     Floats,
     GrowingLists,
     GrowingRows,
     Ints,
+    aligned,
     as_floats,
     as_ints,
+    look_ahead,
     segment_count,
 )
 from mhan.model import ModelSpec, Reading
 from mhan.model.attention_prior import sentence_prior, token_prior
 from mhan.model.weights import NetworkWeights
 from mhan.network.sharing import Sharing
-from mhan.runtime.layers import Level, Network, contiguous, fold_tokens, read_documents
+from mhan.runtime.layers import TILE, Level, Network, fold_tokens, read_documents
 from mhan.scorers.heads import Linear
 from mhan.system.arrays import Arrays, under
 from mhan.text.word_cache import Segmented
@@ -52,31 +55,31 @@ class FoldedReader:
         attention = weights.attention[sharing.attention_owner(reading.lang)]
         # A token's residual stands beside its vector, so one product serves both.
         projections = [self._residuals.projection] if self._residuals else []
-        words = _level(
+        words, width = _level(
             settings, under("word", encoders), under("word", attention), settings.input_scale, projections
         )
-        sentences = _level(settings, under("sentence", encoders), under("sentence", attention), 1, [])
-        (entry, bias), width = sentences.entry, len(words.expansion.bias)
-        if not entry.shape[1] == len(sentences.expansion.bias) == width:
+        sentences, outputs = _level(
+            settings, under("sentence", encoders), under("sentence", attention), 1, []
+        )
+        if not len(sentences.entry) == outputs == width:
             raise ValueError("the layers over words do not fit those over sentences")
-        scale = np.linalg.norm(entry, axis=1).max(initial=np.float32(1))
-        sentences = sentences._replace(entry=contiguous(entry / scale, bias))
+        scale = np.linalg.norm(sentences.entry, axis=0).max(initial=np.float32(1))
+        sentences.entry[:] /= scale
         skipped = min(self.embedding.table.width, width) if words.skip else 0
-        self._network = Network(words, sentences, skipped, scale, settings.layer_norm)
-        self.codes_a_token = -(-(width + len(entry)) // 2)
+        self._network = Network(words, sentences, width, skipped, scale, settings.layer_norm)
+        self.codes_a_token = codes_for(len(words.state_bias) + sentences.entry.shape[1])
         self._prior_weight = np.float32(settings.attention_prior and settings.pooling == "attention")
 
     def __call__(self, segmented: Segmented) -> tuple[Floats, Flags]:
         """Document vectors (documents, width), and which documents have a token."""
         table = segmented.cache.table(_TokenRows, self)
-        picks, counts = table.of_words[segmented.words]
-        lengths = segment_count(counts, segmented.sentence_lengths)
+        picks, lengths = table.of_words.joined(segmented.words, segmented.sentence_lengths)
         priors = self._prior_weight * sentence_prior(lengths, segmented.sentence_counts)
         counts = segment_count(filled := lengths > 0, segmented.sentence_counts)
         rows = table.states.rows, table.factors.rows
         vectors = read_documents(self._network, *rows, picks, lengths[filled], counts, priors[filled])
         vectors[counts == 0] = 0
-        return vectors, counts > 0
+        return as_floats(vectors[:, : self._network.width]), counts > 0
 
     def fold(self, ids: Ints, vectors: Floats, states: Ints, factors: Floats) -> None:
         """As `fold_tokens`, from the tokens' `vectors` (tokens, width)."""
@@ -106,10 +109,10 @@ class _TokenRows:
         composed = np.full(0 if tokens.composed is None else len(tokens.composed), -1, np.int32)
         row_of = np.append(self._row_of_token, composed) if len(composed) else self._row_of_token
         rows, new = _number_tokens(as_ints(tokens.ids), row_of, len(self.states))
+        states, factors = self.states.grow(len(new)), self.factors.grow(len(new))
         for first in range(0, len(new), _AT_ONCE):
-            ids = new[first : first + _AT_ONCE]
-            room = self.states.grow(len(ids)), self.factors.grow(len(ids))
-            self._reader.fold(ids, embedding.vectors(ids, tokens.composed), *room)
+            ids = new[block := slice(first, first + _AT_ONCE)]
+            self._reader.fold(ids, embedding.vectors(ids, tokens.composed), states[block], factors[block])
         self.of_words.extend(rows, tokens.counts)
         self._row_of_token = row_of[: len(embedding.table)]
 
@@ -119,6 +122,7 @@ def _number_tokens(ids: Ints, row_of: Ints, size: int) -> tuple[Ints, Ints]:
     """Each token's row, and the tokens that had none, which get the rows from `size` on."""
     rows, new, count = np.empty(len(ids), np.int32), np.empty(len(ids), np.int64), 0
     for place, token in enumerate(ids):
+        look_ahead(row_of, ids, place)
         if row_of[token] < 0:
             row_of[token], new[count], count = size + count, token, count + 1
         rows[place] = row_of[token]
@@ -127,8 +131,9 @@ def _number_tokens(ids: Ints, row_of: Ints, size: int) -> tuple[Ints, Ints]:
 
 def _level(
     settings: ModelSettings, encoder: Arrays, attention: Arrays, scale: float, beside: list[Floats]
-) -> Level:
-    """Inputs are multiplied by `scale`, and further inputs meet the weights `beside`.
+) -> tuple[Level, int]:
+    """A level, and the width of its states. Inputs are multiplied by `scale`, and further inputs meet the
+    weights `beside`.
 
     Mean pooling is attention through a projection without outputs.
     """
@@ -145,19 +150,30 @@ def _level(
     if expansion.weight.shape != (len(expansion.bias), len(linear.bias)) or len(linear.bias) != size:
         raise ValueError("the encoder's weights do not fit their biases")
     entry = np.hstack([linear.weight * scale, *beside])
+    direct = np.zeros((len(projection.weight), entry.shape[1]), np.float32)
     if is_adapter:
-        direct = projection.weight[:, :depth] * scale
-        entry = np.vstack([entry, np.pad(direct, ((0, 0), (0, entry.shape[1] - direct.shape[1])))])
+        direct[:, : min(depth, len(expansion.bias))] = projection.weight[:, :depth] * scale
     return Level(
-        contiguous(entry, np.append(linear.bias, projection(expansion.bias))),
-        as_floats(projection.weight @ expansion.weight),
-        contiguous(expansion.weight.T, expansion.bias),
+        _tiled(np.hstack([_tiled(entry.T), _tiled(direct.T)])),
+        _tiled(linear.bias),
+        _tiled(projection(expansion.bias)),
+        _tiled((projection.weight @ expansion.weight).T),
+        _tiled(expansion.weight.T),
+        _tiled(expansion.bias),
         np.float32(scale * is_adapter),
         settings.activation == "tanh",
-        as_floats(context.reshape(1, len(projection.weight))),
+        as_floats(context.reshape(len(projection.weight))),
         np.float32(bias),
         np.float32(least),
-    )
+    ), len(expansion.bias)
+
+
+def _tiled(weights: Floats) -> Floats:
+    """A copy whose last axis is padded with zeros to whole tiles."""
+    *rows, columns = weights.shape
+    copy = aligned((*rows, -(-columns // TILE) * TILE), np.float32)
+    copy[..., :columns], copy[..., columns:] = weights, 0
+    return copy
 
 
 def _linear(state: Arrays, layer: str) -> Linear:

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mhan.kernels.compiled import inlined, kernel, part
+from mhan.kernels.compiled import inlined, kernel, part, prefetch
+from mhan.kernels.lanes import VECTOR, load, store
 from mhan.kernels.packed import add_packed, pack_row
-from mhan.kernels.ragged import Floats, Ints, add_rows, aligned, as_floats
+from mhan.kernels.ragged import Floats, Ints, add_rows
 from mhan.model.weights import LAYER_NORM_EPSILON
-from mhan.scorers.heads import Linear
 
 # tanh(x) is about x P(x²) / Q(x²). These are the coefficients of P and Q, highest first.
 _TANH_ABOVE = np.array([0, 78, 75075, 18378360, 1571349780, 45831035250, 316234143225], np.float32)
@@ -18,7 +18,10 @@ _TANH_END = np.float32(7.9)
 _LARGEST_SCORE = np.float32(70)
 _ZERO = np.float32(0)
 # The vectors of so many sentences fit the processor's cache.
-_AT_ONCE = 96
+_AT_ONCE = 48
+_AHEAD = 256
+# A layer's outputs are padded to a multiple of TILE, and worked on a strip at a time.
+TILE, _STRIP = 32, 2 * VECTOR
 
 
 class Level(NamedTuple):
@@ -28,13 +31,17 @@ class Level(NamedTuple):
     layer `u = f(P h + d)`. Its score is `context u + score_bias`, and at least `least_score`. A dense encoder
     is the case in which `skip` and `c` are 0, and `U` is the identity.
 
-    So all that `z` and `u` need of `x` is `entry.weight x`: `W x`, above `skip P x` unless `skip` is 0.
-    `entry.bias` is `b` above `P c + d`, `mixing` is `P U`, and `expansion` is the transpose of `U`, with `c`.
+    So all that `z` and `u` need of `x` is `x @ entry`, which is `W x` beside `skip P x`. `hidden_bias` is
+    `b`, `attention_bias` is `P c + d`, and `state_bias` is `c`. `mixing` and `expansion` are the transposes
+    of `P U` and `U`. Zeros pad `z`, `u` and `h` to whole tiles.
     """
 
-    entry: Linear
+    entry: Floats
+    hidden_bias: Floats
+    attention_bias: Floats
     mixing: Floats
-    expansion: Linear
+    expansion: Floats
+    state_bias: Floats
     skip: np.float32
     is_tanh: bool
     context: Floats
@@ -45,56 +52,49 @@ class Level(NamedTuple):
 class Network(NamedTuple):
     """The first `skipped` of a token's inputs are its `x`; the others only enter its hidden layer.
 
-    `sentences.entry.weight` has been divided by `entry_scale`, so that its outputs are no larger than states.
+    `sentences.entry` has been divided by `entry_scale`, so that its outputs are no larger than states, whose
+    `width` is that without padding.
     """
 
     words: Level
     sentences: Level
+    width: int
     skipped: int
     entry_scale: np.float32
     layer_norm: bool
 
 
-def contiguous(weight: Floats, bias: Floats) -> Linear:
-    """A layer in the form that the kernels take."""
-    copy = aligned(weight.shape, np.float32)
-    copy[:] = weight
-    return Linear(copy, as_floats(bias))
-
-
 @part
-def _multiply(inputs: Floats, weight: Floats) -> Floats:
-    """`inputs @ weight.T`, four rows by two columns at a time. Past an edge, the last is redone.
+def _add_product(sums: Floats, left: Floats, right: Floats) -> None:
+    """`sums += left @ right`, four rows by a strip at a time. Past the edge, the last row is redone.
 
     BLAS would start threads, and could round a token's sums differently in each batch.
     """
-    if inputs.shape[1] < weight.shape[1]:
+    (depth, width), last = right.shape, len(sums) - 1
+    if left.shape[1] < depth or sums.shape[1] != width or width % TILE:
         raise ValueError("the layer's weights do not fit its input")
-    outputs = np.empty((len(inputs), len(weight)), np.float32)
-    last_row, last_column = len(inputs) - 1, len(weight) - 1
-    for top in range(0, len(inputs), 4):
-        a, b = np.uint64(top), np.uint64(min(top + 1, last_row))
-        c, d = np.uint64(min(top + 2, last_row)), np.uint64(min(top + 3, last_row))
-        for left in range(0, len(weight), 2):
-            x, y = np.uint64(left), np.uint64(min(left + 1, last_column))
-            ax = bx = cx = dx = ay = by = cy = dy = _ZERO
-            for inner in range(weight.shape[1]):
-                first, second = weight[x, inner], weight[y, inner]
-                ax, ay = ax + inputs[a, inner] * first, ay + inputs[a, inner] * second
-                bx, by = bx + inputs[b, inner] * first, by + inputs[b, inner] * second
-                cx, cy = cx + inputs[c, inner] * first, cy + inputs[c, inner] * second
-                dx, dy = dx + inputs[d, inner] * first, dy + inputs[d, inner] * second
-            outputs[a, x], outputs[b, x], outputs[c, x], outputs[d, x] = ax, bx, cx, dx
-            outputs[a, y], outputs[b, y], outputs[c, y], outputs[d, y] = ay, by, cy, dy
-    return outputs
+    for top in range(0, len(sums), 4):
+        a, b, c, d = top, min(top + 1, last), min(top + 2, last), min(top + 3, last)
+        for column in range(0, width, _STRIP):
+            w, x = load(sums, a * width + column, _STRIP), load(sums, b * width + column, _STRIP)
+            y, z = load(sums, c * width + column, _STRIP), load(sums, d * width + column, _STRIP)
+            for inner in range(depth):
+                strip = load(right, inner * width + column, _STRIP)
+                w, x = w + left[np.uint64(a), inner] * strip, x + left[np.uint64(b), inner] * strip
+                y, z = y + left[np.uint64(c), inner] * strip, z + left[np.uint64(d), inner] * strip
+            for row, total in ((a, w), (b, x), (c, y), (d, z)):
+                store(sums, row * width + column, total)
 
 
 @part
-def _add_product(sums: Floats, left: Floats, right: Floats) -> None:
-    """`sums += left @ right`, for a `left` with few columns."""
-    picks = np.arange(len(right))
-    for row in range(len(sums)):
-        add_rows(sums, row, right, picks, left[row], 0, len(picks))
+def _with_bias(rows: Floats, first: int, factors: Floats, bias: Floats) -> Floats:
+    """`rows[:, first : first + len(bias)] * factors[:, None] + bias`."""
+    sums = np.empty((len(rows), len(bias)), np.float32)
+    for row in range(len(rows)):
+        for column in range(0, len(bias), TILE):
+            tile = load(rows, row * rows.shape[1] + first + column, TILE)
+            store(sums, row * len(bias) + column, factors[row] * tile + load(bias, column, TILE))
+    return sums
 
 
 @inlined
@@ -121,44 +121,34 @@ def _activate(values: Floats, is_tanh: bool) -> None:
 def _attend(level: Level, entered: Floats, first: int, factors: Floats) -> tuple[Floats, Floats]:
     """Give the items' `z` (items, hidden) and attention scores (items,).
 
-    From the column `first` on, `entered` times `factors` (items,) is `entry.weight x`.
+    From the column `first` on, `entered` times `factors` (items,) is `x @ entry`.
     """
-    (weight, bias), items, size = level.entry, len(entered), level.mixing.shape[1]
-    # With a column for each item, the inner loops are long enough to be vectorised.
-    layers = np.zeros((len(bias), items), np.float32)
-    for item in range(items):
-        for unit in range(len(weight)):
-            layers[unit, item] = entered[item, np.uint64(first + unit)] * factors[item]
-    for unit in range(len(bias)):
-        for item in range(items):
-            layers[unit, item] += bias[unit]
-    hidden, projected, flat = layers[:size], layers[size:], layers.reshape(layers.size)
-    _activate(flat[: hidden.size], level.is_tanh)
-    _add_product(projected, level.mixing, hidden)
-    _activate(flat[hidden.size :], level.is_tanh)
-    scores = np.full((1, items), level.score_bias, np.float32)
-    _add_product(scores, level.context, projected)
-    return np.ascontiguousarray(hidden.T), np.maximum(scores[0], level.least_score)
+    hidden = _with_bias(entered, first, factors, level.hidden_bias)
+    projected = _with_bias(entered, first + hidden.shape[1], factors, level.attention_bias)
+    _activate(hidden.reshape(hidden.size), level.is_tanh)
+    _add_product(projected, hidden, level.mixing)
+    _activate(projected.reshape(projected.size), level.is_tanh)
+    scores, context = np.empty(len(entered), np.float32), level.context
+    for item in range(len(scores)):
+        score = level.score_bias
+        for unit in range(len(context)):
+            score += context[unit] * projected[item, unit]
+        scores[item] = max(score, level.least_score)
+    return hidden, scores
 
 
 @part
-def _expand(level: Level, hidden: Floats, states: Floats) -> None:
-    """Add `U z + c` to the `states`."""
-    weight, bias = level.expansion
-    _add_product(states, hidden, weight)
+def _expand(network: Network, level: Level, hidden: Floats, states: Floats) -> None:
+    """Add `U z + c` to the `states`, and centre them for a layer norm."""
+    _add_product(states, hidden, level.expansion)
+    bias, width = level.state_bias, network.width
     for item in range(len(states)):
-        for column in range(len(bias)):
-            states[item, column] += bias[column]
-
-
-@inlined
-def _centre(rows: Floats, row: int) -> None:
-    total = _ZERO
-    for column in range(rows.shape[1]):
-        total += rows[row, column]
-    mean = total / np.float32(rows.shape[1])
-    for column in range(rows.shape[1]):
-        rows[row, column] -= mean
+        total = _ZERO
+        for column in range(width):
+            total += states[item, column] + bias[column]
+        mean = total / np.float32(width) if network.layer_norm else _ZERO
+        for column in range(width):
+            states[item, column] += bias[column] - mean
 
 
 @inlined
@@ -177,16 +167,18 @@ def fold_tokens(network: Network, inputs: Floats, priors: Floats, codes: Ints, f
     `codes` (tokens, half) get each token's state, then its product with the sentences' entry weights, packed.
     `factors` (tokens, 2) get the codes' scale times `exp(score)`, and `exp(score)`.
     """
-    level, width = network.words, len(network.words.expansion.bias)
-    hidden, scores = _attend(level, _multiply(inputs, level.entry.weight), 0, np.ones_like(priors))
+    level, width = network.words, len(network.words.state_bias)
+    entered = np.zeros((len(inputs), level.entry.shape[1]), np.float32)
+    _add_product(entered, inputs, level.entry)
+    hidden, scores = _attend(level, entered, 0, np.ones_like(priors))
     states = np.zeros((len(inputs), width), np.float32)
     for item in range(len(inputs)):
         for column in range(network.skipped):
             states[item, column] = level.skip * inputs[item, column]
-    _expand(level, hidden, states)
-    for item in range(len(inputs) * network.layer_norm):
-        _centre(states, item)
-    entered, row = _multiply(states, network.sentences.entry.weight), np.zeros(2 * codes.shape[1], np.float32)
+    _expand(network, level, hidden, states)
+    entered = np.zeros((len(inputs), network.sentences.entry.shape[1]), np.float32)
+    _add_product(entered, states, network.sentences.entry)
+    row = np.zeros(2 * codes.shape[1], np.float32)
     for item in range(len(inputs)):
         for column in range(width):
             row[column] = states[item, column]
@@ -201,21 +193,23 @@ def _pool_tokens(
     network: Network, codes: Ints, factors: Floats, picks: Ints, lengths: Ints
 ) -> tuple[Floats, Floats]:
     """Add up the rows of each sentence's tokens. Also give the factors (sentences,) that turn those sums into
-    the sentences' vectors. No sentence may be empty."""
-    sums, width = np.zeros((len(lengths), 2 * codes.shape[1]), np.float32), len(network.words.expansion.bias)
-    weights, masses = np.empty(len(picks), np.float32), np.empty(len(picks), np.float32)
-    for item in range(len(picks)):
+    the sentences' vectors. No sentence may be empty. `picks` may go on, so that later rows are prefetched."""
+    sums, width = np.zeros((len(lengths), 2 * codes.shape[1]), np.float32), network.width
+    weights, masses = np.empty(lengths.sum(), np.float32), np.empty(lengths.sum(), np.float32)
+    for item in range(len(weights)):
+        prefetch(factors, 2 * picks[np.uint64(min(item + _AHEAD, len(picks) - 1))])
         weights[item], masses[item] = factors[np.uint32(picks[item]), 0], factors[np.uint32(picks[item]), 1]
     shares, end = np.empty(len(lengths), np.float32), 0
     for sentence, length in enumerate(lengths):
         start, end, mass = end, end + length, _ZERO
+        add_packed(sums, sentence, codes, picks, weights, start, end)
         for item in range(np.uint64(start), np.uint64(end)):
             mass += masses[item]
-        # Scaling the weights first keeps the sums, and their squares, within float32.
+        # Scaling the sums keeps their squares within float32.
         share = np.float32(1) / mass
-        for item in range(np.uint64(start), np.uint64(end)):
-            weights[item] *= share
-        add_packed(sums, sentence, codes, picks, weights, start, end)
+        for column in range(0, sums.shape[1], TILE):
+            place = sentence * sums.shape[1] + column
+            store(sums, place, share * load(sums, place, TILE))
         shares[sentence] = _norm_factor(sums, sentence, width) if network.layer_norm else np.float32(1)
     return sums, shares
 
@@ -241,10 +235,9 @@ def _pool_sentences(
             factors[item] *= weights[item] * level.skip
         add_rows(pooled, document, hidden, picks, weights, start, end)
         add_rows(vectors, document, sums, picks, factors, start, end if level.skip else start)
-    _expand(level, pooled, vectors)
+    _expand(network, level, pooled, vectors)
     for document in range(len(counts) * network.layer_norm):
-        _centre(vectors, document)
-        factor = _norm_factor(vectors, document, width)
+        factor = _norm_factor(vectors, document, network.width)
         for column in range(width):
             vectors[document, column] *= factor
 
@@ -253,20 +246,19 @@ def _pool_sentences(
 def read_documents(
     network: Network, codes: Ints, factors: Floats, picks: Ints, lengths: Ints, counts: Ints, priors: Floats
 ) -> Floats:
-    """The documents' vectors (documents, width).
+    """The documents' vectors (documents, width), padded.
 
     `picks` (tokens,) are rows of `codes` and `factors`, as `fold_tokens` sets them. `lengths` (sentences,)
     count `picks` and are above 0, and `counts` (documents,) count sentences. `priors` are (sentences,).
     """
-    vectors = np.zeros((len(counts), len(network.sentences.expansion.bias)), np.float32)
+    vectors = np.zeros((len(counts), len(network.sentences.state_bias)), np.float32)
     document = sentence = token = 0
     while document < len(counts):
         end, size = document + 1, counts[document]
         while end < len(counts) and size + counts[end] <= _AT_ONCE:
             end, size = end + 1, size + counts[end]
         block = slice(sentence, sentence + size)
-        block_picks = picks[token : token + lengths[block].sum()]
-        sums, shares = _pool_tokens(network, codes, factors, block_picks, lengths[block])
+        sums, shares = _pool_tokens(network, codes, factors, picks[token:], lengths[block])
         _pool_sentences(network, sums, shares, priors[block], counts[document:end], vectors[document:end])
-        document, sentence, token = end, sentence + size, token + len(block_picks)
+        document, sentence, token = end, sentence + size, token + lengths[block].sum()
     return vectors

@@ -13,13 +13,15 @@ from mhan.data.document import Document
 from mhan.decision.abstention import Traits
 from mhan.decision.scores import PADDING, Scores
 from mhan.errors import MhanError
-from mhan.kernels.ragged import Floats
+from mhan.kernels.compiled import kernel
+from mhan.kernels.ragged import Flags, Floats, Ints, as_floats
 from mhan.model import Decision, Route, TrainedModel
 from mhan.runtime.backend import Backend
 from mhan.runtime.results import Prediction
 from mhan.runtime.routes import Refusal, Router
 from mhan.storage.identity import model_id
 from mhan.system.devices import Device
+from mhan.text.address_signs import may_have_addresses
 
 if TYPE_CHECKING:
     from mhan.runtime.watch import Watch
@@ -64,7 +66,7 @@ class Predictor:
         """Score documents under each label set that applies. Those that cannot be scored get a refusal, by
         their position in `documents`. The `traits` of a result are blank unless they are asked for."""
         self.router.check_label_set(label_set)
-        documents = [document.without_addresses() for document in documents]
+        documents = _without_addresses(documents)
         routed: defaultdict[tuple[Route, ...], list[int]] = defaultdict(list)
         reads, refusals = [], {}
         for position, routes in enumerate(self.router.route_all(documents, label_set)):
@@ -175,13 +177,11 @@ class Predictor:
         """Give each document's decided labels and its best scores, highest first."""
         names = self.model.spec.label_sets[group.route.label_set].labels
         candidates, probabilities, decided, _ = group.decision
-        # Per-label thresholds can decide on a label that is not among the best.
-        shown = decided.copy()
-        best = np.argpartition(-probabilities, min(top_k, shown.shape[1]) - 1, axis=1)[:, :top_k]
-        np.put_along_axis(shown, best, True, axis=1)
-        rows, columns = np.nonzero(shown & (candidates != PADDING))
-        order = np.lexsort((-probabilities[rows, columns], rows))
-        places = rows[order], columns[order]
+        rows, columns = _ranked(
+            as_floats(probabilities), np.ascontiguousarray(decided), min(int(top_k), decided.shape[1])
+        )
+        is_label = candidates[rows, columns] != PADDING
+        places = rows[is_label], columns[is_label]
         rounded = probabilities[places].astype(np.float64).round(_DIGITS)
         answers: list[tuple[list[str], dict[str, float]]] = [([], {}) for _ in group.positions]
         parts = places[0], candidates[places], rounded, decided[places]
@@ -217,6 +217,36 @@ class Predictor:
         if limits and not self._told_of_limits:
             logger.warning("text past this model's limits is not read: %s", ", ".join(limits))
         self._told_of_limits = True
+
+
+@kernel
+def _ranked(probabilities: Floats, decided: Flags, top_k: int) -> tuple[Ints, Ints]:
+    """The rows and columns of each row's `top_k` probabilities and of its other decided ones, highest first.
+
+    Per-label thresholds can decide on a label that is not among the best.
+    """
+    rows, columns = np.empty((2, len(decided) * top_k + np.count_nonzero(decided) + 1), np.int64)
+    size = 0
+    for row in range(len(decided)):
+        first, values = size, probabilities[row]
+        for column, value in enumerate(values):
+            if column < top_k or decided[row, column] or value > values[columns[first + top_k - 1]]:
+                place = size
+                while place > first and values[columns[place - 1]] < value:
+                    columns[place], place = columns[place - 1], place - 1
+                columns[place], size = column, size + 1
+                if column >= top_k and not decided[row, columns[first + top_k]]:
+                    size -= 1
+                    for place in range(first + top_k, size):
+                        columns[place] = columns[place + 1]
+        rows[first:size] = row
+    return rows[:size], columns[:size]
+
+
+def _without_addresses(documents: Sequence[Document]) -> list[Document]:
+    flags = may_have_addresses([part for each in documents for part in (each.title, each.text)])
+    pairs = zip(documents, (flags[::2] | flags[1::2]).tolist(), strict=True)
+    return [document.without_addresses() if flag else document for document, flag in pairs]
 
 
 def _sizes(documents: Sequence[Document]) -> tuple[Floats, Floats]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,10 +13,12 @@ from mhan.embeddings.embedding import unit_rows
 from mhan.kernels.checks import check_array
 from mhan.kernels.compiled import kernel
 from mhan.kernels.ragged import Floats, Ints, as_floats, as_ints
+from mhan.kernels.rounded import RoundedLayer
+from mhan.kernels.selection import highest
 from mhan.scorers.base import Attribution, Batch, Scorer, Sizes, State, TracedBatch
 
 # The heads propose this many labels of a large set, and find them for so many documents at a time.
-_PROPOSED, _DOCUMENTS_AT_ONCE = 30, 256
+_PROPOSED, _DOCUMENTS_AT_ONCE = 30, 128
 COSINE_SCALE = 18
 # The mean of a label's documents is drawn towards zero as if by this many more, so a rare label goes by its
 # name.
@@ -123,6 +125,10 @@ class HeadScorer(Scorer):
     def parameters(self) -> dict[str, int]:
         return {"heads": sum(array.size for head in self.heads.values() for array in head)}
 
+    @cached_property
+    def _rounded(self) -> dict[str, RoundedLayer]:
+        return {source: RoundedLayer(*head) for source, head in self.heads.items()}
+
     def _search(self, batch: Batch) -> tuple[Ints, dict[str, Floats]]:
         """The best labels (documents, proposed), and the logarithm of each softmax's sum (documents,)."""
 
@@ -132,31 +138,16 @@ class HeadScorer(Scorer):
             log_totals = {source: np.empty(count, np.float32) for source in self.heads}
             for first in range(0, count, _DOCUMENTS_AT_ONCE):
                 block = slice(first, first + _DOCUMENTS_AT_ONCE)
-                logits = {source: head(batch.vectors(source)[block]) for source, head in self.heads.items()}
-                best[block] = _highest(as_floats(reduce(np.add, logits.values())), kept)
+                logits = {
+                    source: head(batch.vectors(source)[block]) for source, head in self._rounded.items()
+                }
+                best[block] = highest(reduce(np.add, logits.values()), kept)
                 for source, table in logits.items():
                     table -= (peaks := table.max(axis=1, keepdims=True))
                     log_totals[source][block] = peaks[:, 0] + np.log(np.exp(table, out=table).sum(axis=1))
             return best, log_totals
 
         return batch.once(self, search)
-
-
-@kernel
-def _highest(table: Floats, kept: int) -> Ints:
-    """The columns of each row's highest values, (rows, kept). Few values beat the lowest that is kept."""
-    columns, values = np.empty((len(table), kept), np.intp), np.empty(kept, np.float32)
-    for row in range(len(table)):
-        best, least = columns[row], np.float32(0)
-        for column in range(table.shape[1]):
-            value = table[row, column]
-            if column < kept or value > least:
-                place = min(column, kept - 1)
-                while place and values[place - 1] < value:
-                    values[place], best[place], place = values[place - 1], best[place - 1], place - 1
-                values[place], best[place] = value, column
-                least = values[min(column, kept - 1)]
-    return columns
 
 
 @kernel

@@ -9,10 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mhan.kernels.compiled import kernel
+from mhan.kernels.ragged import Ints
 
 Codes = NDArray[np.uint32]
 
 _HAN = slice(0x4E00, 0xA000)
+_ASCII = np.arange(1, 128, dtype=np.uint32)
+_AT_ONCE = 128
 _LATER_JAMO = range(0x1160, 0x1200)
 
 
@@ -50,13 +53,17 @@ class CharacterTable:
 
     def covering(self, codes: Codes) -> Codes:
         """The table as an array, in which the entries for `codes` are sure to be filled."""
+        if not self._values[_ASCII].all():
+            self._values[_ASCII] = self._describe(_ASCII)
         if len(new := _missing(read_only(codes), self._values)):
             self._values[new] = self._describe(new)
         return self._values
 
     def __call__(self, codes: Codes) -> Codes:
-        found, is_whole = _look_up(read_only(codes), self._values)
-        return found if is_whole else _look_up(read_only(codes), self.covering(codes))[0]
+        found, lacking = _look_up(read_only(codes), self._values)
+        if len(lacking):
+            found[lacking] = self.covering(new := codes[lacking])[new]
+        return found
 
 
 def read_only(codes: Codes) -> Codes:
@@ -68,23 +75,28 @@ def read_only(codes: Codes) -> Codes:
 
 @kernel
 def _missing(codes: Codes, values: Codes) -> Codes:
-    """The distinct characters of `codes` that have no value yet."""
+    """The distinct characters of `codes` that have no value yet. All of ASCII must have one."""
     missing, seen, count = np.empty(len(codes), np.uint32), np.zeros(len(values) // 64, np.int64), 0
-    for place in range(len(codes)):
-        code = codes[place]
-        # A sum, since two tests would make a branch at every NUL.
-        if values[code] + (code == 0) == 0 and not seen[code >> 6] >> (code & 63) & 1:
-            seen[code >> 6] |= 1 << (code & 63)
-            missing[count], count = code, count + 1
+    for start in range(0, len(codes), _AT_ONCE):
+        block, bits = codes[start : start + _AT_ONCE], np.uint32(0)
+        for place in range(len(block)):
+            bits = np.uint32(bits | block[place])
+        for place in range(len(block) if bits > len(_ASCII) else 0):
+            code = block[place]
+            # A sum, since two tests would make a branch at every NUL.
+            if values[code] + (code == 0) == 0 and not seen[code >> 6] >> (code & 63) & 1:
+                seen[code >> 6] |= 1 << (code & 63)
+                missing[count], count = code, count + 1
     return missing[:count]
 
 
 @kernel
-def _look_up(codes: Codes, values: Codes) -> tuple[Codes, bool]:
-    """The value of each character, and whether every character had one."""
-    found, lacking = np.empty(len(codes), np.uint32), 0
+def _look_up(codes: Codes, values: Codes) -> tuple[Codes, Ints]:
+    """The value of each character, and the places of those that have none yet."""
+    found, lacking, count = np.empty(len(codes), np.uint32), np.empty(len(codes), np.int32), 0
     for place in range(len(codes)):
-        found[place] = values[codes[place]]
-    for place in range(len(codes)):
-        lacking += (found[place] == 0) & (codes[place] != 0)
-    return found, lacking == 0
+        code = codes[place]
+        found[place] = value = values[code]
+        if value + (code == 0) == 0:
+            lacking[count], count = place, count + 1
+    return found, lacking[:count]

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from mhan.kernels.compiled import inlined, kernel
-from mhan.kernels.ragged import Ints
+from mhan.kernels.ragged import Ints, look_ahead
 from mhan.text.characters import CharacterTable, Codes
 from mhan.text.stops import STOPS
 from mhan.text.word_list import Words
@@ -141,6 +141,7 @@ def cut_sentences(numbers: Ints, counts: Ints, traits: Ints) -> tuple[Ints, Ints
     totals, gathered = np.empty((len(counts), 3), np.int64), np.empty(len(numbers), np.int16)
     # The traits are fetched in a separate loop, so that no look-up waits behind a branch.
     for place in range(len(numbers) if len(traits) else 0):
+        look_ahead(traits, numbers, place)
         gathered[place] = traits[np.uint64(max(numbers[place], 0))]
     end = size = sentences = 0
     for text, count in enumerate(counts):

@@ -1,23 +1,24 @@
 """Number the words of a long text. Making a string of each word to look it up takes several times as long."""
 
 import os
-from typing import Any
 
 import numpy as np
 
 from mhan.kernels.compiled import inlined, kernel, prefetch
+from mhan.kernels.lanes import load, total
 from mhan.kernels.ragged import Ints, copy_list
 from mhan.text.characters import Codes, read_only
 from mhan.text.word_list import Words
-from mhan.text.words import LINE_END, MAX_WORD
+from mhan.text.words import MAX_WORD
 
-_AHEAD = 16
 # So many characters are always hashed, which spares a loop whose end the processor would mispredict.
-_HEAD = 12
+_HEAD = 16
 # The table starts with this many slots, and grows by a factor when this share of them is taken.
-_FIRST_SLOTS, _GROWTH, _FULLEST = 1024, 4, 0.5
+_FIRST_SLOTS, _GROWTH, _FULLEST = 4096, 4, 0.5
 # The key of an empty span.
 _NO_KEY = 1
+# So many spans are looked up together.
+_AT_ONCE = 256
 
 
 class WordTable:
@@ -27,27 +28,33 @@ class WordTable:
         # Random multipliers keep anyone from crafting collisions. They change no result, since words are
         # numbered in the order in which they first occur.
         self._multipliers = np.frombuffer(os.urandom(8 * MAX_WORD), np.int64)
-        # Each slot holds a word's key and its number. A key of 0 marks a free slot.
-        self._slots = np.zeros((_FIRST_SLOTS, 2), np.int64)
+        # A slot holds a place in `_keys`, which is a word's number plus 1, or 0 if the slot is free.
+        self._slots, self._keys = np.zeros(_FIRST_SLOTS, np.uint32), np.full(_FIRST_SLOTS, _NO_KEY, np.int64)
         self.size = 0
 
     @property
     def nbytes(self) -> int:
-        return self._slots.nbytes
+        return self._slots.nbytes + self._keys[: self.size].nbytes
 
     def number(self, codes: Codes, starts: Ints, ends: Ints) -> tuple[Ints, Words]:
         """The number of each span of `codes`, (spans,), and the new words in order of number.
 
-        An empty span gets LINE_END. No span may be longer than MAX_WORD.
+        An empty span gets -1, which is LINE_END. No span may be longer than MAX_WORD.
         """
         keys = _hash_spans(read_only(codes), starts, ends, self._multipliers)
         firsts, before, done = np.empty(len(keys), np.int64), self.size, 0
         while True:
-            done, self.size = _look_up(self._slots, self.size, keys, done, firsts[self.size - before :])
+            table = self._slots, self._keys, self.size
+            done, self.size = _look_up(*table, keys, done, firsts[self.size - before :])
             if done == len(keys):
                 return keys, Words(*_spell(read_only(codes), starts, ends, firsts[: self.size - before]))
-            old, self._slots = self._slots, np.zeros((_GROWTH * len(self._slots), 2), np.int64)
-            _move(old, self._slots)
+            self._grow()
+
+    def _grow(self) -> None:
+        known, self._slots = self._keys[: 1 + self.size], np.zeros(_GROWTH * len(self._slots), np.uint32)
+        self._keys = np.empty(1 + int(_FULLEST * len(self._slots)), np.int64)
+        self._keys[: len(known)] = known
+        _fill(self._slots, known)
 
 
 @kernel
@@ -59,9 +66,8 @@ def _hash_spans(codes: Codes, starts: Ints, ends: Ints, multipliers: Ints) -> In
     for span in range(len(starts)):
         start, length, key, done = starts[span], min(ends[span] - starts[span], MAX_WORD), 0, 0
         if start + _HEAD <= len(codes):
-            row, done = np.uint64(min(length, _HEAD)), _HEAD
-            for at in range(_HEAD):
-                key += codes[np.uint64(start + at)] * of_heads[row, at]
+            row, done = min(length, _HEAD) * _HEAD, _HEAD
+            key = total(load(of_heads, row, _HEAD) * load(codes, start, _HEAD))
         for at in range(done, length):
             key += codes[np.uint64(start + at)] * multipliers[np.uint64(at)]
         keys[span] = key | 1
@@ -69,36 +75,45 @@ def _hash_spans(codes: Codes, starts: Ints, ends: Ints, multipliers: Ints) -> In
 
 
 @inlined
-def _home(slots: Any, key: int) -> int:
-    return key >> 32 & len(slots) - 1
+def _home(slots: Ints, key: int) -> np.uint64:
+    return np.uint64(key >> 32 & len(slots) - 1)
 
 
 @inlined
-def _slot(slots: Any, key: int) -> Any:
+def _slot(slots: Ints, known: Ints, key: int) -> np.uint64:
     """Where `key` is, or else the free slot for it."""
     slot = _home(slots, key)
-    while slots[np.uint64(slot), 0] != key and slots[np.uint64(slot), 0] != 0:
-        slot = slot + 1 & len(slots) - 1
-    return np.uint64(slot)
+    while slots[slot] and known[slots[slot]] != key:
+        slot = slot + np.uint64(1) & np.uint64(len(slots) - 1)
+    return slot
 
 
 @kernel
-def _look_up(slots: Any, size: int, keys: Ints, first: int, firsts: Ints) -> tuple[int, int]:
+def _look_up(slots: Ints, known: Ints, size: int, keys: Ints, first: int, firsts: Ints) -> tuple[int, int]:
     """Replace each key from `first` on by its word's number, until the table is full.
 
     The places of new words are written to `firsts`. Returns the place reached, and the table's size.
     """
-    before = size
-    for span in range(np.uint64(first), np.uint64(len(keys))):
-        prefetch(slots, 2 * _home(slots, keys[min(span + np.uint64(_AHEAD), np.uint64(len(keys) - 1))]))
-        key = keys[span]
-        slot = _slot(slots, key)
-        if slots[slot, 0] == 0 and key != _NO_KEY:
-            if size >= _FULLEST * len(slots):
-                return int(np.int64(span)), size
-            slots[slot, 0], slots[slot, 1], firsts[size - before] = key, size, span
-            size += 1
-        keys[span] = LINE_END if key == _NO_KEY else slots[slot, 1]
+    before, entries, missed = size, np.empty(_AT_ONCE, np.uint32), np.empty(_AT_ONCE, np.uint32)
+    for start in range(first, len(keys), _AT_ONCE):
+        if size + _AT_ONCE > _FULLEST * len(slots):
+            return start, size
+        # Most words are in their home slot. Loops without branches let many reads of memory overlap.
+        block, misses = keys[start : start + _AT_ONCE], np.uint64(0)
+        for span in range(len(block)):
+            prefetch(slots, _home(slots, keys[np.uint64(min(start + span + _AT_ONCE, len(keys) - 1))]))
+            entries[span] = slots[_home(slots, block[span])]
+            prefetch(known, entries[span])
+        for span in range(len(block)):
+            missed[misses], misses = span, misses + np.uint64(known[entries[span]] != block[span])
+        for miss in missed[:misses]:
+            slot = _slot(slots, known, block[miss])
+            if not slots[slot] and block[miss] != _NO_KEY:
+                firsts[size - before], size = start + miss, size + 1
+                slots[slot], known[size] = size, block[miss]
+            entries[miss] = slots[slot]
+        for span in range(len(block)):
+            block[span] = np.int64(entries[span]) - 1
     return len(keys), size
 
 
@@ -116,9 +131,11 @@ def _spell(codes: Codes, starts: Ints, ends: Ints, spans: Ints) -> tuple[Codes, 
 
 
 @kernel
-def _move(old: Any, slots: Any) -> None:
-    for row in range(len(old)):
-        key, number = old[row, 0], old[row, 1]
-        if key != 0:
-            slot = _slot(slots, key)
-            slots[slot, 0], slots[slot, 1] = key, number
+def _fill(slots: Ints, known: Ints) -> None:
+    """The earliest words are the commonest, and get their home slots."""
+    for entry in range(1, len(known)):
+        prefetch(slots, _home(slots, known[min(entry + _AT_ONCE, len(known) - 1)]))
+        slot = _home(slots, known[entry])
+        while slots[slot]:
+            slot = slot + np.uint64(1) & np.uint64(len(slots) - 1)
+        slots[slot] = entry

@@ -28,6 +28,18 @@ def test_every_shape_gives_the_same_documents(pairs, name, content):
     assert pairs(content, name) == [("One\u2028two\x85, ]", "a;b"), ("Three", "c")]
 
 
+@pytest.mark.parametrize(
+    "odd", ['{"text": "a\tb"}\n', '{"text": "a\\tb"}\r', '{"text": "a\\tb", "n": NaN}\n', '\ufeff"a\\tb"\r\n']
+)
+def test_a_line_that_needs_care_loses_and_repeats_no_other(read, odd):
+    lines = [f'{{"text": "Zeile {number} über", "labels": ["a"]}}\r\n' for number in range(120)]
+    documents = read("".join([*lines[:70], odd, *lines[71:]]), "news.jsonl")
+    assert [document.text for document in documents] == [
+        "a\tb" if number == 70 else f"Zeile {number} über" for number in range(120)
+    ]
+    assert [int(document.place.rpartition(":")[2]) for document in documents] == [*range(1, 121)]
+
+
 @pytest.mark.parametrize("indent", [None, 1])
 def test_a_long_array_is_read_in_pieces(read, monkeypatch, indent):
     monkeypatch.setattr("mhan.io.lines.LINE_CHARACTERS", 400_000)

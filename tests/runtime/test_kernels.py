@@ -1,5 +1,8 @@
 """Compiled loops against the same sums in plain Python, NumPy and torch."""
 
+import os
+import subprocess
+import sys
 import unicodedata
 import zlib
 from collections import Counter
@@ -17,22 +20,27 @@ import mhan
 from mhan import MhanError
 from mhan.data.document import Document
 from mhan.kernels.ragged import GrowingLists, owners, segment_sum, tally, tally_lists
+from mhan.kernels.rounded import RoundedLayer
+from mhan.kernels.selection import highest
 from mhan.runtime.backend import Backend
-from mhan.runtime.folded import can_fold
-from mhan.runtime.layers import _activate, _add_product, _multiply
+from mhan.runtime.folded import _tiled, can_fold
+from mhan.runtime.layers import _activate, _add_product
+from mhan.runtime.predictor import _ranked
 from mhan.scorers.linear.features import Bag
 from mhan.scorers.linear.hashing import WORD_BUCKETS, run_buckets, word_buckets
 from mhan.scorers.linear.matrix import pack
 from mhan.storage.folder import read_model
-from mhan.text.words import is_unspaced
+from mhan.text.word_table import WordTable
+from mhan.text.words import LINE_END, find_words, is_unspaced
 
 STORED = sorted(path.parent for path in (ROOT / "tests" / "storage").glob("format-*/*/mhan.json"))
 
 
 @njit
 def twice_the_product(inputs, weight):
-    outputs = _multiply(inputs, weight)
-    _add_product(outputs, inputs, np.ascontiguousarray(weight.T))
+    outputs = np.zeros((len(inputs), weight.shape[1]), np.float32)
+    for _ in range(2):
+        _add_product(outputs, inputs, weight)
     return outputs
 
 
@@ -68,6 +76,70 @@ def test_buckets_are_those_that_the_format_defines(words, sizes):
         assert [buckets.tolist() for buckets in np.split(hashed[0], np.cumsum(hashed[1]))[:-1]] == lists
 
 
+def test_ngrams_of_long_texts_are_whole_and_located():
+    random = np.random.default_rng(0)
+    texts = ["".join(random.choice([*"球赛天气a"], size)) for size in (1023, 0, 3000, 1, 1021)]
+    buckets, counts, starts = run_buckets(texts, (1, 3))
+    expected = [
+        [(start, bucket) for start in range(len(text)) for size in (1, 3)
+         for bucket in ngram_buckets(text[start : start + size], (size,), is_unspaced)]
+        for text in texts
+    ]  # fmt: skip
+    assert counts.tolist() == [*map(len, expected)]
+    assert list(zip(starts.tolist(), buckets.tolist(), strict=True)) == [*chain(*expected)]
+
+
+def test_words_are_numbered_as_they_first_occur():
+    random, table, numbers = np.random.default_rng(0), WordTable(), {"": LINE_END}
+    for size in (5, 0, 40_000, 3000):
+        words = [f"{number:x}" * (1 + number % 7) for number in random.integers(20_000, size=size)]
+        text = " ".join(words) + "\n"
+        codes, starts, ends, _ = find_words([text])
+        found, new = table.number(codes, starts, ends)
+        assert list(new) == [word for word in dict.fromkeys(words) if word not in numbers]
+        assert found.tolist() == [numbers.setdefault(word, len(numbers) - 1) for word in [*words, ""]]
+
+
+@pytest.mark.parametrize("width", [1, 5, 8, 75, 384])
+def test_rows_of_any_width_add_up(width):
+    random = np.random.default_rng(0)
+    rows, picks = random.standard_normal((9, width), np.float32), random.integers(9, size=7)
+    expected = [rows[picks[:3]].sum(axis=0), np.zeros(width), rows[picks[3:]].sum(axis=0)]
+    np.testing.assert_allclose(segment_sum(rows, np.array([3, 0, 4]), picks), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("rows", "depth", "width"), [(0, 2, 3), (1, 5, 3), (13, 384, 70)])
+def test_a_rounded_layer_is_nearly_exact(rows, depth, width):
+    random = np.random.default_rng(0)
+    inputs, weight = (random.standard_normal((count, depth), np.float32) for count in (rows, width))
+    # Equal rows give the largest sum, and a lone number the largest code.
+    inputs[:1], weight[1], weight[2] = weight[0], np.eye(depth)[0], 0
+    outputs = RoundedLayer(weight, bias := random.standard_normal(width, np.float32))(inputs)
+    np.testing.assert_allclose(outputs[:, :width], inputs @ weight.T + bias, atol=5e-5 * depth)
+    assert (outputs[:, width:] == -np.inf).all()
+
+
+@pytest.mark.parametrize(("width", "kept"), [(1, 1), (3, 5), (64, 30), (1000, 30), (1000, 100)])
+def test_the_highest_values_are_those_of_a_stable_sort(width, kept):
+    random = np.random.default_rng(0)
+    table = random.standard_normal((20, width), np.float32).round(1)
+    table[random.random(table.shape) < np.linspace(0, 1, 20)[:, None]] = -np.inf
+    order = np.argsort(-table, axis=1, kind="stable")
+    assert np.array_equal(highest(table, kept), order[:, :kept])
+    decided = random.random(table.shape) < 0.1
+    shown = np.take_along_axis(decided, order, 1) | (np.arange(width) < kept)
+    rows, columns = _ranked(table, decided, min(kept, width))
+    assert (rows.tolist(), columns.tolist()) == (np.nonzero(shown)[0].tolist(), order[shown].tolist())
+
+
+def test_lanes_are_right_on_a_processor_without_wide_vectors(tmp_path):
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    chosen = "any_size or rounded_layer or any_width or lists_of_features or numbered"
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", chosen]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
+
+
 def test_dense_and_sparse_rows_add_up_as_a_matrix_product():
     random, lengths = np.random.default_rng(0), np.array([3, 0, 8, 1])
     picks, weights = random.integers(40, size=12), random.random(12, np.float32)
@@ -95,7 +167,8 @@ def test_every_half_float_is_read_exactly():
 def test_a_layer_of_any_size_is_a_matrix_product(items, depth, width):
     random = np.random.default_rng(0)
     inputs, weight = (random.standard_normal((rows, depth), np.float32) for rows in (items, width))
-    np.testing.assert_allclose(twice_the_product(inputs, weight), 2 * inputs @ weight.T, atol=1e-4)
+    outputs = twice_the_product(inputs, _tiled(weight.T))
+    np.testing.assert_allclose(outputs[:, :width], 2 * inputs @ weight.T, atol=1e-4)
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mhan.text.address_signs import may_have_addresses
 from mhan.text.addresses import kept_places, without_addresses
 
 ADDRESSES = [
@@ -69,3 +70,16 @@ def test_each_character_is_traced_to_its_place(text):
     read, places = without_addresses(text), kept_places(text)
     assert places == sorted(set(places))
     assert all(character in (text[place], " ") for character, place in zip(read, places, strict=True))
+
+
+def test_every_text_with_an_address_is_flagged():
+    texts = [
+        *ADDRESSES,
+        "WWW.EXAMPLE.ORG",
+        "a.de/",
+        "a.info/",
+        *(f"{'Go ' * 99}{each}" for each in ADDRESSES),
+    ]
+    assert all(without_addresses(text) != text for text in texts)
+    assert may_have_addresses(texts).all()
+    assert not may_have_addresses(["", "Amazon.com gains", "and/or", "We saw."]).any()

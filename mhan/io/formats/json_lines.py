@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -26,15 +27,33 @@ def read(lines: Lines, options: ReadOptions, layout: Layout) -> Iterator[Documen
 def _rows(lines: Lines, options: ReadOptions) -> Iterator[Row]:
     is_alone = sum(bool(line.strip()) for line in lines.head) == 1
     may_wrap = True  # a line may be a whole JSON file, or a page of results
-    for number, line in enumerate(lines, 1):
+    for number, value in _values(lines):
+        row = as_row(value, f"{lines.source.name}:{number}")
+        if len(row[1]) == 1 and is_bulk_action(row[1]):
+            continue
+        if may_wrap and (records := unwrapped(row, options, is_alone)) is not None:
+            yield from records
+        else:
+            may_wrap = False
+            yield row
+
+
+def _values(lines: Lines) -> Iterator[tuple[int, Any]]:
+    """Each line's number and value. They are read from bytes up to the first line that needs more care."""
+    done = 0
+    for data in lines.as_bytes(JSON_BRACKETS):
+        if not data:
+            return
+        try:
+            value = msgspec.json.decode(data)
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            break
+        if _depth(value) > JSON_DEPTH:
+            break
+        yield (done := done + 1), value
+    for number, line in enumerate(islice(lines, done, None), done + 1):
         if line := line.strip():
-            place = f"{lines.source.name}:{number}"
-            row = as_row(_decode(line, place), place)
-            if len(row[1]) == 1 and is_bulk_action(row[1]):
-                continue
-            records = unwrapped(row, options, is_alone) if may_wrap else None
-            may_wrap = records is not None
-            yield from records or [row]
+            yield number, _decode(line, f"{lines.source.name}:{number}")
 
 
 def is_record(line: str) -> bool:
@@ -58,8 +77,7 @@ def _decode(line: str, place: str) -> Any:
             near = line[max(error.pos - _CONTEXT, 0) : error.pos + _CONTEXT]
             reason = f"{error.msg.removesuffix(' at').removesuffix(' starting').lower()} near {near!r}"
         raise MhanError(f"{place}: is not valid JSON, or is cut off ({reason}); repair the line") from None
-    if type(value) is not dict or not _NESTED.isdisjoint(map(type, value.values())):
-        check_size(_depth(value), 0, place)
+    check_size(_depth(value), 0, place)
     return value
 
 
@@ -95,6 +113,8 @@ def as_row(value: Any, place: str) -> Row:
 
 def _depth(value: Any) -> int:
     """How deep lists and objects are nested, counted no further than past the limit."""
+    if type(value) is dict and _NESTED.isdisjoint(map(type, value.values())):
+        return 1
     level, depth = [value] if type(value) in _NESTED else [], 0
     while level and depth <= JSON_DEPTH:
         inner = (item for each in level for item in (each.values() if type(each) is dict else each))

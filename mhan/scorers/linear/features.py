@@ -13,7 +13,18 @@ import numpy as np
 
 from mhan.kernels.checks import require
 from mhan.kernels.compiled import kernel
-from mhan.kernels.ragged import Flags, Floats, Ints, as_floats, as_ints, bounds, ranges, segment_count, tally
+from mhan.kernels.ragged import (
+    Flags,
+    Floats,
+    Ints,
+    as_floats,
+    as_ints,
+    bounds,
+    look_ahead,
+    ranges,
+    segment_count,
+    tally,
+)
 from mhan.scorers.linear.hashing import Codes, run_buckets, word_buckets, word_hashes
 from mhan.scorers.linear.pairs import pair_buckets
 from mhan.scorers.linear.style import StyleTable
@@ -129,7 +140,7 @@ def count_terms(spec: FeatureSpec, segmented: Segmented, hashes: Codes, find: Fi
     if not hashes.all() and (has_runs := segment_count(hashes.take(words.terms) == 0, words.lengths)).any():
         documents = zip(segmented.documents, has_runs.tolist(), strict=True)
         texts = [spec.run_text(document) if has_run else "" for document, has_run in documents]
-        runs = found(*run_buckets(texts, spec.run_ngrams)[:2])
+        runs = found(*run_buckets(texts, spec.run_ngrams, located=False)[:2])
     if spec.pairs:
         pairs = found(pair_buckets(hashes.take(segmented.words), lengths), lengths)
     if spec.style:
@@ -188,10 +199,12 @@ def _damp(
 ) -> Floats:
     """Give the terms' weights before their vector is normalised, and add its squared norm to `squares`."""
     weights, norms, end = np.empty_like(counts), np.empty_like(counts), 0
-    for term, count in enumerate(counts):
+    for term in range(len(terms)):
         if np.uint64(terms[term]) >= np.uint64(len(all_norms)):
             raise IndexError("a term has no norm")
+        look_ahead(all_norms, terms, term)
         norms[term] = all_norms[np.uint64(terms[term])]
+    for term, count in enumerate(counts):
         weights[term] = _SUBLINEAR[int(count)] if 0 < count < len(_SUBLINEAR) else 1 + np.log(count)
     if by_norm:
         # A long word has many n-grams, and would otherwise drown the short ones.

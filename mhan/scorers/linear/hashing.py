@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mhan.kernels.compiled import inlined, kernel
-from mhan.kernels.ragged import Flags, Ints, bounds
+from mhan.kernels.compiled import inlined, kernel, part
+from mhan.kernels.ragged import Flags, Ints, bounds, copy_list
 from mhan.text.characters import CharacterTable, stands_alone
 from mhan.text.characters import Codes as Codes
 from mhan.text.word_list import Respelling, Words
@@ -22,6 +22,8 @@ _DROPPED_BITS = 9
 _MULTIPLIER, _ALL_BITS = 0x9E3779B1, 0xFFFFFFFF
 _PUNCTUATION = CLOSERS + ".,;:!?([„‘‹¿¡…،؛؟।۔።፣-–—"
 _SPACE = ord(" ")
+# So many places are hashed together.
+_AT_ONCE = 1024
 
 _HALF_WIDTH_KANA = frozenset(map(chr, range(0xFF66, 0xFFA0)))
 
@@ -46,7 +48,9 @@ def word_buckets(words: Sequence[str], sizes: tuple[int, ...]) -> tuple[Codes, I
     """
     folded = _FOLDED(Words.of(words))
     kinds = _KINDS.covering(folded.codes)
-    return _hash_words(folded.codes, folded.edges, kinds, _as_flags(sizes), _CRC_TABLE)
+    padded, usable, edges, wholes = _pad_words(folded.codes, folded.edges, kinds, _CRC_TABLE)
+    ngrams, counts, _ = hash_ngrams(Words(padded, edges), usable, sizes, located=False)
+    return _append_wholes(ngrams, counts, wholes), counts + (wholes > 0), wholes == 0
 
 
 def word_hashes(buckets: Codes, counts: Ints, unspaced: Flags) -> Codes:
@@ -56,9 +60,11 @@ def word_hashes(buckets: Codes, counts: Ints, unspaced: Flags) -> Codes:
     return hashes
 
 
-def run_buckets(texts: Sequence[str], sizes: tuple[int, ...]) -> tuple[Codes, Ints, Ints]:
+def run_buckets(
+    texts: Sequence[str], sizes: tuple[int, ...], *, located: bool = True
+) -> tuple[Codes, Ints, Ints]:
     """Hash the n-grams of scripts without spaces. Give their buckets (n-grams,), their number for each text
-    (texts,), and their starts in the texts."""
+    (texts,), and if they are to be `located`, their starts in the texts."""
     joined = Words.of(texts)
     kinds = _KINDS(joined.codes)
     doubtful = joined.holding(np.flatnonzero(kinds >= _MAY_COMPOSE)).tolist()
@@ -66,17 +72,19 @@ def run_buckets(texts: Sequence[str], sizes: tuple[int, ...]) -> tuple[Codes, In
     if composed:
         joined = Words.of(composed.get(row, text) for row, text in enumerate(texts))
         kinds = _KINDS(joined.codes)
-    buckets, counts, starts = hash_ngrams(joined, kinds & _UNSPACED != 0, sizes)
+    buckets, counts, starts = hash_ngrams(joined, kinds & _UNSPACED != 0, sizes, located=located)
     edges = bounds(counts)
-    for row in composed:
+    for row in composed if located else ():
         span = slice(edges[row], edges[row + 1])
         starts[span] = _places_before_composing(texts[row], starts[span])
     return buckets, counts, starts
 
 
-def hash_ngrams(texts: Words, usable: Flags, sizes: tuple[int, ...]) -> tuple[Codes, Ints, Ints]:
+def hash_ngrams(
+    texts: Words, usable: Flags, sizes: tuple[int, ...], *, located: bool = True
+) -> tuple[Codes, Ints, Ints]:
     """Hash the n-grams of `usable` characters, with results as in `run_buckets`. NUL must not be usable."""
-    return _hash_texts(texts.codes, usable, texts.edges, _as_flags(sizes))
+    return _hash_texts(texts.codes, usable, texts.edges, _as_flags(sizes), located)
 
 
 def checksums(words: Words) -> Ints:
@@ -103,36 +111,49 @@ def _places_before_composing(text: str, places: Ints) -> Ints:
     return np.minimum(np.searchsorted(ends, places, "right"), len(text) - 1)
 
 
-@inlined
-def _add_ngrams(
-    codes: Codes, usable: Flags, start: int, wanted: tuple[int, ...], out: Codes, count: int
-) -> int:
-    """Write the buckets of the n-grams from `start` at `out[count]`, and give the new count."""
-    value, is_whole = 0, 1
-    for size in range(len(wanted)):
-        place = np.uint64(min(start + size, len(codes) - 1))
-        value = ((value ^ value >> 15) + codes[place]) * _MULTIPLIER & _ALL_BITS
-        out[np.uint64(count)] = value >> _DROPPED_BITS
-        is_whole &= usable[place]
-        count += is_whole & wanted[size]
-    return count
+@part
+def _hash_block(codes: Codes, usable: Flags, buckets: Codes, is_whole: Flags) -> None:
+    """Set the bucket of the n-gram of each length from each place, and whether all its characters are usable.
+
+    Both results are (lengths, places). Past the end of `codes` nothing is usable.
+    """
+    places = min(len(codes), buckets.shape[1])
+    values, so_far = np.zeros(places, np.uint32), np.ones(places, np.bool_)
+    for size in range(len(buckets)):
+        later, flags = codes[size:][:places], usable[size:][:places]
+        so_far[len(later) :] = False
+        for place in range(len(later)):
+            value = np.uint32(values[place] ^ values[place] >> np.uint32(15))
+            values[place] = np.uint32(np.uint32(value + later[place]) * _MULTIPLIER)
+            so_far[place] &= flags[place]
+        for place in range(places):
+            buckets[size, place], is_whole[size, place] = values[place] >> _DROPPED_BITS, so_far[place]
 
 
 @kernel
 def _hash_texts(
-    codes: Codes, usable: Flags, edges: Ints, wanted: tuple[int, ...]
+    codes: Codes, usable: Flags, edges: Ints, wanted: tuple[int, ...], located: bool
 ) -> tuple[Codes, Ints, Ints]:
-    room = len(wanted) * (len(codes) + 1)
-    buckets, starts = np.empty(room, np.uint32), np.empty(room, np.int32)
-    counts, count = np.empty(len(edges) - 1, np.int64), 0
-    for text in range(len(counts)):
-        first, start = count, edges[text]
-        for place in range(start, edges[text + 1]):
-            for offset in range(len(wanted)):
-                starts[np.uint64(count + offset)] = place - start
-            count = _add_ngrams(codes, usable, place, wanted, buckets, count)
-        counts[text] = count - first
-    return buckets[:count], counts, starts[:count]
+    room, shape = len(wanted) * len(codes) + 1, (len(wanted), _AT_ONCE)
+    buckets, starts = np.empty(room, np.uint32), np.empty(room * located, np.int32)
+    hashed, is_whole = np.empty(shape, np.uint32), np.empty(shape, np.bool_)
+    firsts, before, text, count = np.zeros_like(edges), np.empty(_AT_ONCE + 1, np.int64), 1, 0
+    for block in range(0, len(codes), _AT_ONCE):
+        _hash_block(codes[block:], usable[block:], hashed, is_whole)
+        places = min(_AT_ONCE, len(codes) - block)
+        for place in range(places):
+            before[place] = count
+            for size in range(len(wanted)):
+                if wanted[size]:
+                    buckets[np.uint64(count)], count = hashed[size, place], count + is_whole[size, place]
+        before[places] = count
+        for place in range(places if located else 0):
+            starts[before[place] : before[place + 1]] = block + place
+        while text < len(edges) and edges[text] <= block + places:
+            firsts[text], text = before[edges[text] - block], text + 1
+    for text in range((len(edges) - 1) * located):
+        starts[firsts[text] : firsts[text + 1]] -= edges[text]
+    return buckets[:count], firsts[1:] - firsts[:-1], starts[:count]
 
 
 @inlined
@@ -158,13 +179,12 @@ def _checksums(codes: Codes, edges: Ints, table: Ints) -> Ints:
 
 
 @kernel
-def _hash_words(
-    codes: Codes, edges: Ints, kinds: Codes, wanted: tuple[int, ...], table: Ints
-) -> tuple[Codes, Ints, Flags]:
-    words, count = len(edges) - 1, 0
-    buckets = np.empty((len(wanted) + 1) * (len(codes) + words), np.uint32)
-    counts, has_run = np.empty(words, np.int64), np.empty(words, np.bool_)
-    padded, usable = np.empty(len(codes) + 2, np.uint32), np.empty(len(codes) + 2, np.bool_)
+def _pad_words(codes: Codes, edges: Ints, kinds: Codes, table: Ints) -> tuple[Codes, Flags, Ints, Codes]:
+    """Put each word between spaces, without the punctuation at its edges. Give the `codes` of these Words,
+    which of them are usable, their `edges`, and each word's own bucket, or 0 in a script without spaces."""
+    words, size = len(edges) - 1, 0
+    padded, usable = np.empty(len(codes) + 2 * words, np.uint32), np.empty(len(codes) + 2 * words, np.bool_)
+    new_edges, wholes = np.zeros_like(edges), np.zeros(words, np.uint32)
     for word in range(words):
         start, stop = edges[word], edges[word + 1] - 1
         while start < stop and kinds[codes[start]] & _EDGE:
@@ -173,20 +193,23 @@ def _hash_words(
             stop -= 1
         if start == stop:
             start, stop = edges[word], edges[word + 1] - 1
-        # The word stands between spaces.
-        length, first, spaced = stop - start + 2, count, 0
-        padded[0] = padded[length - 1] = _SPACE
-        usable[0], usable[length - 1], usable[length] = True, True, False
-        for at in range(1, length - 1):
-            padded[at] = code = codes[np.uint64(start + at - 1)]
-            usable[at] = kinds[code] & _UNSPACED == 0
-            spaced += usable[at]
-        for at in range(length):
-            if usable[at]:
-                count = _add_ngrams(padded, usable, at, wanted, buckets, count)
-        has_run[word] = spaced < stop - start
-        if not has_run[word]:
-            buckets[count] = _crc32(codes, start, stop, table) >> _DROPPED_BITS | WORD_BUCKETS
-            count += 1
-        counts[word] = count - first
-    return buckets[:count], counts, has_run
+        padded[size], usable[size], size, is_spaced = _SPACE, True, size + 1, True
+        for at in range(np.uint64(start), np.uint64(stop)):
+            padded[np.uint64(size)], is_usable = codes[at], kinds[codes[at]] & _UNSPACED == 0
+            usable[np.uint64(size)], size, is_spaced = is_usable, size + 1, is_spaced & is_usable
+        padded[size], usable[size], padded[size + 1], usable[size + 1] = _SPACE, True, 0, False
+        new_edges[word + 1] = size = size + 2
+        if is_spaced:
+            wholes[word] = _crc32(codes, start, stop, table) >> _DROPPED_BITS | WORD_BUCKETS
+    return padded[:size], usable[:size], new_edges, wholes
+
+
+@kernel
+def _append_wholes(ngrams: Codes, counts: Ints, wholes: Codes) -> Codes:
+    """Put each word's own bucket, if it has one, after those of its n-grams."""
+    buckets, start, size = np.empty(len(ngrams) + len(wholes), np.uint32), 0, 0
+    for word, count in enumerate(counts):
+        copy_list(ngrams, start, count, buckets, size)
+        buckets[size + count] = wholes[word]
+        start, size = start + count, size + count + (wholes[word] > 0)
+    return buckets[:size]

@@ -8,18 +8,25 @@ import numpy as np
 
 from mhan.kernels.checks import check_array, check_indices, check_offsets, require
 from mhan.kernels.compiled import inlined, kernel, prefetch
-from mhan.kernels.packed import add_packed, pack_row
-from mhan.kernels.ragged import Floats, Ints, aligned, as_floats, as_ints, segment_sum
+from mhan.kernels.packed import add_packed, codes_for, pack_row
+from mhan.kernels.ragged import (
+    Floats,
+    Ints,
+    aligned,
+    as_floats,
+    as_ints,
+    look_ahead,
+    padded_rows,
+    segment_sum,
+)
 from mhan.scorers.linear.features import Bag
 
 # A row with weights for this share of the labels is quicker to add as a dense one. Their total size is
 # capped.
 _DENSE_ROW_SHARE, _DENSE_ROW_BYTES = 1 / 16, 2**25
-# Dense rows are padded to a multiple of this many columns, which the processor adds at once.
-_LANES = 32
 # So many dense rows stay in the processor's cache while all long segments take what they need of them.
-_ROWS_AT_ONCE, _LONG_SEGMENT = 256, 500
-_AHEAD = 4
+_ROWS_AT_ONCE, _LONG_SEGMENT = 512, 500
+_AHEAD = 32
 # Numba has no half floats. Moved into a float32's fields, their bits give their value divided by this.
 _HALF_SCALE = np.float32(2.0**112)
 
@@ -45,7 +52,11 @@ class DenseMatrix:
 
     def sums(self, features: Ints, lengths: Ints, weights: Floats | None = None) -> Floats:
         """The weighted sum of the features' rows in each segment, (segments, labels)."""
-        return segment_sum(self.floats, lengths, features, weights)
+        return segment_sum(self._padded, lengths, features, weights)[:, : self.shape[1]]
+
+    @cached_property
+    def _padded(self) -> Floats:
+        return padded_rows(self.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +93,7 @@ class SparseMatrix:
     def sums(self, features: Ints, lengths: Ints, weights: Floats | None = None) -> Floats:
         codes, scales, row_of, sparse = self._parts
         weights = np.ones(len(features), np.float32) if weights is None else as_floats(weights)
-        full, rest = _sort_out(Bag(as_ints(features), weights, as_ints(lengths)), row_of)
-        sums = _sum_dense(codes, scales, full)
+        sums, rest = _sum_dense(codes, scales, row_of, Bag(as_ints(features), weights, as_ints(lengths)))
         _add_sparse(sums, rest, sparse)
         return sums[:, : self.labels]
 
@@ -92,12 +102,12 @@ class SparseMatrix:
         """Give the fullest rows packed, their scales, each feature's row among them or -1, and the sparse
         arrays of all rows."""
         starts, columns, values = as_ints(self.row_starts), self.columns, self.values.view(np.int16)
-        sizes, width = np.diff(starts), -(-self.labels // _LANES) * _LANES
+        sizes, half = np.diff(starts), codes_for(self.labels)
         fullest = np.flatnonzero(sizes > _DENSE_ROW_SHARE * self.labels)
-        fullest = fullest[np.argsort(-sizes[fullest], kind="stable")[: _DENSE_ROW_BYTES // (2 * width)]]
+        fullest = fullest[np.argsort(-sizes[fullest], kind="stable")[: _DENSE_ROW_BYTES // (4 * half)]]
         row_of = np.full(len(sizes), -1, np.int32)
         row_of[fullest] = np.arange(len(fullest))
-        codes = aligned((len(fullest), width // 2), np.int32)
+        codes = aligned((len(fullest), half), np.int32)
         return codes, _spread(codes, fullest, starts, columns, values), row_of, (starts, columns, values)
 
 
@@ -113,30 +123,6 @@ def _spread(codes: Ints, features: Ints, starts: Ints, columns: Ints, values: In
     return scales
 
 
-@kernel
-def _sort_out(bag: Bag, row_of: Ints) -> tuple[Bag, Bag]:
-    """Divide each segment's features into those that have a dense row and the others."""
-    features, weights, lengths = bag
-    rows, row_weights = np.empty(len(features), np.uint32), np.empty_like(weights)
-    rest, rest_weights, counts = np.empty_like(rows), np.empty_like(weights), np.empty_like(lengths)
-    for item in range(len(features)):
-        if np.uint64(features[item]) >= np.uint64(len(row_of)):
-            raise IndexError("a feature has no row")
-        rows[item] = row_of[np.uint64(features[item])]
-    end, size = 0, np.uint64(0)
-    for segment, length in enumerate(lengths):
-        first, end = size, end + length
-        for item in range(np.uint64(end - length), np.uint64(end)):
-            feature, weight, row = features[item], weights[item], np.int32(rows[item])
-            rows[size], row_weights[size] = row, weight
-            rest[item - size], rest_weights[item - size] = feature, weight
-            size += np.uint64(row >= 0)
-        counts[segment] = size - first
-    return Bag(rows[:size], row_weights, counts), Bag(
-        rest[: end - np.int64(size)], rest_weights, lengths - counts
-    )
-
-
 @inlined
 def _widen(half: np.int16) -> np.float32:
     """Read these bits as a half float, divided by _HALF_SCALE."""
@@ -144,36 +130,50 @@ def _widen(half: np.int16) -> np.float32:
 
 
 @kernel
-def _sum_dense(codes: Ints, scales: Floats, bag: Bag) -> Floats:
-    (rows, weights, lengths), end = bag, 0
-    blocks, firsts = np.empty(len(rows), np.uint32), np.zeros(len(codes) // _ROWS_AT_ONCE + 2, np.uint64)
-    for length in lengths:
-        end += length
-        for item in range(np.uint64(end - length), np.uint64(end)):
-            blocks[item] = block = np.uint32(rows[item] // _ROWS_AT_ONCE * (length >= _LONG_SEGMENT))
-            firsts[block + 1] += 1
-    # A counting sort by block, in which the segments keep their order.
-    places, end = np.cumsum(firsts), 0
-    picks, owners, amounts = np.empty_like(rows), np.empty_like(rows), np.empty_like(weights)
+def _sum_dense(codes: Ints, scales: Floats, row_of: Ints, bag: Bag) -> tuple[Floats, Bag]:
+    """Add up the features that have a dense row, and give the others."""
+    (features, weights, lengths), segments = bag, len(bag.lengths)
+    # A counting sort into groups: each segment's other features, the rows of each short segment, and then
+    # each long segment's rows in each block.
+    long, blocks = np.flatnonzero(lengths >= _LONG_SEGMENT), len(codes) // _ROWS_AT_ONCE + 1
+    groups, places = (
+        np.empty(len(features), np.uint32),
+        np.zeros(2 * segments + blocks * len(long), np.uint32),
+    )
+    targets, end, longs_before = np.empty(len(features), np.uint32), 0, 0
+    for item in range(len(features)):
+        if np.uint64(features[item]) >= np.uint64(len(row_of)):
+            raise IndexError("a feature has no row")
+        look_ahead(row_of, features, item)
+        targets[item] = row_of[np.uint64(features[item])]
     for segment, length in enumerate(lengths):
-        end += length
-        for item in range(np.uint64(end - length), np.uint64(end)):
-            place = places[blocks[item]]
-            picks[place], owners[place], amounts[place] = (
-                rows[item],
-                segment,
-                weights[item] * scales[rows[item]],
-            )
-            places[blocks[item]] = place + np.uint64(1)
-    sums, start = np.zeros((len(lengths), 2 * codes.shape[1]), np.float32), 0
-    for last in places:
-        while start < np.int64(last):
-            end = start + 1
-            while end < np.int64(last) and owners[np.uint64(end)] == owners[np.uint64(start)]:
-                end += 1
-            add_packed(sums, owners[start], codes, picks, amounts, start, end)
-            start = end
-    return sums
+        first, step = (
+            (2 * segments + longs_before, len(long)) if length >= _LONG_SEGMENT else (segments + segment, 0)
+        )
+        start, end, longs_before = end, end + length, longs_before + (length >= _LONG_SEGMENT)
+        for item in range(np.uint64(start), np.uint64(end)):
+            row = np.int32(targets[item])
+            groups[item] = segment if row < 0 else first + row // _ROWS_AT_ONCE * step
+            targets[item] = features[item] if row < 0 else row
+    for item in range(end):
+        places[groups[item]] += 1
+    counts, size = places.astype(np.int64), 0
+    for group in range(len(counts)):
+        places[group], size = size, size + counts[group]
+    picks, amounts = np.empty(end, np.uint32), np.empty(end, np.float32)
+    for item in range(end):
+        place = places[groups[item]]
+        prefetch(picks, place + _AHEAD)
+        prefetch(amounts, place + _AHEAD)
+        picks[place], amounts[place], places[groups[item]] = targets[item], weights[item], place + 1
+    sums, others = np.zeros((segments, 2 * codes.shape[1]), np.float32), counts[:segments].sum()
+    for item in range(np.uint64(others), np.uint64(end)):
+        amounts[item] *= scales[picks[item]]
+    for group in range(segments, len(counts)):
+        if counts[group]:
+            owner = group - segments if group < 2 * segments else long[(group - 2 * segments) % len(long)]
+            add_packed(sums, owner, codes, picks, amounts, places[group] - counts[group], places[group])
+    return sums, Bag(picks[:others], amounts[:others], counts[:segments])
 
 
 @kernel
@@ -182,8 +182,8 @@ def _add_sparse(sums: Floats, bag: Bag, sparse: tuple[Ints, Ints, Ints]) -> None
     for segment, length in enumerate(lengths):
         end += length
         for item in range(end - length, end):
-            prefetch(starts, features[min(item + 4 * _AHEAD, len(features) - 1)])
-            first = starts[features[min(item + 2 * _AHEAD, len(features) - 1)]]
+            look_ahead(starts, features, item)
+            first = starts[features[np.uint64(min(item + _AHEAD, len(features) - 1))]]
             prefetch(columns, first)
             prefetch(values, first)
             row, weight = features[item], weights[item] * _HALF_SCALE

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mhan.kernels.ragged import Floats, Ints, segment_sum, tally_lists
+from mhan.kernels.ragged import Floats, Ints, padded_rows, segment_sum, tally_lists
 from mhan.scorers.linear.features import locate_terms
 from mhan.scorers.linear.hashing import Codes
 from mhan.scorers.linear.matrix import DenseMatrix, SparseMatrix
@@ -36,7 +36,8 @@ class LinearModel:
         if len(self.bias) <= _CACHED_LABELS:
             word_margins, *words = segmented.cache.rows(self._word_rows)
             by_word, *by_feature = self.space.weights(segmented, *words)
-            margins = segment_sum(word_margins, by_word.lengths, by_word.terms, by_word.weights) + self.bias
+            sums = segment_sum(word_margins, by_word.lengths, by_word.terms, by_word.weights)
+            margins = sums[:, : len(self.bias)] + self.bias
         else:
             table = segmented.cache.table(WordFeatures, self.space)
             by_word, *by_feature = self.space.weights(segmented, table.norms.rows, table.hashes.rows)
@@ -54,7 +55,7 @@ class LinearModel:
         """
         word_margins, *words = segmented.cache.rows(self._word_rows)
         located = locate_terms(self.space.spec, segmented, places, self.space.find)
-        matrices = [word_margins, *[self.matrix.floats] * (len(located) - 1)]
+        matrices = [word_margins[:, : len(self.bias)], *[self.matrix.floats] * (len(located) - 1)]
         shares = []
         for bag, matrix, (terms, _) in zip(
             self.space.weights(segmented, *words), matrices, located, strict=False
@@ -67,4 +68,4 @@ class LinearModel:
 
     def _word_rows(self, words: Words) -> tuple[Floats, Floats, Codes]:
         features, counts, norms, hashes = self.space.word_features(words)
-        return self.matrix.sums(features, counts), norms, hashes
+        return padded_rows(self.matrix.sums(features, counts)), norms, hashes

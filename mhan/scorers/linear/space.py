@@ -9,14 +9,14 @@ import numpy as np
 
 from mhan.kernels.checks import check_array, check_indices, require
 from mhan.kernels.compiled import checked_kernel, count_bits, kernel, prefetch
-from mhan.kernels.ragged import Flags, Floats, GrowingLists, GrowingRows, Ints, segment_count
+from mhan.kernels.ragged import Flags, Floats, GrowingLists, GrowingRows, Ints, look_ahead, segment_count
 from mhan.scorers.base import State
 from mhan.scorers.linear.features import Bags, FeatureSpec, count_terms, weigh
 from mhan.scorers.linear.hashing import BUCKETS, Codes, word_buckets, word_hashes
 from mhan.text.word_cache import Segmented
 from mhan.text.word_list import Words
 
-_AHEAD = 32
+_AHEAD = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +94,7 @@ def _norms(scales: Floats, features: Ints, counts: Ints) -> Floats:
     running, norms, end = np.empty(len(features) + 1), np.empty(len(counts), np.float32), 0
     running[0] = total = 0.0
     for item, feature in enumerate(features):
+        look_ahead(scales, features, item)
         total += np.float64(scales[np.uint64(feature)]) ** 2
         running[item + 1] = total
     for word, count in enumerate(counts):
@@ -116,7 +117,7 @@ def _find(buckets: Codes, blocks: Ints) -> tuple[Flags, Ints]:
     known, features, count = np.empty(len(buckets), np.bool_), np.empty(len(buckets) + 1, np.int64), 0
     for place, bucket in enumerate(buckets):
         block = np.uint64(bucket >> 5)
-        prefetch(blocks, 2 * (buckets[min(place + _AHEAD, len(buckets) - 1)] >> 5))
+        prefetch(blocks, 2 * (buckets[np.uint64(min(place + _AHEAD, len(buckets) - 1))] >> 5))
         # Shift so that the bucket's bit is the highest, and those of later buckets are gone.
         up_to = np.uint64(blocks[block, 0]) << np.uint64(32 + (~bucket & 31))
         known[place], features[np.uint64(count)] = (

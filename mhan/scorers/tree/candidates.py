@@ -61,11 +61,7 @@ class Search:
         """Give the signals of pairs of a document and a label. The arguments and each signal are (pairs,)."""
         margins = self._walk.path_margins(documents, labels)
         path, best = log_likelihoods(margins).sum(axis=1), self._best_scores[documents]
-        leaders = (
-            np.exp(self._best_scores[:, :_LEADERS]).ravel(),
-            np.maximum(self._best[:, :_LEADERS], 0).ravel(),
-        )
-        leading = csr_array((*leaders, np.arange(self._shape[0] + 1) * _LEADERS), shape=self._shape)
+        leaders = np.maximum(self._best[:, :_LEADERS], 0), np.exp(self._best_scores[:, :_LEADERS])
         return {
             "tree": path - np.log(_LEAST_DOUBT - np.expm1(path)),
             "tree_path": path,
@@ -76,7 +72,7 @@ class Search:
             "trend": counts.trend[labels],
             "since_first_use": counts.ages[0, labels],
             "since_last_use": counts.ages[1, labels],
-            "companions": np.sqrt(values_of(leading @ counts.companions, documents, labels)),
+            "companions": np.sqrt(counts.lent(*leaders, documents, labels)),
             "expected_names": np.log1p(self._named.sum(axis=1))[documents],
             "length": np.log1p([len(document.full_text) for document in self._documents])[documents],
             **self._name_signals(documents * self._shape[1] + labels),
@@ -104,7 +100,3 @@ def likeliest(chances: csr_array, count: int) -> Ints:
     """List each document's best labels by `chances` (documents, labels), as `document * labels + label`."""
     best = largest(chances, count)
     return (owners(np.diff(best.indptr)) * best.shape[1] + best.indices)[best.data >= _LEAST_CHANCE]
-
-
-def values_of(matrix: csr_array, rows: Ints, columns: Ints) -> Floats:
-    return matrix[rows, columns] if len(rows) else np.zeros(0)

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mhan.kernels.checks import check_array, check_indices, check_offsets, require
-from mhan.kernels.ragged import Floats, Ints
+from mhan.kernels.compiled import kernel
+from mhan.kernels.ragged import Floats, Ints, as_floats, as_ints
 from mhan.system.arrays import Arrays
 
 # A label's recent documents fade over this share of all documents.
@@ -86,6 +87,13 @@ class LabelCounts:
         shares = (both.row != both.col) * both.data / (self.support[both.row] + _SMOOTHING)
         return csr_array((shares, (both.row, both.col)), shape=both.shape)
 
+    def lent(self, leaders: Ints, chances: Floats, documents: Ints, labels: Ints) -> Floats:
+        """For pairs of a document and a label, add up its shares among the companions of the document's
+        `leaders`, weighed by their `chances`. Both are (documents, leaders)."""
+        shares = self.companions
+        matrix = shares.indptr, shares.indices, shares.data
+        return _lend(matrix, as_ints(leaders), as_floats(chances), as_ints(documents), as_ints(labels))
+
     def arrays(self) -> Arrays:
         return {
             "documents": np.array([self.documents]),
@@ -119,6 +127,27 @@ def sparse_from(arrays: Arrays, shape: tuple[int, int]) -> csr_array:
     check_indices(indices, "indices", shape[1])
     check_offsets(starts, "indptr", len(data))
     return csr_array((data.astype(np.float32, copy=False), indices, starts), shape=shape)
+
+
+@kernel
+def _lend(
+    matrix: tuple[Ints, Ints, Floats], leaders: Ints, chances: Floats, documents: Ints, labels: Ints
+) -> Floats:
+    """It is quickest if each document's pairs stand together."""
+    starts, columns, shares = matrix
+    lent, sums, current = np.empty(len(labels), np.float32), np.zeros(len(starts), np.float32), -1
+    for pair, document in enumerate(documents):
+        if document != current:
+            for other in range(pair, len(labels)):
+                if documents[other] != document:
+                    break
+                sums[labels[other]] = 0
+            for place, leader in enumerate(leaders[document]):
+                chance = chances[document, place]
+                for entry in range(np.uint64(starts[leader]), np.uint64(starts[leader + 1])):
+                    sums[np.uint64(columns[entry])] += chance * shares[entry]
+        lent[pair], current = sums[labels[pair]], document
+    return lent
 
 
 def _fading(documents: int) -> Floats:

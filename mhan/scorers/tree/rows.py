@@ -106,20 +106,47 @@ def _add_bags(first: Bag, second: Bag, scales: Floats, columns: Ints, kept: int)
     sizes = first.lengths + second.lengths
     room, longest = np.minimum(sizes, kept).sum(), sizes.max() if len(sizes) else 0
     result = np.zeros(len(sizes) + 1, np.int32), np.empty(room, np.int32), np.empty(room, np.float32)
-    sums, ends = np.zeros(len(scales), np.float32), np.zeros(2, np.int64)
-    touched, values = np.empty(longest, np.int32), np.empty(longest, np.float32)
+    touched, values = np.empty(longest + 1, np.int32), np.empty(longest + 1, np.float32)
+    # A bit for each feature of the row's first bag, and its place there. The bits fit the processor's cache.
+    marks, places = np.zeros(len(scales) // 64 + 1, np.int64), np.empty(len(scales), np.int32)
+    first_end = second_end = 0
     for row in range(len(sizes)):
-        count = 0
-        for number, (features, weights, lengths) in enumerate((first, second)):
-            ends[number] += lengths[row]
-            for entry in range(np.uint64(ends[number] - lengths[row]), np.uint64(ends[number])):
-                touched[np.uint64(count)] = feature = np.uint64(features[entry])
-                count += sums[feature] == 0
-                sums[feature] += weights[entry]
+        count, others = first.lengths[row], second.lengths[row]
         for at in range(count):
-            feature = np.uint64(touched[at])
-            touched[at], values[at], sums[feature] = columns[feature], sums[feature] * scales[feature], 0
-        _append_largest(touched[:count], values[:count], kept, result, row)
+            touched[at], values[at] = (
+                first.terms[np.uint64(first_end + at)],
+                first.weights[np.uint64(first_end + at)],
+            )
+            prefetch(scales, touched[at])
+        for at in range(count if others else 0):
+            marks[touched[at] >> 6] |= 1 << (touched[at] & 63)
+            places[touched[at]] = at
+        for entry in range(np.uint64(second_end), np.uint64(second_end + others)):
+            feature = second.terms[entry]
+            prefetch(scales, feature)
+            if marks[np.uint64(feature >> 6)] >> (feature & 63) & 1:
+                values[places[feature]] += second.weights[entry]
+            else:
+                touched[np.uint64(count)], values[np.uint64(count)], count = (
+                    feature,
+                    second.weights[entry],
+                    count + 1,
+                )
+        for at in range(first.lengths[row] if others else 0):
+            marks[touched[at] >> 6] = 0
+        first_end, second_end = first_end + first.lengths[row], second_end + others
+        for at in range(count):
+            values[at] *= scales[np.uint32(touched[at])]
+        # Only the features that may be kept need their columns.
+        keys, heavy = values.view(np.int32), np.uint64(0)
+        least = _cut_off(keys[:count], kept) if count > kept else np.int32(0)
+        for at in range(count):
+            touched[heavy], keys[heavy], heavy = touched[at], keys[at], heavy + np.uint64(keys[at] >= least)
+        for at in range(heavy):
+            prefetch(columns, touched[at])
+        for at in range(heavy):
+            touched[at] = columns[np.uint32(touched[at])]
+        _append_largest(touched[:heavy], values[:heavy], kept, result, row)
     return result[0], result[1][: result[0][-1]], result[2][: result[0][-1]]
 
 

@@ -8,11 +8,17 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mhan.kernels.compiled import count_bits, kernel, prefetch
-from mhan.kernels.ragged import Floats, GrowingRows, Ints, distinct, rows_among
+from mhan.kernels.lanes import load, store
+from mhan.kernels.ragged import Floats, GrowingRows, Ints, as_ints, look_ahead
+from mhan.kernels.selection import highest
 from mhan.scorers.tree.structure import NONE, LabelTree
 
 SHARPNESS = 5.0
 _DOCUMENTS_AT_ONCE = 2000
+# So many of a feature's weights are read at once.
+_LANES = 16
+_ENTRIES_AT_ONCE, _AHEAD = 4096, 64
+_WANTED = -1
 
 
 class Walk:
@@ -21,8 +27,8 @@ class Walk:
 
     def __init__(self, tree: LabelTree, rows: csr_array) -> None:
         self._tree, self._rows = tree, rows
-        # Each visit's place in `_margins`, under the sorted keys `node * documents + document`.
-        self._keys, self._places = np.zeros((2, 0), np.int64)
+        # Each visit's row in `_margins`, counted from 1.
+        self._visits = np.zeros((len(tree.children), rows.shape[0]), np.int32)
         self._margins = GrowingRows(np.float32, tree.children.shape[1])
 
     def search(self, *, candidates: int = 50, beam: int = 10) -> tuple[Ints, Floats]:
@@ -52,15 +58,15 @@ class Walk:
     def _visit(self, documents: Ints, nodes: Ints) -> Ints:
         """Compute any missing margins for these pairs of a document and a node, and give their rows in
         `_margins`."""
-        count = max(self._rows.shape[0], 1)
-        keys = nodes.astype(np.int64) * count + documents
-        new = distinct(keys)
-        new = new[rows_among(self._keys, new) == 0]
-        places = np.append(self._places, len(self._margins) + np.arange(len(new)))
-        self._margins.extend(_margins(self._tree, self._rows, new % count, new // count))
-        order = np.argsort(known := np.append(self._keys, new), kind="stable")
-        self._keys, self._places = known[order], places[order]
-        return self._places[np.searchsorted(self._keys, keys)]
+        visits = self._visits.reshape(-1)
+        keys = nodes.astype(np.int64) * self._rows.shape[0] + documents
+        visits[keys[visits[keys] == 0]] = _WANTED
+        new_nodes, new_documents = np.divmod(
+            new := np.flatnonzero(visits == _WANTED), max(self._rows.shape[0], 1)
+        )
+        visits[new] = 1 + len(self._margins) + np.arange(len(new))
+        _set_margins(self._tree, self._rows, new_documents, new_nodes, self._margins.grow(len(new)))
+        return visits[keys] - 1
 
 
 def search(tree: LabelTree, rows: csr_array, *, candidates: int = 50, beam: int = 10) -> tuple[Ints, Floats]:
@@ -79,8 +85,9 @@ def margin_gradient(tree: LabelTree, row: csr_array, label: int) -> Floats:
     # A row that holds one feature alone reads that feature's weights, without unpacking a whole node.
     parts = np.ones_like(row.data), row.indices, np.arange(row.nnz + 1, dtype=row.indptr.dtype)
     units, gradient = csr_array(parts, shape=(row.nnz, row.shape[1])), np.zeros(row.nnz, np.float32)
+    margins = np.empty((row.nnz, tree.children.shape[1]), np.float32)
     for node, place in zip(*np.divmod(tree.paths[label], tree.children.shape[1]), strict=True):
-        margins = _margins(tree, units, np.arange(row.nnz), np.full(row.nnz, node))
+        _set_margins(tree, units, np.arange(row.nnz), np.full(row.nnz, node), margins)
         gradient += margins[:, place] - tree.biases[node, place]
     return gradient
 
@@ -91,61 +98,74 @@ def log_likelihoods(margins: Floats) -> Floats:
 
 
 def _best(items: Ints, scores: Floats, count: int) -> tuple[Ints, Floats]:
-    count = min(count, scores.shape[1])
-    best = np.argpartition(-scores, count - 1, axis=1)[:, :count]
-    order = np.argsort(-np.take_along_axis(scores, best, 1), axis=1, kind="stable")
-    best = np.take_along_axis(best, order, 1)
+    best = highest(scores, count)
     return np.take_along_axis(items, best, 1), np.take_along_axis(scores, best, 1)
 
 
-def _margins(tree: LabelTree, rows: csr_array, documents: Ints, nodes: Ints) -> Floats:
-    """Give the margins (visits, width) of each node's children for its document. Sorted `nodes` are
-    faster."""
+def _set_margins(tree: LabelTree, rows: csr_array, documents: Ints, nodes: Ints, margins: Floats) -> None:
+    """Set the `margins` (visits, width) of each node's children for its document. `nodes` are sorted."""
     if rows.shape[1] > tree.features:
         raise ValueError(f"the rows have {rows.shape[1]} features, which is more than the tree was fitted on")
-    sums = np.zeros((len(nodes), tree.children.shape[1]), np.float32)
-    _add_codes(
-        (rows.indptr, rows.indices, rows.data),
-        (tree.present, tree.rows_before, tree.row_starts, tree.places, tree.codes),
-        documents.astype(np.int64),
-        nodes.astype(np.int64),
-        sums,
-    )
-    return sums * tree.scales[nodes] + tree.biases[nodes]
+    weights = tree.present, tree.rows_before, tree.row_starts, tree.places, tree.codes
+    matrix, visits = (rows.indptr, rows.indices, rows.data), (as_ints(documents), as_ints(nodes))
+    _weigh(matrix, weights, tree.scales, tree.biases, *visits, margins)
 
 
 @kernel
-def _add_codes(
+def _weigh(
     matrix: tuple[Ints, Ints, Floats],
     weights: tuple[Ints, Ints, Ints, Ints, Ints],
+    scales: Floats,
+    biases: Floats,
     documents: Ints,
     nodes: Ints,
-    sums: Floats,
+    margins: Floats,
 ) -> None:
     starts, features, values = matrix
     present, rows_before, row_starts, places, codes = weights
-    longest, one = 1, np.uint64(1)
-    for document in documents:
-        longest = max(longest, starts[document + 1] - starts[document] + 1)
-    found, firsts, ends = np.empty((3, longest), np.uint64)
-    amounts = np.empty(longest, np.float32)
-    for visit in range(len(nodes)):
-        node, document, count = np.uint64(nodes[visit]), documents[visit], np.uint64(0)
-        # Loops without branches let the processor wait for many reads of memory at once.
-        for entry in range(np.uint64(starts[document]), np.uint64(starts[document + 1])):
-            block, bit = np.uint64(features[entry] >> 6), np.uint64(features[entry] & 63)
-            bits = present[node, block]
-            found[count] = rows_before[node, block] + np.uint64(count_bits(bits & ((one << bit) - one)))
-            amounts[count] = values[entry]
-            count += bits >> bit & one
+    sizes, one, width = starts[documents + 1] - starts[documents], np.uint64(1), margins.shape[1]
+    longest = sizes.max() if len(sizes) else 0
+    rows, counts = np.empty(_ENTRIES_AT_ONCE + longest + 1, np.uint32), np.empty(len(nodes), np.int64)
+    amounts, (firsts, ends) = np.empty(len(rows), np.float32), np.empty((2, len(rows)), np.int64)
+    terms, sums = np.empty(longest * width + _LANES, np.float32), np.empty(width, np.float32)
+    targets, done = np.empty(len(terms), places.dtype), 0
+    while done < len(nodes):
+        # Each step is taken for many visits in turn, so that what it reads can be fetched well ahead.
+        begun, count = done, np.uint64(0)
+        while done < len(nodes) and count < _ENTRIES_AT_ONCE:
+            node, document = np.uint64(nodes[done]), documents[done]
+            for entry in range(np.uint64(starts[document]), np.uint64(starts[document + 1])):
+                block, bit = np.uint64(features[entry] >> 6), np.uint64(features[entry] & 63)
+                bits = present[node, block]
+                rows[count] = rows_before[node, block] + np.uint64(count_bits(bits & ((one << bit) - one)))
+                amounts[count] = values[entry]
+                count += bits >> bit & one
+            counts[done], done = count, done + 1
+        found = rows[:count]
         for index in range(count):
-            prefetch(row_starts, np.int64(found[index]))
-        for index in range(count):
+            look_ahead(row_starts, found, index)
             firsts[index], ends[index] = row_starts[found[index]], row_starts[found[index] + one]
-            prefetch(places, np.int64(firsts[index]))
-            prefetch(codes, np.int64(firsts[index]))
-        total = sums[visit]
-        for index in range(count):
-            amount = amounts[index]
-            for weight in range(firsts[index], ends[index]):
-                total[places[weight]] += amount * np.float32(codes[weight])
+        last = 0
+        for visit in range(begun, done):
+            # The weights are lined up first, since the processor would mispredict where each list ends.
+            sums[:], size, start, last = 0, 0, last, counts[visit]
+            for index in range(np.uint64(start), np.uint64(last)):
+                soon = firsts[min(index + np.uint64(_AHEAD), count - one)]
+                prefetch(places, soon)
+                prefetch(codes, soon)
+                first, length, amount = firsts[index], ends[index] - firsts[index], amounts[index]
+                if first + length + _LANES > len(codes) or length > width:
+                    for weight in range(first, first + length):
+                        sums[places[weight]] += amount * np.float32(codes[weight])
+                    continue
+                offset = 0
+                while offset == 0 or offset < length:
+                    store(terms, size + offset, amount * load(codes, first + offset, _LANES))
+                    store(targets, size + offset, load(places, first + offset, _LANES))
+                    offset += _LANES
+                size += length
+            for term in range(size):
+                sums[targets[term]] += terms[term]
+            node = np.uint64(nodes[visit])
+            for child in range(width):
+                margins[visit, child] = sums[child] * scales[node, child] + biases[node, child]

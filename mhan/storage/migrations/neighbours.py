@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from mhan.decision.scores import candidate_pairs, signal_of_pairs
 from mhan.kernels.ragged import Floats, Ints, bounds, owners, ranges, segment_max
 from mhan.scorers.base import Batch, Sizes, State
-from mhan.scorers.tree.candidates import Search, likeliest, values_of
+from mhan.scorers.tree.candidates import Search, likeliest
 from mhan.scorers.tree.label_counts import LabelCounts, sparse_arrays, sparse_from
 from mhan.scorers.tree.rows import at_length_one, largest, largest_of_product
 from mhan.scorers.tree.scorer import TreeScorer
@@ -55,8 +55,8 @@ class IndexedTreeScorer(TreeScorer):
     def _signals(self, search: Search, candidates: Ints) -> dict[str, Floats]:
         (documents, labels), (near, votes, closest) = candidate_pairs(candidates), self._neighbours(search)
         signals = {
-            "votes": np.sqrt(values_of(votes, documents, labels)),
-            "neighbour": values_of(closest, documents, labels),
+            "votes": np.sqrt(_values_of(votes, documents, labels)),
+            "neighbour": _values_of(closest, documents, labels),
             "best_neighbour": segment_max(near.data, np.diff(near.indptr))[documents],
             "expected_labels": np.log1p(votes.sum(axis=1))[documents],
         }
@@ -92,3 +92,7 @@ def label_counts(arrays: Arrays, labels: int) -> Arrays:
 
 def _targets(arrays: Arrays, labels: int) -> csr_array:
     return sparse_from(under("targets", arrays), (arrays["targets.indptr"].size - 1, labels))
+
+
+def _values_of(matrix: csr_array, rows: Ints, columns: Ints) -> Floats:
+    return matrix[rows, columns] if len(rows) else np.zeros(0)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mhan.kernels.checks import check_array, check_indices, check_offsets, require
-from mhan.kernels.ragged import Ints, bounds, owners
+from mhan.kernels.ragged import Flags, Ints, bounds, owners
 from mhan.scorers.tree.names.folding import SPACE, fold
 from mhan.text.characters import code_points
 from mhan.text.words import is_unspaced
@@ -22,6 +22,8 @@ _QUALIFIER = re.compile(r"\s*[(<\[（][^()<>\[\]（）]*[)>\]）]\s*$")
 _INFLECTED_FROM = (5, 7)
 FIRST_LETTER, _LETTERS, _SHORTCUT_NODES = ord("a"), 26, 5000
 FIRST_LETTERS = 2**16
+# Pairs of letters are hashed to so many places, by this odd multiplier.
+OPENINGS, OPENING_MULTIPLIER = 2**17, 40_503
 
 
 class Kind(IntEnum):
@@ -109,15 +111,21 @@ class NameIndex:
         return table
 
     @cached_property
-    def openings(self) -> Ints:
-        """For each first letter of a stem, a bit for each letter that may follow it, modulo 64. Letters past
-        the table's end wrap round. Most places in a text can so be passed over without a search."""
-        firsts, parents = self.edge_starts[1], owners(np.diff(self.edge_starts))
-        following = np.zeros(len(self.edge_starts), np.int64)
-        np.bitwise_or.at(following, parents, 1 << self.edge_codes.astype(np.int64) % 64)
-        following[np.flatnonzero(np.diff(self.stem_starts))] = -1
-        table = np.zeros(FIRST_LETTERS, np.int64)
-        np.bitwise_or.at(table, self.edge_codes[:firsts] % FIRST_LETTERS, following[1 : firsts + 1])
+    def first_nodes(self) -> Ints:
+        """Where each of the first letters of Unicode leads from the root, or 0."""
+        table, letters = np.zeros(FIRST_LETTERS, np.int32), self.edge_codes[: self.edge_starts[1]]
+        table[letters[letters < FIRST_LETTERS]] = 1 + np.flatnonzero(letters < FIRST_LETTERS)
+        return table
+
+    @cached_property
+    def openings(self) -> Flags:
+        """Flag the hash of each stem's first two letters, where a stem of one letter has 0 for its second.
+        Most places in a text can so be passed over without a search."""
+        firsts = self.edge_codes[: self.edge_starts[1]].astype(np.int64) * OPENING_MULTIPLIER
+        edges, stems = (starts[1 : len(firsts) + 2] for starts in (self.edge_starts, self.stem_starts))
+        pairs = np.repeat(firsts, np.diff(edges)) + self.edge_codes[edges[0] : edges[-1]]
+        table = np.zeros(OPENINGS, bool)
+        table[np.append(pairs, firsts[np.diff(stems) > 0]) % OPENINGS] = True
         return table
 
 
