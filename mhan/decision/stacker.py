@@ -73,7 +73,8 @@ class Stacker:
 
     def _rows(self, scores: Scores) -> Floats:
         rows = input_rows(scores, self.inputs)
-        rows[:, :-1] = np.clip(rows[:, :-1], *self.limits)
+        for signal, low, high in zip(rows.T, *self.limits, strict=False):
+            signal.clip(low, high, out=signal)
         return rows
 
 
@@ -90,7 +91,8 @@ def gaps(signals: Signals, candidates: Ints) -> dict[str, Floats]:
 
 def input_rows(scores: Scores, names: Sequence[str]) -> Floats:
     """Give each candidate that is not padding a row of these signals and a 1: (pairs, names + 1)."""
-    real = scores.candidates != PADDING
-    return np.stack(
-        [*(scores.signals[name][real] for name in names), np.ones(real.sum())], axis=1, dtype=np.float32
-    )
+    real = np.flatnonzero(scores.candidates != PADDING)
+    signals = np.ones((len(names) + 1, len(real)), np.float32)
+    for signal, name in zip(signals, names, strict=False):
+        signal[:] = scores.signals[name].take(real)
+    return signals.T

@@ -16,7 +16,7 @@ Ints = NDArray[Any]
 Flags = NDArray[np.bool_]
 
 # Room that is not yet used costs no memory, so arrays grow in large steps, and up to a size in larger ones.
-_GROWTH, _EARLY_GROWTH, _EARLY_BYTES = 4, 16, 2**26
+_GROWTH, _EARLY_GROWTH, _EARLY_BYTES = 4, 32, 2**26
 # A list of up to this many items is copied without a loop, whose end the processor would mispredict.
 _SHORT_LIST = 8
 # An item's data is prefetched this many items early, or if it is one number, far earlier.

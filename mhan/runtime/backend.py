@@ -139,8 +139,11 @@ class Backend:
         for size_of, most in ((attrgetter("size"), CACHE_WORDS), (attrgetter("nbytes"), CACHE_BYTES)):
             sizes = {key: size_of(cache) for key, cache in self._caches.copy().items()}
             while sum(sizes.values()) > most:
-                del sizes[largest := max(sizes, key=sizes.__getitem__)]
-                self._caches.pop(largest, None)
+                size = sizes.pop(largest := max(sizes, key=sizes.__getitem__))
+                full = self._caches.pop(largest, None)
+                # The tokens' states stay if they are the lesser part, since the next words will need them.
+                if full and 2 * size_of(emptied := full.emptied()) < size:
+                    sizes[largest] = size_of(self._caches.setdefault(largest, emptied))
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,9 @@ class _TokenRows:
             array.nbytes for array in (self.states.rows, self.factors.rows, self.of_words, self._row_of_token)
         )
 
+    def forget_words(self) -> None:
+        self.of_words = GrowingLists(np.int32)
+
     def add(self, words: Words) -> None:
         embedding = self._reader.embedding
         tokens = embedding.encode(words)

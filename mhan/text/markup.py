@@ -23,21 +23,13 @@ def without_markup(text: str) -> str:
     # Feeds and databases often escape their HTML twice.
     for _ in range(2):
         before = text
-        if _has_sure_sign(text):
+        if (first := text.find("<")) >= 0 and _SURE_SIGN.search(text, first):
             text = _replace(_MARKUP, text)
         elif (first := text.find("&")) >= 0 and _ENTITIES.search(text, first, text.rfind(";") + 1):
             text = _replace(_ENTITIES, text)
         if text == before:
             break
     return text
-
-
-def _has_sure_sign(text: str) -> bool:
-    # Looking for the bracket alone is far quicker than the pattern's own search.
-    place = text.find("<")
-    while place >= 0 and not _SURE_SIGN.match(text, place):
-        place = text.find("<", place + 1)
-    return place >= 0
 
 
 def _replace(markup: re.Pattern[str], text: str) -> str:

@@ -24,7 +24,10 @@ class Titled(Protocol):
 
 
 class PerWord(Protocol):
-    """Holds something for each word of a cache, in the order of their numbers."""
+    """Holds something for each word of a cache, in the order of their numbers.
+
+    One that also holds what other words can use has a method `forget_words`.
+    """
 
     @property
     def nbytes(self) -> int: ...
@@ -86,6 +89,15 @@ class WordCache:
             table.add(self.words[done:])
         self._tables[kind, *arguments] = table, len(self._traits)
         return table
+
+    def emptied(self) -> "WordCache":
+        """A cache without words, which takes over the tables that can forget theirs."""
+        cache = WordCache(self._lang)
+        for key, (table, _) in self._tables.items():
+            if hasattr(table, "forget_words"):
+                table.forget_words()
+                cache._tables[key] = table, None
+        return cache
 
     def rows(self, compute: RowsOfWords) -> list[NDArray[Any]]:
         """The arrays of `compute(self.words)`, with a row for each word. Only new words are computed."""

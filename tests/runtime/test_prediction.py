@@ -186,12 +186,17 @@ def test_a_very_long_document_is_read_to_its_end(model):
     assert plain != ending
 
 
-def test_a_full_cache_is_emptied_without_changing_a_score(model, model_folder, monkeypatch):
-    monkeypatch.setattr(backend, "CACHE_WORDS", 60)
+@pytest.mark.parametrize(
+    ("limit", "size", "most"), [("CACHE_WORDS", "size", 60), ("CACHE_BYTES", "nbytes", 100_000)]
+)
+def test_a_full_cache_is_emptied_without_changing_a_score(
+    model, model_folder, monkeypatch, limit, size, most
+):
+    monkeypatch.setattr(backend, limit, most)
     small = mhan.load(model_folder)
     for row in MIXED:
         np.testing.assert_allclose(all_scores(small, [row]), all_scores(model, [row]), atol=1e-5)
-        assert sum(len(cache.words) for cache in small._predictor.backend._caches.values()) <= 60
+        assert sum(getattr(cache, size) for cache in small._predictor.backend._caches.values()) <= most
 
 
 def test_untrained_languages_share_their_caches():

@@ -84,7 +84,10 @@ def hash_ngrams(
     texts: Words, usable: Flags, sizes: tuple[int, ...], *, located: bool = True
 ) -> tuple[Codes, Ints, Ints]:
     """Hash the n-grams of `usable` characters, with results as in `run_buckets`. NUL must not be usable."""
-    return _hash_texts(texts.codes, usable, texts.edges, _as_flags(sizes), located)
+    buckets, firsts, places = _hash_texts(texts.codes, usable, texts.edges, _as_flags(sizes), located)
+    if located:
+        places -= np.repeat(texts.edges[:-1], np.diff(firsts))
+    return buckets, np.diff(firsts), places
 
 
 def checksums(words: Words) -> Ints:
@@ -120,9 +123,10 @@ def _hash_block(codes: Codes, usable: Flags, buckets: Codes, is_whole: Flags) ->
     places = min(len(codes), buckets.shape[1])
     values, so_far = np.zeros(places, np.uint32), np.ones(places, np.bool_)
     for size in range(len(buckets)):
-        later, flags = codes[size:][:places], usable[size:][:places]
-        so_far[len(later) :] = False
-        for place in range(len(later)):
+        later, flags = codes[size:], usable[size:]
+        for place in range(len(later), places):
+            so_far[place] = False
+        for place in range(min(len(later), places)):
             value = np.uint32(values[place] ^ values[place] >> np.uint32(15))
             values[place] = np.uint32(np.uint32(value + later[place]) * _MULTIPLIER)
             so_far[place] &= flags[place]
@@ -134,6 +138,7 @@ def _hash_block(codes: Codes, usable: Flags, buckets: Codes, is_whole: Flags) ->
 def _hash_texts(
     codes: Codes, usable: Flags, edges: Ints, wanted: tuple[int, ...], located: bool
 ) -> tuple[Codes, Ints, Ints]:
+    """Give the buckets, where each text's begin among them, and if `located` their places in `codes`."""
     room, shape = len(wanted) * len(codes) + 1, (len(wanted), _AT_ONCE)
     buckets, starts = np.empty(room, np.uint32), np.empty(room * located, np.int32)
     hashed, is_whole = np.empty(shape, np.uint32), np.empty(shape, np.bool_)
@@ -148,12 +153,11 @@ def _hash_texts(
                     buckets[np.uint64(count)], count = hashed[size, place], count + is_whole[size, place]
         before[places] = count
         for place in range(places if located else 0):
-            starts[before[place] : before[place + 1]] = block + place
+            for ngram in range(before[place], before[place + 1]):
+                starts[ngram] = block + place
         while text < len(edges) and edges[text] <= block + places:
             firsts[text], text = before[edges[text] - block], text + 1
-    for text in range((len(edges) - 1) * located):
-        starts[firsts[text] : firsts[text + 1]] -= edges[text]
-    return buckets[:count], firsts[1:] - firsts[:-1], starts[:count]
+    return buckets[:count], firsts, starts[:count]
 
 
 @inlined

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from mhan.kernels.compiled import count_bits, kernel, prefetch
 from mhan.kernels.lanes import load, store
-from mhan.kernels.ragged import Floats, GrowingRows, Ints, as_ints, look_ahead
+from mhan.kernels.ragged import Floats, Ints, as_ints, look_ahead
 from mhan.kernels.selection import highest
 from mhan.scorers.tree.structure import NONE, LabelTree
 
@@ -29,7 +29,7 @@ class Walk:
         self._tree, self._rows = tree, rows
         # Each visit's row in `_margins`, counted from 1.
         self._visits = np.zeros((len(tree.children), rows.shape[0]), np.int32)
-        self._margins = GrowingRows(np.float32, tree.children.shape[1])
+        self._margins = np.empty((0, tree.children.shape[1]), np.float32)
 
     def search(self, *, candidates: int = 50, beam: int = 10) -> tuple[Ints, Floats]:
         """Find each document's best labels by beam search. Give them and their scores, best first, as
@@ -41,7 +41,7 @@ class Walk:
             visits = self._visit(np.arange(documents)[:, None], np.maximum(reached, 0))
             below = np.where(reached[..., None] == NONE, NONE, tree.children[reached])
             onward = np.where(
-                below == NONE, -np.inf, totals[..., None] + log_likelihoods(self._margins.rows[visits])
+                below == NONE, -np.inf, totals[..., None] + log_likelihoods(self._margins[visits])
             )
             shape = documents, below.shape[1] * below.shape[2]
             reached, totals = _best(below.reshape(shape), onward.reshape(shape), kept)
@@ -53,7 +53,7 @@ class Walk:
         label."""
         nodes, places = np.divmod(self._tree.paths[labels], self._tree.children.shape[1])
         visits = self._visit(documents[:, None], nodes)
-        return self._margins.rows[visits, places]
+        return self._margins[visits, places]
 
     def _visit(self, documents: Ints, nodes: Ints) -> Ints:
         """Compute any missing margins for these pairs of a document and a node, and give their rows in
@@ -65,7 +65,12 @@ class Walk:
             new := np.flatnonzero(visits == _WANTED), max(self._rows.shape[0], 1)
         )
         visits[new] = 1 + len(self._margins) + np.arange(len(new))
-        _set_margins(self._tree, self._rows, new_documents, new_nodes, self._margins.grow(len(new)))
+        old, self._margins = (
+            self._margins,
+            np.empty((len(self._margins) + len(new), self._margins.shape[1]), np.float32),
+        )
+        self._margins[: len(old)] = old
+        _set_margins(self._tree, self._rows, new_documents, new_nodes, self._margins[len(old) :])
         return visits[keys] - 1
 
 
@@ -151,8 +156,9 @@ def _weigh(
             sums[:], size, start, last = 0, 0, last, counts[visit]
             for index in range(np.uint64(start), np.uint64(last)):
                 soon = firsts[min(index + np.uint64(_AHEAD), count - one)]
-                prefetch(places, soon)
-                prefetch(codes, soon)
+                for weight in (soon, soon + 2 * _LANES):
+                    prefetch(places, weight)
+                    prefetch(codes, weight)
                 first, length, amount = firsts[index], ends[index] - firsts[index], amounts[index]
                 if first + length + _LANES > len(codes) or length > width:
                     for weight in range(first, first + length):
