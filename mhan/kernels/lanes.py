@@ -1,6 +1,6 @@
 """A fixed number of numbers that a kernel keeps in the processor's vector registers.
 
-LLVM vectorises a loop over columns, but leaves the sums in memory, which is several times slower. Lanes add,
+LLVM vectorises a loop over columns, but leaves the sums in memory, which is about twice as slow. Lanes add,
 multiply and shift as arrays do. They are LLVM's own vectors, and so compile for any processor.
 """
 
@@ -134,9 +134,8 @@ def _define(operation: Callable[..., Any], on_integers: str, on_floats: str) -> 
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             sides = zip(arguments, signature.args, strict=True)
             vectors = (_vectors(context, builder, value, given, result) for value, given in sides)
-            return _joined(
-                builder, [*map(getattr(builder, on_floats if has_floats else on_integers), *vectors)]
-            )
+            instruction = getattr(builder, on_floats if has_floats else on_integers)
+            return _joined(builder, [*map(instruction, *vectors)])
 
         return result(left, right), emit
 

@@ -12,8 +12,8 @@ from mhan.kernels.ragged import Floats, Ints, aligned, as_floats
 # Rows are scaled to at most this length, so that every sum of products fits 32 bits.
 _LENGTH, _LARGEST = np.float32(46_000), np.float32(2**15 - 1)
 _LEAST_STEP = np.float32(1e-30)
-# So many outputs are computed together.
-_STRIP = 2 * VECTOR
+# The weights lie in strips of outputs, alike on every processor. So many of those are computed together.
+_STRIP, _TOGETHER = 32, 2 * VECTOR
 
 
 class RoundedLayer:
@@ -55,19 +55,19 @@ def _round(rows: Floats, multiple: int) -> tuple[Ints, Floats]:
 
 @kernel
 def _multiply(pairs: Ints, steps: Floats, strips: Ints, weight_steps: Floats, bias: Floats) -> Floats:
-    """Four rows by a strip at a time. A strip stays in the nearest cache for all rows."""
-    outputs, zeros = np.empty((len(pairs), len(bias)), np.float32), np.zeros(_STRIP, np.int32)
+    """Four rows at a time. A strip stays in the nearest cache for all rows."""
+    outputs, zeros = np.empty((len(pairs), len(bias)), np.float32), np.zeros(_TOGETHER, np.int32)
     depth = pairs.shape[1]
-    for strip in range(len(strips)):
-        column = strip * _STRIP
+    for column in range(0, len(bias), _TOGETHER):
+        first = column // _STRIP * _STRIP * depth + column % _STRIP
         for top in range(0, len(pairs), 4):
             a, b, c, d = np.uint64(top), np.uint64(top + 1), np.uint64(top + 2), np.uint64(top + 3)
-            w = x = y = z = load(zeros, 0, _STRIP)
+            w = x = y = z = load(zeros, 0, _TOGETHER)
             for inner in range(depth):
-                codes = load(strips, (strip * depth + inner) * _STRIP, _STRIP)
+                codes = load(strips, first + inner * _STRIP, _TOGETHER)
                 w, x = w + pair_products(codes, pairs[a, inner]), x + pair_products(codes, pairs[b, inner])
                 y, z = y + pair_products(codes, pairs[c, inner]), z + pair_products(codes, pairs[d, inner])
             for row, sums in ((top, w), (top + 1, x), (top + 2, y), (top + 3, z)):
-                scaled = steps[row] * sums * load(weight_steps, column, _STRIP)
-                store(outputs, row * len(bias) + column, scaled + load(bias, column, _STRIP))
+                scaled = steps[row] * sums * load(weight_steps, column, _TOGETHER)
+                store(outputs, row * len(bias) + column, scaled + load(bias, column, _TOGETHER))
     return outputs

@@ -58,19 +58,14 @@ class Walk:
     def _visit(self, documents: Ints, nodes: Ints) -> Ints:
         """Compute any missing margins for these pairs of a document and a node, and give their rows in
         `_margins`."""
-        visits = self._visits.reshape(-1)
-        keys = nodes.astype(np.int64) * self._rows.shape[0] + documents
+        visits, count = self._visits.reshape(-1), max(self._rows.shape[0], 1)
+        keys = nodes.astype(np.int64) * count + documents
         visits[keys[visits[keys] == 0]] = _WANTED
-        new_nodes, new_documents = np.divmod(
-            new := np.flatnonzero(visits == _WANTED), max(self._rows.shape[0], 1)
-        )
-        visits[new] = 1 + len(self._margins) + np.arange(len(new))
-        old, self._margins = (
-            self._margins,
-            np.empty((len(self._margins) + len(new), self._margins.shape[1]), np.float32),
-        )
+        new, old = np.flatnonzero(visits == _WANTED), self._margins
+        visits[new] = 1 + len(old) + np.arange(len(new))
+        self._margins = np.empty((len(old) + len(new), old.shape[1]), np.float32)
         self._margins[: len(old)] = old
-        _set_margins(self._tree, self._rows, new_documents, new_nodes, self._margins[len(old) :])
+        _set_margins(self._tree, self._rows, new % count, new // count, self._margins[len(old) :])
         return visits[keys] - 1
 
 
