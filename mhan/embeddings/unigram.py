@@ -4,6 +4,7 @@ The library takes half a second to load 250,000 pieces, and three times as long 
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,21 +30,22 @@ class Unigram:
     """Normalises words by the model's rules, and finds the likeliest way to cut each."""
 
     def __init__(self, records: PieceRecords) -> None:
-        self._rules, self._replacements = _read_rules(records.settings)
-        longest = int(np.diff(np.flatnonzero(self._replacements == 0), prepend=-1).max())
+        rules, replacements = _read_rules(records.settings)
+        longest = int(np.diff(np.flatnonzero(replacements == 0), prepend=-1).max())
         require(longest <= _LONGEST_REPLACEMENT, "a rule of the tokenizer puts in too long a text")
-        self._growth = 2 + longest
         self._trie = trie_of(records)
-        self._normal = Respelling(self._normalise)
+        # A method would form a cycle, which keeps the trie of a dropped model in memory.
+        self._normal = Respelling(partial(_normalised, rules, replacements, 2 + longest))
 
     def encode(self, words: Sequence[str]) -> tuple[Ints, Ints]:
         """The ids of all words' pieces, (tokens,), and how many each word has, (words,)."""
         normal = self._normal(Words.of(words))
         return _best_cuts(normal.codes, normal.edges, self._trie)
 
-    def _normalise(self, words: Words) -> Words:
-        text = np.frombuffer(text_of(words.codes).encode(), np.uint8)
-        return Words(*_normalise(text, len(words), self._rules, self._replacements, self._growth))
+
+def _normalised(rules: Ints, replacements: Bytes, growth: int, words: Words) -> Words:
+    text = np.frombuffer(text_of(words.codes).encode(), np.uint8)
+    return Words(*_normalise(text, len(words), rules, replacements, growth))
 
 
 def _read_rules(settings: bytes) -> tuple[Ints, Bytes]:

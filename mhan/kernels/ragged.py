@@ -291,7 +291,7 @@ def _tally_lists(
 ) -> tuple[Ints, Floats, Ints]:
     """`sums` is scratch space that holds a zero for each term."""
     starts, sizes, room = _locate_lists(edges, lists)
-    found, totals, distinct = np.empty(room, np.int64), np.empty(room, np.float32), np.empty_like(lengths)
+    found, totals, distinct = np.empty(room, items.dtype), np.empty(room, np.float32), np.empty_like(lengths)
     end, size = 0, np.uint64(0)
     for segment, length in enumerate(lengths):
         first, start, end = size, end, min(end + length, len(lists))
@@ -301,11 +301,11 @@ def _tally_lists(
             prefetch(items, starts[soon] + sizes[soon] - 1)
             count = counts[pick]
             for item in range(np.uint64(starts[pick]), np.uint64(starts[pick] + sizes[pick])):
-                found[size] = term = np.uint64(items[item])
+                found[size] = term = np.uint32(items[item])
                 before = sums[term]
                 sums[term], size = before + count, size + np.uint64(before == 0)
         for place in range(first, size):
-            totals[place], sums[np.uint64(found[place])] = sums[np.uint64(found[place])], 0
+            totals[place], sums[np.uint32(found[place])] = sums[np.uint32(found[place])], 0
         distinct[segment] = size - first
     return found[:size], totals[:size], distinct
 

@@ -93,7 +93,8 @@ class SparseMatrix:
     def sums(self, features: Ints, lengths: Ints, weights: Floats | None = None) -> Floats:
         codes, scales, row_of, sparse = self._parts
         weights = np.ones(len(features), np.float32) if weights is None else as_floats(weights)
-        sums, rest = _sum_dense(codes, scales, row_of, Bag(as_ints(features), weights, as_ints(lengths)))
+        bag = Bag(np.ascontiguousarray(features, np.int32), weights, as_ints(lengths))
+        sums, rest = _sum_dense(codes, scales, row_of, bag)
         _add_sparse(sums, rest, sparse)
         return sums[:, : self.labels]
 
@@ -141,20 +142,20 @@ def _sum_dense(codes: Ints, scales: Floats, row_of: Ints, bag: Bag) -> tuple[Flo
         np.zeros(2 * segments + blocks * len(long), np.uint32),
     )
     targets, end, longs_before = np.empty(len(features), np.uint32), 0, 0
-    for item in range(len(features)):
-        if np.uint64(features[item]) >= np.uint64(len(row_of)):
-            raise IndexError("a feature has no row")
-        look_ahead(row_of, features, item)
-        targets[item] = row_of[np.uint64(features[item])]
     for segment, length in enumerate(lengths):
-        first, step = (
-            (2 * segments + longs_before, len(long)) if length >= _LONG_SEGMENT else (segments + segment, 0)
-        )
-        start, end, longs_before = end, end + length, longs_before + (length >= _LONG_SEGMENT)
+        is_long = length >= _LONG_SEGMENT
+        first, step = (2 * segments + longs_before, len(long)) if is_long else (segments + segment, 0)
+        start, end, longs_before = end, end + length, longs_before + is_long
         for item in range(np.uint64(start), np.uint64(end)):
-            row = np.int32(targets[item])
+            feature = np.uint32(features[item])
+            if feature >= len(row_of):
+                raise IndexError("a feature has no row")
+            look_ahead(row_of, features, item)
+            targets[item] = row_of[feature]
+        for item in range(np.uint64(start), np.uint64(end)):
+            row, feature = np.int32(targets[item]), features[item]
             groups[item] = segment if row < 0 else first + row // _ROWS_AT_ONCE * step
-            targets[item] = features[item] if row < 0 else row
+            targets[item] = feature if row < 0 else row
     for item in range(end):
         places[groups[item]] += 1
     counts, size = places.astype(np.int64), 0
