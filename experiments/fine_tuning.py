@@ -16,7 +16,12 @@ from experiments.suites import language_of, read_split
 CORPORA = ("yelp_stars/en", "gnad10k/de")
 _MOST_DOCUMENTS = {"train": 1000, "dev": 300, "test": 1000}
 _LARGER = "ibm-granite/granite-embedding-278m-multilingual"
-_ACCURATE = {"preset": "accurate", "model.transformer.max_passages": 1, "model.transformer.cascade": False}
+_ACCURATE = {
+    "preset": "accurate",
+    "model.transformer.max_passages": 1,
+    "model.transformer.title_passage": False,
+    "model.transformer.cascade": False,
+}
 MODELS: dict[str, dict[str, Any]] = {
     "default": {},
     "frozen": _ACCURATE,

@@ -79,6 +79,7 @@ class TransformerSettings(Section):
     max_passages: int | None = _key(
         None, "Passages (about 256 tokens) that it reads of a document; null is all.", ge=1
     )
+    title_passage: bool = _key(True, "Also read the title by itself, as one more passage.")
 
 
 class ModelSettings(Section):

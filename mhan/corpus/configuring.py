@@ -73,10 +73,10 @@ def configure(
     inherited["split"] = {"by": "date" if was_split_by_date(base.spec) else "random"}
     config = load_config(source, overrides, inherited | _embeddings_from_text(old))
     config = _normalise_codes(config, base.spec.languages)
-    # A config that only repeats the transformer's name keeps the base's choice of a cascade.
+    # A config that only repeats the transformer's name keeps the base's other choices.
     before, now = base.spec.config.model.transformer, config.model.transformer
-    if before and now and "cascade" not in now.model_fields_set:
-        now = now.model_copy(update={"cascade": before.cascade})
+    if before and now:
+        now = before.model_copy(update=now.model_dump(exclude_unset=True))
         config = config.model_copy(update={"model": config.model.model_copy(update={"transformer": now})})
     layers = config.model.model_dump(mode="json", exclude={"style", "solver"})
     if changed := [key for key, value in layers.items() if old["model"][key] != value]:

@@ -94,9 +94,7 @@ class Explainer:
         return Explanation(**vars(prediction), text=text, sentences=sentences, evidence=evidence)
 
     def _trace_passages(self, document: Document, reading: Reading, count: int | None) -> PassageTrace:
-        passages = most_attended(
-            self._tracer.cut(document.full_text), count, self._network, reading, document
-        )
+        passages = most_attended(self._tracer.cut.document(document), count, self._network, reading, document)
         return PassageTrace(self._tracer, reading.lang, passages)
 
     @cached_property

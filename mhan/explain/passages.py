@@ -25,7 +25,7 @@ class PassageTracer:
     def __init__(self, spec: ModelSpec, weights: PassageWeights) -> None:
         assert spec.transformer and spec.config.model.transformer
         self.table = spec.transformer.table
-        self.cut = Cutter(spec.transformer, spec.config.model.transformer.max_passages)
+        self.cut = Cutter(spec.transformer, spec.config.model.transformer)
         self.encoder = PassageEncoder(spec.transformer).requires_grad_(False)
         self.network = PassageNetwork.from_weights(spec, weights)
 

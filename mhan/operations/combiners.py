@@ -34,7 +34,7 @@ _FEWEST_STACKER_DOCUMENTS = 50
 _LEAST_COVERAGE = 1 / 3
 
 # A stacker is fitted in trained languages. In any other the tree knows less, so these signals get more say.
-_UNTRAINED_EXTRA = {"network": 0.5, "probe": 2.0}
+_UNTRAINED_EXTRA = {"network": 0.5, "probe": 3.0}
 # In an untrained language, a document gets at least this share of the usual number of labels.
 _SHARE_OF_USUAL = 0.9
 

@@ -81,7 +81,7 @@ class PassageBackend:
         self, documents: Sequence[Document], reading: Reading, count: int | None, known: KnownStates
     ) -> PassageStates:
         """Encode the `count` most attended passages of each document, or all if that is None."""
-        chosen = [self._reader.cut(document.full_text) for document in documents]
+        chosen = [self._reader.cut.document(document) for document in documents]
         if count is not None:
             chosen = [
                 most_attended(passages, count, self._fast_network, reading, document)

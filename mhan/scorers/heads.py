@@ -23,8 +23,8 @@ COSINE_SCALE = 18
 # The mean of a label's documents is drawn towards zero as if by this many more, so a rare label goes by its
 # name.
 _PRIOR_DOCUMENTS = 3
-# Names count this many times as much as they agree with their labels' documents, within these limits.
-_NAME_WEIGHT, _NAME_WEIGHTS = 2.5, (0.02, 1)
+# Names count this many times as much as they agree with their labels' documents, and at least the second.
+_NAME_WEIGHT, _LEAST_NAME_WEIGHT = 2.5, 0.02
 
 
 class Linear(NamedTuple):
@@ -44,7 +44,7 @@ class Linear(NamedTuple):
         return Linear(np.pad(self.weight, (new, (0, 0)), "mean"), np.pad(self.bias, new, "minimum"))
 
 
-def label_vectors(names: Floats, sums: Floats, counts: Floats) -> Floats:
+def label_vectors(names: Floats, sums: Floats, counts: Floats, most_name_weight: float = 1) -> Floats:
     """Rows (labels, width) for a head, from centred vectors of length 1.
 
     They are those of the labels' `names` (labels, width), and the `sums` of those of their documents, of
@@ -52,7 +52,7 @@ def label_vectors(names: Floats, sums: Floats, counts: Floats) -> Floats:
     """
     means = sums / (counts[:, None] + _PRIOR_DOCUMENTS)
     agreement = (names * sums).sum() / max(counts @ np.square(names).sum(axis=1), 1)
-    weight = np.clip(_NAME_WEIGHT * agreement, *_NAME_WEIGHTS)
+    weight = np.clip(_NAME_WEIGHT * agreement, _LEAST_NAME_WEIGHT, most_name_weight)
     return longest_row(names.shape[1]) * unit_rows(weight * names + means).astype(np.float32)
 
 

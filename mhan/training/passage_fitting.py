@@ -105,7 +105,7 @@ def _fine_tune(
     assert transformer
 
     def tokens(key: Split) -> Tokenised:
-        cut = [[passage.ids for passage in reader.cut(each.full_text)] for each in documents[key]]
+        cut = [[passage.ids for passage in reader.cut.document(each)] for each in documents[key]]
         ids = np.concatenate([np.zeros(0, np.int32), *chain(*cut)])
         return Tokenised(ids, *(np.fromiter(map(len, items), np.int32) for items in (chain(*cut), cut)))
 
@@ -155,7 +155,7 @@ def _phase(
 def _states(documents: Documents, reader: PassageReader, split: Split) -> StoredStates:
     parts, what = {}, f"Running the transformer on {' '.join(split)}"
     for start in tracked(list(_this_rank_first(range(0, max(len(documents), 1), _DOCUMENTS_AT_ONCE))), what):
-        read = reader(document.full_text for document in documents[start : start + _DOCUMENTS_AT_ONCE])
+        read = reader.states([*map(reader.cut.document, documents[start : start + _DOCUMENTS_AT_ONCE])])
         parts[start] = read.states.astype(np.float16), read.counts
     states, counts = zip(*(parts[start] for start in sorted(parts)), strict=True)
     return StoredStates(np.concatenate(states), np.concatenate(counts))

@@ -11,6 +11,7 @@ from mhan import MhanError
 from mhan.augmented.batch import BatchMaker
 from mhan.augmented.passages import PassageNetwork
 from mhan.config.schema import DEFAULT_TRANSFORMER, TransformerSettings
+from mhan.data.document import Document
 from mhan.embeddings.tokenised import Tokenised
 from mhan.scorers.transformer.cache import caching_states
 from mhan.scorers.transformer.centring import centre_and_spread, centred_table, relative_error
@@ -99,7 +100,19 @@ def test_passages_cover_a_long_text_and_end_with_sentences(tiny):
     assert " ".join(pieces) == text and len(pieces) > 5
     assert all(piece.endswith(".") for piece in pieces)
     assert max(len(passage.ids) for passage in passages) <= transformer.config["max_position_embeddings"]
-    assert len(Cutter(transformer, 2)(text)) == 2
+    assert len(Cutter(transformer, TransformerSettings(max_passages=2)).document(Document(text))) == 2
+
+
+def test_a_title_is_also_read_by_itself(tiny):
+    transformer, document = fetch(TransformerSettings(name=tiny)), Document("The striker scored.", "A final")
+
+    def read(document, **keys):
+        passages = Cutter(transformer, TransformerSettings(**keys)).document(document)
+        return [document.full_text[passage.spans[1, 0] : passage.spans.max()] for passage in passages]
+
+    assert read(document) == read(document, max_passages=1) == ["A final", document.full_text]
+    assert read(document, title_passage=False) == [document.full_text]
+    assert read(Document("", "A final")) == ["A final"]
 
 
 def test_cached_states_are_not_computed_again(tiny):

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
+from mhan.config.schema import TransformerSettings
+from mhan.data.document import Document
 from mhan.errors import MhanError, import_extra
 from mhan.kernels.ragged import Ints
 from mhan.scorers.transformer.centring import TRIAL_TEXTS
@@ -28,9 +30,9 @@ class Passage(NamedTuple):
 
 
 class Cutter:
-    """Cuts texts for one encoder. `max_passages` is how many passages of a text are read; None is all."""
+    """Cuts texts for one encoder. The `settings` say which passages of a document are read."""
 
-    def __init__(self, transformer: Transformer, max_passages: int | None = None) -> None:
+    def __init__(self, transformer: Transformer, settings: TransformerSettings | None = None) -> None:
         self._tokenizer = import_extra("tokenizers", "transformer").Tokenizer.from_str(transformer.tokenizer)
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
@@ -39,15 +41,20 @@ class Cutter:
         # An encoder without a limit has no such key, or -1.
         positions = max((transformer.config.get("max_position_embeddings") or 0) - _RESERVED_POSITIONS, 0)
         longest = min(limit for limit in (LONGEST_PASSAGE, positions, transformer.max_tokens) if limit)
-        self._size, self._max_passages, self._prefix = (
-            int(longest / _STRETCH),
-            max_passages,
-            transformer.prefix,
-        )
+        self._size, self._prefix = int(longest / _STRETCH), transformer.prefix
+        self._settings = settings or TransformerSettings()
         if self._prefix and (taken := self.prefix_tokens()) > self._size // 2:
             raise MhanError(
                 f"model.transformer.prefix takes {taken} of a passage's {self._size} tokens; shorten it"
             )
+
+    def document(self, document: Document) -> list[Passage]:
+        """Give the passages that are read of a document. Their spans are offsets in its `full_text`."""
+        passages = self(document.full_text)[: self._settings.max_passages]
+        # A title names the subject, and is a small part of the first passage.
+        if self._settings.title_passage and document.title.strip() and document.text.strip():
+            return [self(document.title)[0], *passages]
+        return passages
 
     def __call__(self, text: str) -> list[Passage]:
         """Cut a text into passages. Even an empty text has one."""
@@ -61,7 +68,7 @@ class Cutter:
         before, after = np.arange(inner[0]), np.arange(inner[-1] + 1, len(ids))
         room = max(self._size - len(before) - len(after), 1)
         parts = np.split(inner, self._cuts(text, spans[inner], room))
-        places = (np.concatenate([before, part, after]) for part in parts[: self._max_passages])
+        places = (np.concatenate([before, part, after]) for part in parts)
         return [Passage(ids[chosen], spans[chosen]) for chosen in places]
 
     def prefix_tokens(self) -> int:

@@ -34,6 +34,8 @@ _SHARPNESSES, _TRIED_PAIRS, _USUAL_SHARPNESS = (0, 5, 10, 15, 20, 30, 40, 60), 1
 # In a large set the states are whitened by this power of their covariance, and a label's share of the
 # documents counts to the second.
 _WHITENING, _PRIOR_POWER = 0.25, 0.5
+# No training moves a probe towards its documents afterwards, so their mean starts with more of the say.
+_MOST_NAME_WEIGHT = 0.4
 _DOCUMENTS_AT_ONCE = 4096
 _TINY = 1e-8
 
@@ -126,7 +128,7 @@ def _label_vectors(names: Floats, sums: Floats, support: Floats, covariance: Flo
     whiten = axes * (variances.clip(0) + variances.mean() + _TINY) ** -_WHITENING @ axes.T
     # A whitened state then has about length 1.
     whiten /= np.sqrt(np.trace(whiten @ covariance @ whiten)) + _TINY
-    rows = label_vectors(unit_rows(names @ whiten), sums @ whiten, support)
+    rows = label_vectors(unit_rows(names @ whiten), sums @ whiten, support, _MOST_NAME_WEIGHT)
     return (len(whiten) ** 0.5 * rows @ whiten).astype(np.float32)
 
 

@@ -40,7 +40,7 @@ class PassageReader:
     """Reads texts on `device`. A CPU works on all usable cores, or on as many as OMP_NUM_THREADS says."""
 
     def __init__(self, transformer: Transformer, settings: TransformerSettings, device: Device) -> None:
-        self.cut = Cutter(transformer, settings.max_passages)
+        self.cut = Cutter(transformer, settings)
         self._transformer, self._device = transformer, device.name
         self._threads = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or usable_cores())
         self._may_quantise = settings.quantise and device.name == "cpu"

@@ -6,7 +6,7 @@ from typing import Any
 
 from mhan.config.choices import SOURCES
 from mhan.config.schema import Config
-from mhan.storage.migrations.format_3 import LATER_SETTINGS
+from mhan.storage.migrations.format_3 import LATER_SETTINGS, LATER_TRANSFORMER_SETTINGS
 
 # Earlier checkpoints lack these settings, and were trained with these values.
 _IMPLIED = {
@@ -48,8 +48,9 @@ def current_identity(saved: Mapping[str, str], now: Mapping[str, str]) -> dict[s
         saved = {key: value for key, value in saved.items() if key != _OLD_TABLE} | {_MINILM: now[_MINILM]}
     identity = {key: json.dumps(value) for key, value in _IMPLIED.items()}
     identity |= {_RENAMED.get(key, key): value for key, value in saved.items()}
-    if (transformer := json.loads(identity["model.transformer"])) and "prefix" not in transformer:
-        identity["model.transformer"] = json.dumps(transformer | {"prefix": None}, sort_keys=True)
+    if transformer := json.loads(identity["model.transformer"]):
+        implied = {"prefix": None} | LATER_TRANSFORMER_SETTINGS
+        identity["model.transformer"] = json.dumps(implied | transformer, sort_keys=True)
     return identity
 
 

@@ -22,6 +22,7 @@ Entry = dict[str, Any]
 
 # The settings that came later, with the values that earlier models were trained under.
 LATER_SETTINGS = {"attention_prior": False, "label_vectors": False, "noise": 0.0}
+LATER_TRANSFORMER_SETTINGS = {"title_passage": False}
 # The arrays of each scorer's heads, by the names of their signals.
 _HEADS = {
     "network": {"network": "heads"},
@@ -65,7 +66,7 @@ def migrate(stored: Stored) -> Stored:
     usual = [language for language in languages if language["documents"]] or languages
     settings = old["config"]["model"] | LATER_SETTINGS
     if settings.get("transformer"):
-        settings["transformer"] = settings["transformer"] | {"cascade": False}
+        settings["transformer"] = settings["transformer"] | LATER_TRANSFORMER_SETTINGS | {"cascade": False}
     manifest = old | {
         "config": old["config"] | {"model": settings},
         "languages": {lang: _language(entry) for lang, entry in old["languages"].items()},
