@@ -11,6 +11,7 @@ from typing import Any
 import mhan
 from experiments.harness import Bench, Result, Table, main
 from experiments.processes import write_json_lines
+from experiments.ranking_peers import quick_omikuji, run_peer
 from experiments.suites import full_text, read_split, split_path
 from mhan.text.highlights import whole_words
 
@@ -45,6 +46,25 @@ def own_splits(bench: Bench) -> Table:
         scores = bench.remember(f"news-archive/{name}", partial(_scores, model, test))
         rows.append((name, [scores["micro_f1"], scores["ndcg"]]))
     return Table("news-archive", ["model", "micro-F1", "nDCG@5"], rows)
+
+
+def peer(bench: Bench) -> Table:
+    """Training against Omikuji on characters and their pairs. Only mhan's time includes fitting on dev."""
+    train, dev, test = (split_path(bench.data, CORPUS, split) for split in ("train", "dev", "test"))
+    made = _made(
+        bench, "hkcnews-plain", lambda: mhan.train({"languages": {"zh": {"train": train, "dev": dev}}})
+    )
+    model = partial(mhan.load, bench.out / "models" / "hkcnews-plain")
+    ours = bench.remember("news-archive/plain", partial(_scores, model, test))
+    splits = (_articles(bench.data, split) for split in ("train", "dev", "test"))
+    theirs = bench.remember("news-archive/omikuji", lambda: run_peer(quick_omikuji, *splits))
+    rows = [
+        ("Omikuji, one tree", [theirs["micro_f1"], theirs["ndcg"], theirs["cpu_seconds"]]),
+        ("mhan", [ours["micro_f1"], ours["ndcg"], made["seconds"]]),
+    ]
+    return Table(
+        "news-archive-peer", ["model", "micro-F1", "nDCG@5", "training, CPU s"], rows, plotted=slice(2)
+    )
 
 
 def months(bench: Bench) -> Table:
@@ -125,4 +145,4 @@ def _vocabulary(bench: Bench) -> Path:
 
 
 if __name__ == "__main__":
-    main(__doc__, {experiment.__name__: experiment for experiment in (own_splits, months)})
+    main(__doc__, {experiment.__name__: experiment for experiment in (own_splits, peer, months)})

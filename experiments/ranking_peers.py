@@ -26,15 +26,19 @@ Ranking = dict[str, float]
 _ANNIF_PROJECTS = {"de": ("german", 2), "en": ("english", 5)}
 _SHORTEST_WORD, _FULL_STOP = 3, re.compile(r"\.(?=\s)")
 _SUGGESTIONS, _NDCG_RANKS = 20, 5
+# Without a project of Annif's to follow, a feature needs this many documents.
+_FEWEST_DOCUMENTS = 2
 
 
 class RankingPeer(Protocol):
-    def __init__(self, train: Sequence[Row]) -> None: ...
     def rank(self, rows: Sequence[Row]) -> list[Ranking]: ...
 
 
 def run_peer(
-    kind: type[RankingPeer], train: Sequence[Row], dev: Sequence[Row], test: Sequence[Row]
+    kind: Callable[[Sequence[Row]], RankingPeer],
+    train: Sequence[Row],
+    dev: Sequence[Row],
+    test: Sequence[Row],
 ) -> Result:
     """One threshold is chosen on dev. Both times are CPU time, and include vectorising."""
     began = time.process_time()
@@ -69,7 +73,7 @@ class Omikuji:
 
     def __init__(self, train: Sequence[Row]) -> None:
         self._projects = {
-            lang: _Bonsai(lang, [row for row in train if row["lang"] == lang])
+            lang: _bonsai(lang, [row for row in train if row["lang"] == lang])
             for lang in {row["lang"] for row in train}
         }
 
@@ -96,14 +100,38 @@ def snowball_analyser(language: str) -> Callable[[str], list[str]]:
     ]
 
 
-class _Bonsai:
-    def __init__(self, lang: str, train: Sequence[Row]) -> None:
+def quick_omikuji(train: Sequence[Row]) -> RankingPeer:
+    """Train Omikuji with its default settings, but one tree in place of three."""
+    return _Trees(train, words, _FEWEST_DOCUMENTS, n_trees=1)
+
+
+def _bonsai(lang: str, train: Sequence[Row]) -> RankingPeer:
+    language, fewest_documents = _ANNIF_PROJECTS[lang]
+    return _Trees(
+        train,
+        snowball_analyser(language),
+        fewest_documents,
+        cluster_balanced=False,
+        cluster_k=100,
+        max_depth=3,
+    )
+
+
+class _Trees:
+    """Omikuji on the TF-IDF of tokens and their pairs. `changes` replace its default settings."""
+
+    def __init__(
+        self,
+        train: Sequence[Row],
+        tokenizer: Callable[[str], list[str]],
+        fewest_documents: int,
+        **changes: int,
+    ) -> None:
         import omikuji
 
-        language, fewest_documents = _ANNIF_PROJECTS[lang]
         self._labels = sorted({label for row in train for label in row["labels"]})
         self._vectorizer = TfidfVectorizer(
-            tokenizer=snowball_analyser(language),
+            tokenizer=tokenizer,
             token_pattern=None,
             ngram_range=(1, 2),
             min_df=fewest_documents,
@@ -111,7 +139,8 @@ class _Bonsai:
         )
         vectors = self._vectorizer.fit_transform(map(full_text, train))
         settings = omikuji.Model.default_hyper_param()
-        settings.cluster_balanced, settings.cluster_k, settings.max_depth = False, 100, 3
+        for name, value in changes.items():
+            setattr(settings, name, value)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "train.txt")
             self._write(path, vectors, train)

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,10 @@ from experiments.ranking_peers import HierarchicalFastText, Omikuji, RankingPeer
 from experiments.suites import Row, read_split
 
 CORPORA = ("tib_sid/de", "tib_sid/en")
-PEERS: dict[str, type[RankingPeer]] = {"fastText": HierarchicalFastText, "Omikuji": Omikuji}
+PEERS: dict[str, Callable[[Sequence[Row]], RankingPeer]] = {
+    "fastText": HierarchicalFastText,
+    "Omikuji": Omikuji,
+}
 # Every system gets this much of dev.
 _DEV_DOCUMENTS = 10_000
 
