@@ -149,19 +149,21 @@ def _normalise(text: Bytes, words: int, rules: Ints, replacements: Bytes, growth
 @kernel
 def _best_path(text: Codes, pieces: Ints, gains: Floats, reach: Ints) -> Ints:
     """Viterbi's algorithm: the pieces from last to first, with _BETWEEN_WORDS for each NUL."""
-    # For each place, the score of the best way there, after a margin, and the length of its last piece.
-    best, lengths = np.zeros(SHORT + len(text) + 1, np.float32), np.empty(len(text) + 1, np.uint32)
+    # For each place, the score of the best way there, and the length of its last piece.
+    best, lengths = np.zeros(len(text) + 1, np.float32), np.empty(len(text) + 1, np.uint32)
+    # The last SHORT scores stay in registers, since each step would otherwise wait for memory.
+    recent = best[0], best[0], best[0], best[0]
     for end in range(1, len(text) + 1):
         highest, chosen = -np.float32(np.inf), 1
         for length in range(reach[end], SHORT, -1):
-            score = best[np.uint64(SHORT + end - length)] + gains[np.uint64(length), end]
+            score = best[np.uint64(end - length)] + gains[np.uint64(length), end]
             chosen, highest = chosen + (length - chosen) * (score > highest), max(highest, score)
         for length in range(SHORT, 0, -1):
-            score = best[np.uint64(SHORT + end - length)] + gains[length, end]
+            score = recent[length - 1] + gains[length, end]
             chosen, highest = chosen + (length - chosen) * (score > highest), max(highest, score)
-        best[SHORT + end], lengths[end] = highest, chosen
         if not text[end - 1]:
-            best[SHORT + end], pieces[1, end] = 0, _BETWEEN_WORDS
+            highest, pieces[1, end] = np.float32(0), _BETWEEN_WORDS
+        best[end], lengths[end], recent = highest, chosen, (highest, *recent[:-1])
     path, size, place = np.empty(len(text), np.int64), 0, np.uint64(len(text))
     while place:
         path[size], place = pieces[lengths[place], place], place - lengths[place]
@@ -188,9 +190,9 @@ def _best_cuts(codes: Codes, edges: Ints, trie: Trie) -> tuple[Ints, Ints]:
         path = _best_path(text[:length], *matches(text[:length], trie))
         previous, first = _BETWEEN_WORDS, size
         for step in range(len(path) - 1, -1, -1):
-            ids[size] = piece = path[step]
+            ids[np.uint64(size)] = piece = path[np.uint64(step)]
             size += (piece > UNKNOWN) | ((piece == UNKNOWN) & (previous != UNKNOWN))
-            counts[word] = size - first
+            counts[np.uint64(word)] = size - first
             first += (size - first) * (piece == _BETWEEN_WORDS)
             word, previous = word + (piece == _BETWEEN_WORDS), piece
     return ids[:size], counts[:-1]

@@ -164,13 +164,24 @@ def segment_sum(
     return _sum_rows(as_floats(rows), as_ints(lengths), picks, weights)
 
 
-def tally(terms: Ints, lengths: Ints, counts: Floats | None = None) -> tuple[Ints, Floats, Ints]:
+def tally(
+    terms: Ints, lengths: Ints, counts: Floats | None = None, heads: Ints | None = None, head_count: int = 1
+) -> tuple[Ints, Floats, Ints]:
     """Count the terms of each segment. Terms are numbers from 0 up, and `counts` are positive weights.
+    Without them, each segment's first `heads` (segments,) terms count `head_count` times, and others once.
 
     Gives each segment's distinct terms as they first occur, their totals, and how many each segment has.
     """
     counts = np.empty(0, np.float32) if counts is None else as_floats(counts)
-    return _tally(as_ints(terms), counts, as_ints(lengths), np.empty(terms.max(initial=0) + 1, np.float32))
+    heads, sums = lengths if heads is None else heads, np.empty(terms.max(initial=0) + 1, np.float32)
+    return _tally(
+        np.ascontiguousarray(terms, np.int32),
+        counts,
+        as_ints(lengths),
+        as_ints(heads),
+        np.float32(head_count),
+        sums,
+    )
 
 
 def tally_lists(
@@ -265,7 +276,9 @@ def _take_lists(items: Ints, edges: Ints, lists: Ints, lengths: Ints) -> tuple[I
 
 
 @kernel
-def _tally(terms: Ints, counts: Floats, lengths: Ints, sums: Floats) -> tuple[Ints, Floats, Ints]:
+def _tally(
+    terms: Ints, counts: Floats, lengths: Ints, heads: Ints, head_count: np.float32, sums: Floats
+) -> tuple[Ints, Floats, Ints]:
     """`sums` is scratch space with a place for each term."""
     found, totals, sizes = np.empty_like(terms), np.empty(len(terms), np.float32), np.empty_like(lengths)
     end, size = 0, np.uint64(0)
@@ -273,14 +286,18 @@ def _tally(terms: Ints, counts: Floats, lengths: Ints, sums: Floats) -> tuple[In
         first, start, end = size, end, min(end + length, len(terms))
         for item in range(np.uint64(start), np.uint64(end)):
             look_ahead(sums, terms, item)
-            sums[np.uint64(terms[item])] = 0
+            sums[np.uint32(terms[item])] = 0
+        body = np.uint64(start + heads[segment])
         for item in range(np.uint64(start), np.uint64(end)):
             # Without a branch on whether the term is new, which no processor can foresee.
-            found[size] = term = np.uint64(terms[item])
-            size += np.uint64(sums[term] == 0)
-            sums[term] += counts[item] if len(counts) else np.float32(1)
+            found[size] = term = np.uint32(terms[item])
+            before, count = sums[term], head_count if item < body else np.float32(1)
+            sums[term], size = (
+                before + (counts[item] if len(counts) else count),
+                size + np.uint64(before == 0),
+            )
         for place in range(first, size):
-            totals[place] = sums[np.uint64(found[place])]
+            totals[place] = sums[np.uint32(found[place])]
         sizes[segment] = size - first
     return found[:size], totals[:size], sizes
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from mhan.kernels.compiled import kernel
-from mhan.kernels.ragged import Flags, Ints, bounds
-from mhan.system.arrays import Bytes
+from mhan.kernels.ragged import Flags, Ints
+from mhan.text.characters import Codes
+from mhan.text.word_list import Words
 
 _SLASH, _POINT, _COLON, _SMALL_W = map(ord, "/.:w")
 _SMALL = ord("a") - ord("A")
@@ -16,14 +17,12 @@ _REACH = 5
 
 def may_have_addresses(texts: Sequence[str]) -> Flags:
     """Flag at least the texts that `without_addresses` would change."""
-    # Any text beyond ASCII is flagged, since it would take longer to encode than to search.
-    plain = [" " * _REACH, *(text if text.isascii() else "www." for text in texts)]
-    edges = bounds(np.fromiter(map(len, plain), np.int64, len(plain)))
-    return _have_signs(np.frombuffer("".join(plain).encode(), np.uint8), edges[1:])
+    joined = Words.of([" " * _REACH, *texts])
+    return _have_signs(joined.codes, joined.edges[1:])
 
 
 @kernel
-def _have_signs(data: Bytes, edges: Ints) -> Flags:
+def _have_signs(data: Codes, edges: Ints) -> Flags:
     flags = np.empty(len(edges) - 1, np.bool_)
     for number in range(len(flags)):
         text, found = data[edges[number] - _REACH : edges[number + 1]], False

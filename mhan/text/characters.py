@@ -20,7 +20,10 @@ _LATER_JAMO = range(0x1160, 0x1200)
 
 
 def code_points(text: str) -> Codes:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    # NumPy widens text beyond ASCII several times as quickly as the codec does.
+    if text.isascii():
+        return np.frombuffer(text.encode("utf-32-le"), np.uint32)
+    return read_only(np.array([text]).view(np.uint32))
 
 
 def text_of(codes: Codes) -> str:
@@ -94,9 +97,12 @@ def _missing(codes: Codes, values: Codes) -> Codes:
 def _look_up(codes: Codes, values: Codes) -> tuple[Codes, Ints]:
     """The value of each character, and the places of those that have none yet."""
     found, lacking, count = np.empty(len(codes), np.uint32), np.empty(len(codes), np.int32), 0
-    for place in range(len(codes)):
-        code = codes[place]
-        found[place] = value = values[code]
-        if value + (code == 0) == 0:
-            lacking[count], count = place, count + 1
+    for start in range(0, len(codes), _AT_ONCE):
+        block, results, lacks = codes[start : start + _AT_ONCE], found[start : start + _AT_ONCE], False
+        for place in range(len(block)):
+            results[place] = values[block[place]]
+        for place in range(len(block)):
+            lacks |= (results[place] == 0) & (block[place] != 0)
+        for place in range(len(block) if lacks else 0):
+            lacking[count], count = start + place, count + ((results[place] == 0) & (block[place] != 0))
     return found, lacking[:count]

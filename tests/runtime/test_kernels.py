@@ -226,3 +226,16 @@ def test_weights_that_are_no_numbers_give_no_answer(model_folder):
         encoders["sentence.linear.bias"][0] = np.nan
     with pytest.raises(MhanError, match="not numbers"):
         model.predict(["The team won the match."], lang="en")
+
+
+@pytest.mark.parametrize("title", ["", "ガスの値段", "ｶﾞｽの値段", "カ\u3099スの値段"])
+def test_a_cut_parts_the_ngrams_of_a_title_from_those_of_its_text(title):
+    texts, sizes = [f"{title}\n値段が上がる", "", "\n東京"], (1, 2, 3)
+    buckets, counts, _ = run_buckets(texts, sizes, [len(title), 0, 0])
+    expected, of_parts, _ = run_buckets([title, "値段が上がる", "", "", "", "東京"], sizes)
+    assert (buckets.tolist(), counts.tolist()) == (expected.tolist(), of_parts.tolist())
+
+
+def test_the_head_of_a_segment_counts_several_times():
+    tallied = tally(np.array([7, 2, 7, 5, 5, 2]), np.array([4, 0, 2]), None, np.array([2, 0, 0]), 4)
+    assert [part.tolist() for part in tallied] == [[7, 2, 5, 5, 2], [5, 4, 1, 1, 1], [3, 0, 2]]

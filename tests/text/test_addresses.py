@@ -83,3 +83,4 @@ def test_every_text_with_an_address_is_flagged():
     assert all(without_addresses(text) != text for text in texts)
     assert may_have_addresses(texts).all()
     assert not may_have_addresses(["", "Amazon.com gains", "and/or", "We saw."]).any()
+    assert not may_have_addresses(["Да/нет", "体育/足球"]).any()

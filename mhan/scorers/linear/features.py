@@ -19,16 +19,14 @@ from mhan.kernels.ragged import (
     Ints,
     as_floats,
     as_ints,
-    bounds,
     look_ahead,
-    ranges,
     segment_count,
     tally,
 )
 from mhan.scorers.linear.hashing import Codes, run_buckets, word_buckets, word_hashes
 from mhan.scorers.linear.pairs import pair_buckets
 from mhan.scorers.linear.style import StyleTable
-from mhan.text.word_cache import Segmented, Titled
+from mhan.text.word_cache import Segmented
 from mhan.text.word_list import Words
 
 # A finder flags which hash buckets are features, and gives the number of each that is.
@@ -68,11 +66,6 @@ class FeatureSpec:
         is_sound &= all(0 <= number <= _LARGEST_CONSTANT for number in (*counts, *lengths))
         require(is_sound, "a constant of the linear model's features is out of range")
 
-    def run_text(self, document: Titled) -> str:
-        """Give the text in which n-grams of unspaced scripts are counted: the document, with its title
-        repeated."""
-        return document.full_text + f"\n{document.title}" * (self.title_count - 1)
-
     def style_table(self, segmented: Segmented) -> StyleTable:
         return segmented.cache.table(StyleTable, self.shape_ngrams, self.short_word)
 
@@ -104,7 +97,12 @@ def weigh(spec: FeatureSpec, counts: Bags, word_norms: Floats, scales: Floats) -
     def normalise(length: float, *parts: tuple[Bag, Floats], damped: bool) -> list[Bag]:
         bags, squares = [], np.zeros(len(counts.words.lengths), np.float32)
         for (terms, weights, lengths), norms in parts:
-            arrays = as_ints(terms), as_floats(weights), as_ints(lengths), as_floats(norms)
+            arrays = (
+                np.ascontiguousarray(terms, np.int32),
+                as_floats(weights),
+                as_ints(lengths),
+                as_floats(norms),
+            )
             bags.append(Bag(terms, _damp(*arrays, damped, squares) if len(terms) else weights, lengths))
         for bag in bags:
             _scale(bag.weights, as_ints(bag.lengths), squares, float(length))
@@ -128,9 +126,7 @@ def hash_words(words: Words) -> tuple[Codes]:
 def count_terms(spec: FeatureSpec, segmented: Segmented, hashes: Codes, find: Finder) -> Bags:
     """Count each document's terms. `hashes` are the `word_hashes` of the cache's words."""
     lengths = segmented.word_counts
-    repeats = np.ones(len(segmented.words), np.float32)
-    repeats[ranges(bounds(lengths)[:-1], segmented.title_lengths)] = spec.title_count
-    words = Bag(*tally(segmented.words, lengths, repeats))
+    words = Bag(*tally(segmented.words, lengths, None, segmented.title_lengths, spec.title_count))
     runs = pairs = shapes = short = no_terms(len(lengths))
 
     def found(buckets: Codes, lengths: Ints, counts: Floats | None = None) -> Bag:
@@ -139,8 +135,14 @@ def count_terms(spec: FeatureSpec, segmented: Segmented, hashes: Codes, find: Fi
 
     if not hashes.all() and (has_runs := segment_count(hashes.take(words.terms) == 0, words.lengths)).any():
         documents = zip(segmented.documents, has_runs.tolist(), strict=True)
-        texts = [spec.run_text(document) if has_run else "" for document, has_run in documents]
-        runs = found(*run_buckets(texts, spec.run_ngrams, located=False)[:2])
+        texts, cuts = zip(
+            *((each.full_text, len(each.title)) if has_run else ("", 0) for each, has_run in documents),
+            strict=True,
+        )
+        buckets, sizes, _ = run_buckets(texts, spec.run_ngrams, cuts)
+        known, features = find(buckets)
+        titles, bodies = segment_count(known, sizes).reshape(-1, 2).T
+        runs = Bag(*tally(features, titles + bodies, None, titles, spec.title_count))
     if spec.pairs:
         pairs = found(pair_buckets(hashes.take(segmented.words), lengths), lengths)
     if spec.style:
@@ -162,10 +164,9 @@ def locate_terms(
     """
     (document,), words = segmented.documents, segmented.words
     repeats = np.where(np.arange(len(words)) < segmented.title_lengths[0], spec.title_count, 1)
-    buckets, _, starts = run_buckets([spec.run_text(document)], spec.run_ngrams)
-    # The title's repeats follow the text.
-    end = len(document.full_text)
-    located = [(buckets, np.where(starts < end, starts, (starts - end - 1) % (len(document.title) + 1)))]
+    buckets, _, starts = run_buckets([document.full_text], spec.run_ngrams)
+    times = np.where(starts < len(document.title), spec.title_count, 1)
+    located = [(np.repeat(buckets, times), np.repeat(starts, times))]
     if spec.pairs:
         (hashes,) = hash_words(segmented.cache.words.take(words))
         pairs = pair_buckets(hashes, segmented.word_counts)[1:]
@@ -185,7 +186,7 @@ def locate_terms(
 
 
 def no_terms(documents: int) -> Bag:
-    return Bag(np.zeros(0, np.intp), np.zeros(0, np.float32), np.zeros(documents, np.intp))
+    return Bag(np.zeros(0, np.int32), np.zeros(0, np.float32), np.zeros(documents, np.intp))
 
 
 def join(bags: Sequence[Bag]) -> Bag:
@@ -200,10 +201,10 @@ def _damp(
     """Give the terms' weights before their vector is normalised, and add its squared norm to `squares`."""
     weights, norms, end = np.empty_like(counts), np.empty_like(counts), 0
     for term in range(len(terms)):
-        if np.uint64(terms[term]) >= np.uint64(len(all_norms)):
+        if np.uint32(terms[term]) >= len(all_norms):
             raise IndexError("a term has no norm")
         look_ahead(all_norms, terms, term)
-        norms[term] = all_norms[np.uint64(terms[term])]
+        norms[term] = all_norms[np.uint32(terms[term])]
     for term, count in enumerate(counts):
         weights[term] = _SUBLINEAR[int(count)] if 0 < count < len(_SUBLINEAR) else 1 + np.log(count)
     if by_norm:

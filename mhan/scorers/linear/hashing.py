@@ -1,5 +1,6 @@
 """Hash the character n-grams of many words at once. The hashes are part of the model format."""
 
+import re
 import unicodedata
 import zlib
 from collections.abc import Sequence
@@ -25,13 +26,13 @@ _SPACE = ord(" ")
 # So many places are hashed together.
 _AT_ONCE = 1024
 
-_HALF_WIDTH_KANA = frozenset(map(chr, range(0xFF66, 0xFFA0)))
+_HALF_WIDTH_KANA = re.compile("[\uff66-\uff9f]")
 
 
 def _kind(character: str) -> int:
     is_composed = stands_alone(character) and unicodedata.is_normalized("NFC", character)
     kind = _UNSPACED if is_unspaced(character) else _EDGE if character in _PUNCTUATION else _OTHER
-    return kind if is_composed and character not in _HALF_WIDTH_KANA else kind | _MAY_COMPOSE
+    return kind if is_composed and not _HALF_WIDTH_KANA.match(character) else kind | _MAY_COMPOSE
 
 
 _OTHER, _EDGE, _UNSPACED, _MAY_COMPOSE = 1, 2, 4, 8
@@ -61,10 +62,13 @@ def word_hashes(buckets: Codes, counts: Ints, unspaced: Flags) -> Codes:
 
 
 def run_buckets(
-    texts: Sequence[str], sizes: tuple[int, ...], *, located: bool = True
+    texts: Sequence[str], sizes: tuple[int, ...], cuts: Sequence[int] = ()
 ) -> tuple[Codes, Ints, Ints]:
     """Hash the n-grams of scripts without spaces. Give their buckets (n-grams,), their number for each text
-    (texts,), and if they are to be `located`, their starts in the texts."""
+    (texts,), and their starts in the texts.
+
+    With `cuts` (texts,), give no starts, and the numbers before and after each text's cut (2 * texts,).
+    """
     joined = Words.of(texts)
     kinds = _KINDS(joined.codes)
     doubtful = joined.holding(np.flatnonzero(kinds >= _MAY_COMPOSE)).tolist()
@@ -72,9 +76,16 @@ def run_buckets(
     if composed:
         joined = Words.of(composed.get(row, text) for row, text in enumerate(texts))
         kinds = _KINDS(joined.codes)
-    buckets, counts, starts = hash_ngrams(joined, kinds & _UNSPACED != 0, sizes, located=located)
+    if cuts:
+        edges = np.repeat(joined.edges, 2)[:-1]
+        edges[1::2] += [
+            len(unicodedata.normalize("NFKC", texts[row][:cut])) if row in composed else cut
+            for row, cut in enumerate(cuts)
+        ]
+        return hash_ngrams(Words(joined.codes, edges), kinds & _UNSPACED != 0, sizes, located=False)
+    buckets, counts, starts = hash_ngrams(joined, kinds & _UNSPACED != 0, sizes)
     edges = bounds(counts)
-    for row in composed if located else ():
+    for row in composed:
         span = slice(edges[row], edges[row + 1])
         starts[span] = _places_before_composing(texts[row], starts[span])
     return buckets, counts, starts
@@ -103,7 +114,7 @@ def _as_flags(sizes: tuple[int, ...]) -> tuple[int, ...]:
 
 def _compose(text: str) -> str:
     """Normalise decomposed and half-width kana. Most text is returned as it is."""
-    if unicodedata.is_normalized("NFC", text) and _HALF_WIDTH_KANA.isdisjoint(text):
+    if unicodedata.is_normalized("NFC", text) and not _HALF_WIDTH_KANA.search(text):
         return text
     return unicodedata.normalize("NFKC", text)
 
@@ -197,10 +208,12 @@ def _pad_words(codes: Codes, edges: Ints, kinds: Codes, table: Ints) -> tuple[Co
             stop -= 1
         if start == stop:
             start, stop = edges[word], edges[word + 1] - 1
-        padded[size], usable[size], size, is_spaced = _SPACE, True, size + 1, True
+        padded[size], usable[size], size, is_spaced, was_usable = _SPACE, True, size + 1, True, True
         for at in range(np.uint64(start), np.uint64(stop)):
             padded[np.uint64(size)], is_usable = codes[at], kinds[codes[at]] & _UNSPACED == 0
-            usable[np.uint64(size)], size, is_spaced = is_usable, size + 1, is_spaced & is_usable
+            usable[np.uint64(size)], is_spaced = is_usable, is_spaced & is_usable
+            # One character of an unusable run is enough to keep the n-grams apart.
+            size, was_usable = size + (is_usable | was_usable), is_usable
         padded[size], usable[size], padded[size + 1], usable[size + 1] = _SPACE, True, 0, False
         new_edges[word + 1] = size = size + 2
         if is_spaced:

@@ -114,7 +114,7 @@ def _as_bitmap(buckets: Codes, blocks: Ints) -> Ints:
 
 @kernel
 def _find(buckets: Codes, blocks: Ints) -> tuple[Flags, Ints]:
-    known, features, count = np.empty(len(buckets), np.bool_), np.empty(len(buckets) + 1, np.int64), 0
+    known, features, count = np.empty(len(buckets), np.bool_), np.empty(len(buckets) + 1, np.int32), 0
     for place, bucket in enumerate(buckets):
         block = np.uint64(bucket >> 5)
         prefetch(blocks, 2 * (buckets[np.uint64(min(place + _AHEAD, len(buckets) - 1))] >> 5))

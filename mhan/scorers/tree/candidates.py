@@ -60,21 +60,22 @@ class Search:
     def signals(self, documents: Ints, labels: Ints, counts: LabelCounts) -> dict[str, Floats]:
         """Give the signals of pairs of a document and a label. The arguments and each signal are (pairs,)."""
         margins = self._walk.path_margins(documents, labels)
-        path, best = log_likelihoods(margins).sum(axis=1), self._best_scores[documents]
+        path, best = log_likelihoods(margins).sum(axis=1), self._best_scores.T.take(documents, axis=1)
         leaders = np.maximum(self._best[:, :_LEADERS], 0), np.exp(self._best_scores[:, :_LEADERS])
+        sizes = [len(each.title) + bool(each.title) + len(each.text) for each in self._documents]
         return {
             "tree": path - np.log(_LEAST_DOUBT - np.expm1(path)),
             "tree_path": path,
             "tree_leaf": margins[:, -1],
-            "tree_best": best[:, 0],
-            "rank": np.log1p((best > path[:, None] + _TINY).sum(axis=1)),
+            "tree_best": best[0],
+            "rank": np.log1p((best > path + _TINY).sum(axis=0, dtype=np.uint8), dtype=float),
             "support": np.log1p(counts.support[labels]),
             "trend": counts.trend[labels],
             "since_first_use": counts.ages[0, labels],
             "since_last_use": counts.ages[1, labels],
             "companions": np.sqrt(counts.lent(*leaders, documents, labels)),
             "expected_names": np.log1p(self._named.sum(axis=1))[documents],
-            "length": np.log1p([len(document.full_text) for document in self._documents])[documents],
+            "length": np.log1p(sizes)[documents],
             **self._name_signals(documents * self._shape[1] + labels),
         }
 
@@ -90,10 +91,10 @@ class Search:
             "name_count": np.log1p(found.counts),
             "name_coverage": found.coverage,
             "name_length": np.log1p(found.ends - found.starts),
-            "name_found": np.log1p(self._names.found[found.labels].sum(axis=(1, 2))),
+            "name_found": np.log1p(np.einsum("ijk->i", self._names.found.take(found.labels, axis=0))),
         }
         match = rows_among(found.documents.astype(np.int64) * self._shape[1] + found.labels, pairs)
-        return {name: np.append(0, values)[match] for name, values in of_match.items()}
+        return {name: np.append(0, values).take(match) for name, values in of_match.items()}
 
 
 def likeliest(chances: csr_array, count: int) -> Ints:

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from mhan.kernels.compiled import count_bits, kernel, prefetch
 from mhan.kernels.lanes import load, store
-from mhan.kernels.ragged import Floats, Ints, as_ints, look_ahead
+from mhan.kernels.ragged import Floats, Ints, as_ints
 from mhan.kernels.selection import highest
 from mhan.scorers.tree.structure import NONE, LabelTree
 
@@ -19,6 +19,8 @@ _DOCUMENTS_AT_ONCE = 2000
 _LANES = 16
 _ENTRIES_AT_ONCE, _AHEAD = 4096, 64
 _WANTED = -1
+# These split a feature into its element of `present`, and its bit there.
+_BLOCK_BITS, _IN_BLOCK = np.uint64(6), np.uint64(63)
 
 
 class Walk:
@@ -39,10 +41,9 @@ class Walk:
         reached, totals = np.zeros((documents, 1), np.int32), np.zeros((documents, 1), np.float32)
         for kept in [beam] * (tree.depth - 1) + [candidates]:
             visits = self._visit(np.arange(documents)[:, None], np.maximum(reached, 0))
-            below = np.where(reached[..., None] == NONE, NONE, tree.children[reached])
-            onward = np.where(
-                below == NONE, -np.inf, totals[..., None] + log_likelihoods(self._margins[visits])
-            )
+            below, onward = tree.children[reached], totals[..., None] + log_likelihoods(self._margins[visits])
+            below[reached == NONE] = NONE
+            onward[below == NONE] = -np.inf
             shape = documents, below.shape[1] * below.shape[2]
             reached, totals = _best(below.reshape(shape), onward.reshape(shape), kept)
         short = (0, 0), (0, candidates - reached.shape[1])
@@ -51,22 +52,23 @@ class Walk:
     def path_margins(self, documents: Ints, labels: Ints) -> Floats:
         """Give the margins (pairs, depth) on the way to the label, for each pair of a document and a
         label."""
-        nodes, places = np.divmod(self._tree.paths[labels], self._tree.children.shape[1])
-        visits = self._visit(documents[:, None], nodes)
-        return self._margins[visits, places]
+        width = self._tree.children.shape[1]
+        nodes = (paths := self._tree.paths.T.take(labels, axis=1)) // width
+        visits = self._visit(documents, nodes)
+        return self._margins.take(paths + (visits - nodes) * width).T
 
     def _visit(self, documents: Ints, nodes: Ints) -> Ints:
         """Compute any missing margins for these pairs of a document and a node, and give their rows in
         `_margins`."""
         visits, count = self._visits.reshape(-1), max(self._rows.shape[0], 1)
         keys = nodes.astype(np.int64) * count + documents
-        visits[keys[visits[keys] == 0]] = _WANTED
+        visits[keys[visits.take(keys) == 0]] = _WANTED
         new, old = np.flatnonzero(visits == _WANTED), self._margins
         visits[new] = 1 + len(old) + np.arange(len(new))
         self._margins = np.empty((len(old) + len(new), old.shape[1]), np.float32)
         self._margins[: len(old)] = old
         _set_margins(self._tree, self._rows, new % count, new // count, self._margins[len(old) :])
-        return visits[keys] - 1
+        return visits.take(keys) - 1
 
 
 def search(tree: LabelTree, rows: csr_array, *, candidates: int = 50, beam: int = 10) -> tuple[Ints, Floats]:
@@ -134,17 +136,24 @@ def _weigh(
         begun, count = done, np.uint64(0)
         while done < len(nodes) and count < _ENTRIES_AT_ONCE:
             node, document = np.uint64(nodes[done]), documents[done]
-            for entry in range(np.uint64(starts[document]), np.uint64(starts[document + 1])):
-                block, bit = np.uint64(features[entry] >> 6), np.uint64(features[entry] & 63)
-                bits = present[node, block]
-                rows[count] = rows_before[node, block] + np.uint64(count_bits(bits & ((one << bit) - one)))
-                amounts[count] = values[entry]
-                count += bits >> bit & one
+            before, origin, following = count, np.uint64(starts[document]), documents[(done + 1) % len(nodes)]
+            for entry in range(starts[following], starts[following + 1], _LANES):
+                prefetch(features, entry)
+                prefetch(values, entry)
+            for entry in range(origin, np.uint64(starts[document + 1])):
+                feature, rows[count] = np.uint32(features[entry]), entry - origin
+                count += present[node, feature >> _BLOCK_BITS] >> (feature & _IN_BLOCK) & one
+            for index in range(before, count):
+                feature, amounts[index] = (
+                    np.uint32(features[origin + rows[index]]),
+                    values[origin + rows[index]],
+                )
+                earlier = present[node, feature >> _BLOCK_BITS] & (one << (feature & _IN_BLOCK)) - one
+                rows[index] = row = rows_before[node, feature >> _BLOCK_BITS] + count_bits(earlier)
+                prefetch(row_starts, row)
             counts[done], done = count, done + 1
-        found = rows[:count]
         for index in range(count):
-            look_ahead(row_starts, found, index)
-            firsts[index], ends[index] = row_starts[found[index]], row_starts[found[index] + one]
+            firsts[index], ends[index] = row_starts[rows[index]], row_starts[rows[index] + one]
         last = 0
         for visit in range(begun, done):
             # The weights are lined up first, since the processor would mispredict where each list ends.

@@ -20,10 +20,8 @@ from mhan.text.words import is_unspaced
 _QUALIFIER = re.compile(r"\s*[(<\[（][^()<>\[\]（）]*[)>\]）]\s*$")
 # From each of these lengths on, one more of a word's last letters may change.
 _INFLECTED_FROM = (5, 7)
-FIRST_LETTER, _LETTERS, _SHORTCUT_NODES = ord("a"), 26, 5000
-FIRST_LETTERS = 2**16
-# Pairs of letters are hashed to so many places, by this odd multiplier.
-OPENINGS, OPENING_MULTIPLIER = 2**17, 40_503
+# Pairs of letters are hashed to so many places, by this odd multiplier. Nodes have _ROOM places each.
+OPENINGS, MULTIPLIER, _ROOM = 2**17, 40_503, 4
 
 
 class Kind(IntEnum):
@@ -102,26 +100,19 @@ class NameIndex:
 
     @cached_property
     def shortcuts(self) -> Ints:
-        """A table (nodes, letters) of where each of a to z leads from the first nodes, or 0. It saves a
-        search."""
-        table = np.zeros((min(len(self.edge_starts) - 1, _SHORTCUT_NODES), _LETTERS), np.int32)
-        nodes, letters = owners(np.diff(self.edge_starts)), self.edge_codes.astype(np.int64) - FIRST_LETTER
-        edges = np.flatnonzero((nodes < len(table)) & (letters >= 0) & (letters < _LETTERS))
-        table[nodes[edges], letters[edges]] = edges + 1
-        return table
-
-    @cached_property
-    def first_nodes(self) -> Ints:
-        """Where each of the first letters of Unicode leads from the root, or 0."""
-        table, letters = np.zeros(FIRST_LETTERS, np.int32), self.edge_codes[: self.edge_starts[1]]
-        table[letters[letters < FIRST_LETTERS]] = 1 + np.flatnonzero(letters < FIRST_LETTERS)
+        """A hash table of the nodes, by parent and letter, or 0. It saves most searches. Where several share
+        a place, it has the first."""
+        nodes = np.arange(len(self.edge_codes), 0, -1)
+        table = np.zeros(_ROOM << len(nodes).bit_length(), np.int32)
+        keys = owners(np.diff(self.edge_starts)) * MULTIPLIER + self.edge_codes
+        table[keys[::-1] % len(table)] = nodes
         return table
 
     @cached_property
     def openings(self) -> Flags:
         """Flag the hash of each stem's first two letters, where a stem of one letter has 0 for its second.
         Most places in a text can so be passed over without a search."""
-        firsts = self.edge_codes[: self.edge_starts[1]].astype(np.int64) * OPENING_MULTIPLIER
+        firsts = self.edge_codes[: self.edge_starts[1]].astype(np.int64) * MULTIPLIER
         edges, stems = (starts[1 : len(firsts) + 2] for starts in (self.edge_starts, self.stem_starts))
         pairs = np.repeat(firsts, np.diff(edges)) + self.edge_codes[edges[0] : edges[-1]]
         table = np.zeros(OPENINGS, bool)

@@ -8,14 +8,7 @@ import numpy as np
 from mhan.kernels.compiled import kernel
 from mhan.kernels.ragged import Flags, Floats, Ints, budgeted
 from mhan.scorers.tree.names.folding import SPACE, fold_texts
-from mhan.scorers.tree.names.index import (
-    FIRST_LETTER,
-    FIRST_LETTERS,
-    OPENING_MULTIPLIER,
-    OPENINGS,
-    Kind,
-    NameIndex,
-)
+from mhan.scorers.tree.names.index import MULTIPLIER, OPENINGS, Kind, NameIndex
 from mhan.text.word_cache import Titled
 
 # A shorter word counts only where it stands alone.
@@ -62,9 +55,7 @@ def match_names(index: NameIndex, documents: Sequence[Titled]) -> Matches:
 def _match(index: NameIndex, texts: Sequence[str], title_lengths: Sequence[int], first: int) -> Matches:
     folded = fold_texts(texts)
     trie = index.edge_starts, index.edge_codes, index.stem_starts, index.letter_starts, index.letters
-    hits = _find_words(
-        folded.codes, folded.unspaced, trie, (index.openings, index.first_nodes, index.shortcuts)
-    )
+    hits = _find_words(folded.codes, folded.unspaced, trie, (index.openings, index.shortcuts))
     hit_starts = np.searchsorted(hits[:, 2], folded.starts)
     in_title = folded.origins[hits[:, 2]] < np.repeat(np.array(title_lengths, np.intp), np.diff(hit_starts))
     names = index.use_starts, index.uses, index.slot_starts, index.slot_names, index.slot_sizes
@@ -107,30 +98,30 @@ def _nested(starts: Ints, ends: Ints, strong: Flags) -> Flags:
 
 @kernel
 def _find_words(
-    codes: Ints, unspaced: Flags, trie: tuple[Ints, Ints, Ints, Ints, Ints], aids: tuple[Flags, Ints, Ints]
+    codes: Ints, unspaced: Flags, trie: tuple[Ints, Ints, Ints, Ints, Ints], aids: tuple[Flags, Ints]
 ) -> Ints:
     """Find the words of names. Give a row (word, kind, start, end) for each occurrence, in order of start."""
     edge_starts, edge_codes, stem_starts, letter_starts, letters = trie
-    openings, first_nodes, shortcuts = aids
+    openings, shortcuts = aids
     # Could a word end before each place, and another begin at it?
     apart = np.ones(len(codes) + 1, np.bool_)
     starts, count = np.empty(len(codes), np.int64), 0
     for at in range(len(codes) - 1):
         apart[at + 1] = (codes[at] == SPACE) | (codes[at + 1] == SPACE) | unspaced[at] | unspaced[at + 1]
     for at in range(len(codes) - 1):
-        starts[np.uint64(count)], first = at, np.int64(codes[at]) * OPENING_MULTIPLIER
-        count += openings[first & OPENINGS - 1] | openings[first + codes[at + 1] & OPENINGS - 1]
+        starts[np.uint64(count)], first = at, np.int64(codes[at]) * MULTIPLIER
+        count += openings[first & OPENINGS - 1] | openings[first + codes[np.uint64(at + 1)] & OPENINGS - 1]
     hits = []
     for start in starts[:count]:
         node, at = 0, start
         while codes[at] != SPACE:
-            letter = np.int64(codes[at]) - FIRST_LETTER
-            if node == 0 and codes[at] < FIRST_LETTERS:
-                node = first_nodes[codes[at]]
-            elif node < len(shortcuts) and 0 <= letter < shortcuts.shape[1]:
-                node = shortcuts[node, letter]
+            child = shortcuts[np.uint64(node * MULTIPLIER + codes[at] & len(shortcuts) - 1)]
+            if child == 0:
+                break
+            low, size = edge_starts[node], edge_starts[node + 1] - edge_starts[node]
+            if (low < child) & (child <= low + size) & (edge_codes[child - 1] == codes[at]):
+                node = child
             else:
-                low, size = edge_starts[node], edge_starts[node + 1] - edge_starts[node]
                 while size > 1:
                     half = size >> 1
                     low, size = low + half * (edge_codes[low + half] <= codes[at]), size - half
