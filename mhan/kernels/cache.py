@@ -75,7 +75,7 @@ def _load_or_compile(kernel: Any, compile_: Callable[[Any], Any], signature: Any
             scratch = _cache_in(room, kernel)
             if not (files := _read(entry)):
                 _tell_once(
-                    "Compiling for this machine; it takes a few seconds, and later runs reuse the code"
+                    "Compiling for this machine; it takes up to a minute, and later runs reuse the code"
                 )
                 _remove_unused(entry.parent)
             for name, content in files.items():
