@@ -10,8 +10,7 @@ LANGUAGE_MODEL = "llm:"  # how the `source` of a language model's labels begins
 _ITEM_SIZE = 16  # what an item of a list costs, however small it is
 
 
-# Nothing changes a document. It is not frozen, since that makes it five times as slow to create.
-@dataclass(slots=True, unsafe_hash=True)
+@dataclass(frozen=True, slots=True)
 class Document:
     """One text to classify or to learn from.
 

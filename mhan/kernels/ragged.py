@@ -15,8 +15,8 @@ Floats = NDArray[Any]
 Ints = NDArray[Any]
 Flags = NDArray[np.bool_]
 
-# Room that is not yet used costs no memory, so arrays grow in large steps, and up to a size in larger ones.
-_GROWTH, _EARLY_GROWTH, _EARLY_BYTES = 4, 32, 2**26
+# Room that is not yet used costs no memory, so arrays grow in large steps.
+_GROWTH = 4
 # A list of up to this many items is copied without a loop, whose end the processor would mispredict.
 _SHORT_LIST = 8
 # An item's data is prefetched this many items early, or if it is one number, far earlier.
@@ -50,9 +50,7 @@ class GrowingRows:
         """Append `count` rows, and return them for the caller to fill."""
         start, end = len(self), len(self) + count
         if end > len(self._buffer):
-            early = _EARLY_BYTES // max(self.rows.itemsize * math.prod(width := self.rows.shape[1:]), 1)
-            room = max(_GROWTH * end, min(_EARLY_GROWTH * end, early))
-            self._buffer = aligned((room, *width), self.rows.dtype)
+            self._buffer = aligned((_GROWTH * end, *self.rows.shape[1:]), self.rows.dtype)
             self._buffer[:start] = self.rows
         self.rows = self._buffer[:end]
         return self.rows[start:]
