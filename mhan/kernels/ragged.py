@@ -190,10 +190,11 @@ def tally_lists(
     return _tally_lists(lists.items.rows, lists.edges.rows, *arrays)
 
 
-def padded_rows(rows: Floats) -> Floats:
-    """The rows as float32, with columns of zeros up to a width that `segment_sum` is quickest at."""
-    padded = aligned((len(rows), -(-rows.shape[1] // _NARROW) * _NARROW), np.float32)
-    padded[:], padded[:, : rows.shape[1]] = 0, rows
+def padded_rows(rows: Floats, multiple: int = _NARROW) -> Floats:
+    """A float32 copy whose last axis is padded with zeros to a `multiple` of columns."""
+    *others, columns = rows.shape
+    padded = aligned((*others, -(-columns // multiple) * multiple), np.float32)
+    padded[..., :columns], padded[..., columns:] = rows, 0
     return padded
 
 

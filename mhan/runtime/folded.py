@@ -16,10 +16,10 @@ from mhan.kernels.ragged import (
     GrowingLists,
     GrowingRows,
     Ints,
-    aligned,
     as_floats,
     as_ints,
     look_ahead,
+    padded_rows,
     segment_count,
 )
 from mhan.model import ModelSpec, Reading
@@ -172,11 +172,7 @@ def _level(
 
 
 def _tiled(weights: Floats) -> Floats:
-    """A copy whose last axis is padded with zeros to whole tiles."""
-    *rows, columns = weights.shape
-    copy = aligned((*rows, -(-columns // TILE) * TILE), np.float32)
-    copy[..., :columns], copy[..., columns:] = weights, 0
-    return copy
+    return padded_rows(weights, TILE)
 
 
 def _linear(state: Arrays, layer: str) -> Linear:

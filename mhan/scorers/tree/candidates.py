@@ -62,7 +62,6 @@ class Search:
         margins = self._walk.path_margins(documents, labels)
         path, best = log_likelihoods(margins).sum(axis=1), self._best_scores.T.take(documents, axis=1)
         leaders = np.maximum(self._best[:, :_LEADERS], 0), np.exp(self._best_scores[:, :_LEADERS])
-        sizes = [len(each.title) + bool(each.title) + len(each.text) for each in self._documents]
         return {
             "tree": path - np.log(_LEAST_DOUBT - np.expm1(path)),
             "tree_path": path,
@@ -75,7 +74,7 @@ class Search:
             "since_last_use": counts.ages[1, labels],
             "companions": np.sqrt(counts.lent(*leaders, documents, labels)),
             "expected_names": np.log1p(self._named.sum(axis=1))[documents],
-            "length": np.log1p(sizes)[documents],
+            "length": np.log1p([len(document.full_text) for document in self._documents])[documents],
             **self._name_signals(documents * self._shape[1] + labels),
         }
 
